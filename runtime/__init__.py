@@ -1,0 +1,1 @@
+"""Private. What an artefact stores, and the module that runs it."""

@@ -1,0 +1,102 @@
+"""The manifest: everything an artefact says about itself, as versioned JSON. docs/format.md describes it."""
+
+import hashlib
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from .errors import ShieldError
+from .plan import MAX_LABELS, Plan
+from .rules import Labels, Naturals, Statement, Strata, label_of
+
+FORMAT = 1
+
+Coherency = Literal["strong", "pishield", "none"]
+Scores = Literal["probabilities", "logits"]
+Probability = Annotated[float, Meta(gt=0, lt=1)]
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """The options that shaped a shield, with files read and labels given as tensor columns."""
+
+    order: str
+    seed: int
+    coherency: Coherency
+    scores: Scores
+    range_check: bool
+    # One for each column, or none if all are 0.5.
+    thresholds: tuple[Probability, ...] = ()
+    fixed: Naturals = ()
+    detection_label: bool = False
+    detection_forced: bool = False
+    detection_threshold: Probability | None = None
+
+    @property
+    def has_detection_column(self) -> bool:
+        return self.detection_label or self.detection_threshold is not None
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    versions: dict[str, str]
+    text: str
+    sha256: str
+    labels: Labels
+    settings: Settings
+    statements: tuple[Statement, ...]
+    order: Naturals
+    strata: Strata
+    plan: Plan
+
+    @property
+    def num_rules(self) -> int:
+        return sum(len(head.rules) for stratum in self.strata for head in stratum)
+
+
+class _Header(Struct):
+    format: int
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def encode(manifest: Manifest) -> bytes:
+    return msgspec.json.encode(manifest)
+
+
+def decode(data: bytes) -> Manifest:
+    """Code is generated from the result, so every number that reaches a template is checked here."""
+    try:
+        version = msgspec.json.decode(data, type=_Header).format
+        if version > FORMAT:
+            raise ShieldError(
+                f"it has format version {version}, and this shieldc reads up to {FORMAT}; upgrade shieldc"
+            )
+        manifest = msgspec.json.decode(data, type=Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ShieldError(f"its manifest is damaged: {error}") from error
+    if version < 1 or not _is_consistent(manifest):
+        raise ShieldError("its manifest is damaged: the parts do not fit together")
+    return manifest
+
+
+def _is_consistent(manifest: Manifest) -> bool:
+    count = manifest.labels.count
+    heads = [head for stratum in manifest.strata for head in stratum]
+    rules = [rule for head in heads for rule in head.rules]
+    used = {*manifest.order, *manifest.settings.fixed}
+    used.update(*(statement.labels for statement in manifest.statements))
+    used.update(label for head in heads for label in (head.label, head.pivot or 0, *head.reads))
+    used.update(label_of(rule.head) for rule in rules)
+    return (
+        max(used, default=0) < count <= MAX_LABELS + 1
+        and manifest.sha256 == digest(manifest.text)
+        and len(manifest.settings.thresholds) in (0, count)
+        and all(origin < len(manifest.statements) for rule in rules for origin in rule.origins)
+        and all(
+            len(program.strata) == len(manifest.strata) and program.is_well_formed(count)
+            for program in (manifest.plan.correct, manifest.plan.with_goal)
+        )
+    )

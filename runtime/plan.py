@@ -1,0 +1,64 @@
+"""The plan: straight-line programs of wide steps, from which every target is generated.
+
+A program works on a table of slots, each holding one value for every row of the batch. The first slots are
+loaded from the scores and corrected in place; the others hold negations and partial bounds.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from .rules import Natural, Naturals
+
+Op = Literal["min", "max", "not"]
+
+# A fact is a bound by this constant, which programs read as one more column after the labels.
+CERTAIN = {"probabilities": 1.0, "logits": 30.0}
+# Gradient keys (templates/torch/trace.py.j2) have 19 bits left for a column number.
+MAX_LABELS = 500_000
+
+
+class Step(Struct, frozen=True, array_like=True, gc=False):
+    """For each i, slot `out + i` becomes `op` of the slots `args[0][i]`, `args[1][i]` and so on."""
+
+    op: Op
+    out: Natural
+    args: Annotated[tuple[Naturals, ...], Meta(min_length=1)]
+
+    @property
+    def size(self) -> int:
+        return len(self.args[0])
+
+
+class Program(Struct, frozen=True):
+    slots: Natural
+    # The column loaded into each of the first slots. The first `ruled` of them are the labels in some rule.
+    columns: Naturals
+    ruled: Natural
+    strata: tuple[tuple[Step, ...], ...]
+    # With a goal, the slots after those hold the lowest, then the highest, key that these labels may take.
+    floors: Naturals = ()
+    ceilings: Naturals = ()
+
+    def is_well_formed(self, num_labels: int) -> bool:
+        """Whether every label is loaded once and every step stays inside the table."""
+        steps = [step for stratum in self.strata for step in stratum]
+        loaded = len(self.columns) + len(self.floors) + len(self.ceilings)
+        return (
+            len(self.columns) - num_labels in (0, 1)
+            and sorted(self.columns) == list(range(len(self.columns)))
+            and self.ruled <= num_labels
+            and all(label < num_labels for label in self.floors + self.ceilings)
+            and loaded <= self.slots <= loaded + sum(step.size for step in steps)
+            and all(
+                (len(step.args) == 1) == (step.op == "not")
+                and 0 < step.size <= self.slots - step.out
+                and all(len(arg) == step.size and max(arg) < self.slots for arg in step.args)
+                for step in steps
+            )
+        )
+
+
+class Plan(Struct, frozen=True):
+    correct: Program
+    with_goal: Program

@@ -1,0 +1,113 @@
+"""Rules as an artefact stores them: the statements written, and the strata compiled from them.
+
+A literal is an int: twice its label's column, plus one if negated. So `literal ^ 1` is its negation.
+"""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Natural = Annotated[int, Meta(ge=0)]
+Naturals = tuple[Natural, ...]
+Bound = Literal["at least", "at most", "exactly"]
+
+
+def literal_of(label: int, negated: bool = False) -> int:
+    return 2 * label + negated
+
+
+def label_of(literal: int) -> int:
+    return literal >> 1
+
+
+def is_negated(literal: int) -> bool:
+    return literal & 1 == 1
+
+
+class Labels(Struct, frozen=True):
+    """The columns of a score tensor. An empty or missing name means that the column has only its index."""
+
+    count: Annotated[int, Meta(ge=1)]
+    names: tuple[str, ...] = ()
+
+    def name(self, label: int) -> str:
+        return self.names[label] if label < len(self.names) else ""
+
+
+class Statement(Struct, frozen=True, array_like=True, gc=False):
+    """One rule as written: whenever all of `condition` is true, so is one of `literals`.
+
+    With a `bound` it is a group, and the number of true `literals` must be `bound` `count` instead.
+    """
+
+    line: Natural
+    column: Natural
+    literals: Naturals
+    condition: Naturals = ()
+    bound: Bound | None = None
+    count: Natural = 1
+    tag: str = ""
+
+    @property
+    def escapes(self) -> tuple[int, ...]:
+        """The literals that satisfy the statement by making its condition false."""
+        return tuple(literal ^ 1 for literal in self.condition)
+
+    @property
+    def labels(self) -> set[int]:
+        return {label_of(literal) for literal in self.literals + self.condition}
+
+    @property
+    def allowed(self) -> range:
+        """How many of `literals` may be true. Empty if the group asks for more than it lists."""
+        size = len(self.literals)
+        fewest = 0 if self.bound == "at most" else self.count
+        most = min(self.count, size) if self.bound in ("at most", "exactly") else size
+        return range(fewest, most + 1)
+
+    @property
+    def is_tautology(self) -> bool:
+        given = set(self.condition)
+        if not given.isdisjoint(self.escapes):
+            return True
+        listed = set(self.literals)
+        free = {literal for literal in listed if literal not in given and literal ^ 1 not in given}
+        opposed = sum(literal ^ 1 in free for literal in free)
+        fewest = len(listed & given) + opposed // 2
+        return fewest in self.allowed and fewest + len(free) - opposed in self.allowed
+
+
+class Rule(Struct, frozen=True, array_like=True, gc=False):
+    """A compiled rule. `origins` numbers the statements that it follows from."""
+
+    head: Natural
+    body: Naturals
+    origins: Naturals
+
+
+class Head(Struct, frozen=True, array_like=True, gc=False):
+    """A label and the rules that correct it. `pivot` is set if the coherency rewrite splits them."""
+
+    label: Natural
+    rules: tuple[Rule, ...]
+    pivot: Natural | None = None
+
+    @property
+    def reads(self) -> set[int]:
+        return {label_of(literal) for rule in self.rules for literal in rule.body}
+
+    def splits(self, rule: Rule) -> bool:
+        return self.pivot is not None and self.pivot not in map(label_of, rule.body)
+
+    def split_rules(self) -> Iterator[Rule]:
+        """The rules with the rewrite spelled out. What runs is an equal cap on the bounds."""
+        for rule in self.rules:
+            if self.pivot is not None and self.splits(rule):
+                for negated in (False, True):
+                    yield Rule(rule.head, (*rule.body, literal_of(self.pivot, negated)), rule.origins)
+            else:
+                yield rule
+
+
+Strata = tuple[tuple[Head, ...], ...]
