@@ -1,0 +1,1 @@
+"""Private. Turns rule text into a manifest (pipeline.py), and a manifest into files (targets/)."""

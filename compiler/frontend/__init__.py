@@ -1,0 +1,1 @@
+"""Private. Reads users' files into located statements over numbered labels."""

@@ -1,0 +1,130 @@
+"""Reads DIMACS CNF and the hard clauses of WCNF, with a `p` header or in the `h` form without one."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...runtime.rules import Statement, literal_of
+from ...runtime.spelling import counted
+from ..diagnostics import Diagnostic, Warn, raise_if_any
+from ..ir import RuleSet
+from ..limits import MAX_LABELS
+from .label_files import count_labels, settle_labels
+from .names import read_number
+from .source import Source
+
+_OPENING = re.compile(r"\s*(?:p\s+w?cnf\b(?!\s*:-)|(?:h|-?[0-9]+)(?:\s+-?[0-9]+)*\s+0\s*$|h(?:\s+-?[0-9]+)+\s*$)", re.I)
+_HEADER = re.compile(r"\s*p\s+(?:cnf|(wcnf))\s+([0-9]+)\s+([0-9]+)(?(1)(?:\s+([0-9]+))?)\s*", re.I)
+_INTEGER = re.compile(r"([+-]?)([0-9]+)")
+_TOKEN = re.compile(r"[^\s\x1a]+")
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int = 0
+    variables: int | None = None
+    clauses: int | None = None
+    weighted: bool = True
+    # The weight from which a clause is hard. Without one, only `h` marks a hard clause.
+    top: str | None = None
+
+
+@dataclass(frozen=True)
+class _Token:
+    text: str
+    line: int
+    column: int
+
+
+def is_dimacs(source: Source) -> bool:
+    return any(_OPENING.match(text) for _, text in list(_content(source))[:1])
+
+
+def read_dimacs(source: Source, names: tuple[str, ...], num_labels: int | None, warn: Warn) -> RuleSet:
+    lines = list(_content(source))
+    header = _read_header(source, *lines[0])
+    count = count_labels(source, names, num_labels) or header.variables
+    highest = min(limit for limit in (count, header.variables, MAX_LABELS) if limit is not None)
+    tokens = (
+        _Token(found[0], number, found.start() + 1)
+        for number, text in lines
+        if number != header.line
+        for found in _TOKEN.finditer(text)
+    )
+    errors: list[Diagnostic] = []
+    statements = []
+    for clause in _clauses(tokens, header.weighted):
+        start = clause[0]
+        if header.weighted and not _is_hard(clause.pop(0).text, header.top):
+            errors.append(source.at(start.line, start.column, _explain_soft(header)))
+        elif not clause or not _is_zero(clause.pop().text):
+            errors.append(source.at(start.line, start.column, "this clause has no closing 0; is the file cut short?"))
+        else:
+            literals = dict.fromkeys(_literal(source, token, highest, errors) for token in clause)
+            statements.append(Statement(start.line, start.column, tuple(literals)))
+    raise_if_any(errors)
+    if header.clauses not in (None, len(statements)):
+        message = f"the header promises {counted(header.clauses or 0, 'clause')}, but there are {len(statements):,}"
+        warn(source.at(header.line, 1, message, "warning"))
+    return RuleSet(source, settle_labels(source, names, count, statements), tuple(statements))
+
+
+def _content(source: Source) -> Iterator[tuple[int, str]]:
+    for number, text in enumerate(source.lines, 1):
+        first = text.lstrip()[:1]
+        if first == "%":  # SATLIB closes its files with `%` and a stray 0.
+            return
+        if first not in ("", "c", "C", "#"):
+            yield number, text
+
+
+def _read_header(source: Source, line: int, text: str) -> _Header:
+    if text.lstrip()[0] not in "pP":
+        return _Header()
+    found = _HEADER.fullmatch(text)
+    if not found:
+        raise source.error("expected `p cnf VARIABLES CLAUSES` or `p wcnf VARIABLES CLAUSES TOP`", line)
+    variables = read_number(found[2])
+    if variables > MAX_LABELS:
+        raise source.error(f"this is past the limit of {MAX_LABELS:,} labels", line, found.start(2) + 1)
+    return _Header(line, variables, read_number(found[3]), bool(found[1]), found[4])
+
+
+def _clauses(tokens: Iterator[_Token], weighted: bool) -> Iterator[list[_Token]]:
+    clause: list[_Token] = []
+    for token in tokens:
+        clause.append(token)
+        if _is_zero(token.text) and len(clause) > weighted:
+            yield clause
+            clause = []
+    if clause:
+        yield clause
+
+
+def _is_zero(text: str) -> bool:
+    return text.lstrip("+-")[:1] == "0" and not text.strip("+-0")
+
+
+def _is_hard(weight: str, top: str | None) -> bool:
+    if top is None or not (weight.isascii() and weight.isdigit()):
+        return weight in ("h", "H")
+    # Weights run to 64 bits and beyond, so they are compared as digits.
+    weight, top = weight.lstrip("0"), top.lstrip("0")
+    return (len(weight), weight) >= (len(top), top)
+
+
+def _explain_soft(header: _Header) -> str:
+    message = "this is a soft clause, and a shield enforces only hard ones; remove it or make it hard"
+    return message if header.line else f"{message} (if the file is plain CNF, it lacks its `p cnf` header)"
+
+
+def _literal(source: Source, token: _Token, highest: int, errors: list[Diagnostic]) -> int:
+    found = _INTEGER.fullmatch(token.text)
+    variable = read_number(found[2]) if found else 0
+    if found and 1 <= variable <= highest:
+        return literal_of(variable - 1, negated=found[1] == "-")
+    problem = (
+        f"variable {variable} is past the last, {highest}" if found else f"expected a number, found `{token.text}`"
+    )
+    errors.append(source.at(token.line, token.column, problem))
+    return 0

@@ -1,0 +1,108 @@
+"""The list of labels: read from a --labels file, checked, and counted."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator, Sequence
+
+from ...runtime.rules import Labels, Statement
+from ...runtime.spelling import counted, spell_name
+from ..diagnostics import raise_if_any
+from ..limits import MAX_LABELS
+from .names import composed
+from .source import Source
+
+# A name with its line and column.
+Placed = tuple[str, int, int]
+
+_DELIMITERS = ",;\t"
+
+
+def read_label_file(source: Source) -> tuple[str, ...]:
+    """One name a line, a CSV header row, or a JSON list."""
+    lines = [(number, text) for number, text in enumerate(source.lines, 1) if text.strip(_DELIMITERS + " \xa0")]
+    if not lines:
+        raise source.error("the file names no labels")
+    if "".join(source.text.split())[:2] in ('["', "[]", '{"', "[{", "[[") or (
+        source.text.strip()[0] + source.text.strip()[-1] == "[]" and len(lines) == 1
+    ):
+        return check_names(source, _json_names(source))
+    header = _cells(lines[0][1])
+    if len(header) > 1 and (len(lines) == 1 or all(_is_number_row(text) for _, text in lines[1:3])):
+        number, text = lines[0]
+        return check_names(source, [(name, number, max(text.find(name), 0) + 1) for name in header])
+    if len(header) > 1 and all(len(_cells(text)) == len(header) for _, text in lines):
+        raise source.error(
+            "every line has several columns, so the names could be the first row or a column; "
+            "keep one name a line (in double quotes if it holds a comma), or only the header row",
+            lines[0][0],
+        )
+    return check_names(source, [(_whole_line(text), number, 1) for number, text in lines])
+
+
+def _json_names(source: Source) -> Iterator[Placed]:
+    try:
+        names = json.loads(source.text.replace("\xa0", " "), strict=False)
+    except json.JSONDecodeError as error:
+        raise source.error(f"this is not valid JSON: {error.msg}", error.lineno, error.colno) from None
+    except (RecursionError, ValueError):
+        names = None
+    if not isinstance(names, list) or not names or not all(isinstance(name, str) for name in names):
+        raise source.error('expected a JSON list of names, such as ["cat", "dog"]')
+    return ((name, 0, 1) for name in names)
+
+
+def _cells(text: str) -> list[str]:
+    """Split at whichever delimiter gives most cells, less the empty ones that spreadsheets add at the end."""
+    text = text.replace("\xa0", " ").strip().rstrip(_DELIMITERS)
+    try:
+        rows = [next(csv.reader([text], delimiter=mark, skipinitialspace=True), []) for mark in _DELIMITERS]
+    except csv.Error:
+        return [text]
+    return [cell.strip() for cell in max(rows, key=lambda row: sum(bool(cell.strip()) for cell in row))]
+
+
+def _is_number_row(text: str) -> bool:
+    cells = _cells(text)
+    return len(cells) > 1 and all(set(cell) <= set("0123456789.,+-eE") for cell in cells)
+
+
+def _whole_line(text: str) -> str:
+    cells = _cells(text)
+    return cells[0] if len(cells) == 1 else " ".join(text.split())
+
+
+def check_names(source: Source, placed: Iterable[Placed]) -> tuple[str, ...]:
+    columns: dict[str, int] = {}
+    errors = []
+    for position, (written, line, column) in enumerate(placed):
+        name = composed(written)
+        if position == MAX_LABELS:
+            raise source.error(f"there are more labels than the limit of {MAX_LABELS:,}", line, column)
+        if not name.strip():
+            errors.append(source.at(line, column, f"column {position} has no name"))
+        elif any("\ud800" <= char <= "\udfff" for char in name):
+            errors.append(source.at(line, column, f"the name of column {position} is not valid Unicode"))
+        elif columns.setdefault(name, position) != position:
+            errors.append(source.at(line, column, f"{spell_name(name)} already names column {columns[name]}"))
+    raise_if_any(errors)
+    return tuple(columns)
+
+
+def count_labels(source: Source, names: Sequence[str], num_labels: int | None) -> int | None:
+    """The number of labels, or None if only the rules can tell."""
+    if num_labels is not None and num_labels < len(names):
+        raise source.error(f"--num-labels is {num_labels}, but there are {counted(len(names), 'declared name')}")
+    return num_labels or len(names) or None
+
+
+def settle_labels(
+    source: Source,
+    names: tuple[str, ...],
+    count: int | None,
+    statements: Iterable[Statement],
+    ordering: Iterable[int] = (),
+) -> Labels:
+    count = count or max(set(ordering).union(*(statement.labels for statement in statements)), default=-1) + 1
+    if not count:
+        raise source.error("the file has no rules and no labels; give --num-labels for a shield that changes nothing")
+    return Labels(count, names)

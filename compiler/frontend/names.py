@@ -1,0 +1,104 @@
+"""Finds the column that a name or an index stands for."""
+
+import difflib
+import json
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ...runtime.rules import literal_of
+from ...runtime.spelling import INDEX, KEYWORDS, counted, is_word, spell_name
+from ..limits import MAX_LABELS
+from .syntax import explain_character
+
+# Each suggestion reads every name, which would take minutes for a large file with the wrong label list.
+_MOST_SUGGESTIONS = 20
+
+
+class BadLabel(Exception):
+    """Raised without a location; whoever knows where the text stood turns it into a diagnostic."""
+
+
+def composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def folded(name: str) -> str:
+    """The form in which names are matched, blind to how an editor stores accents and spaces."""
+    return " ".join(composed(name).split())
+
+
+def read_name(written: str) -> str:
+    """The name that a bare word or a quoted string spells."""
+    if written.startswith('"'):
+        try:
+            name: str = json.loads(written, strict=False)
+            name.encode()
+        except ValueError:
+            raise BadLabel("a quoted name takes JSON's escapes; write a backslash as \\\\") from None
+        if not name.strip():
+            raise BadLabel("a name cannot be empty")
+        return composed(name)
+    name = composed(written)
+    if INDEX.fullmatch(name):
+        raise BadLabel(f'`{name}` is an index; to use it as a name, write "{name}"')
+    if name.casefold() in KEYWORDS:
+        raise BadLabel(f'`{name}` is a keyword; to use it as a name, write "{name}"')
+    if not is_word(name):
+        odd = [char for char in name if char != ":" and not is_word(f"_{char}")]
+        raise BadLabel(explain_character(odd[0]) if odd else f"a name like {name} needs double quotes")
+    return name
+
+
+def read_number(digits: str) -> int:
+    """Capped, since int() refuses very long input and every limit lies far below."""
+    return int(digits.lstrip("0")[:18] or "0")
+
+
+class Columns:
+    """The declared `names`, and the `count` of labels if it is known."""
+
+    def __init__(self, names: Sequence[str], count: int | None) -> None:
+        self._count = count
+        self._exact = {name: label for label, name in enumerate(names) if name}
+        self._alike: dict[str, list[int]] = defaultdict(list)
+        for name, label in self._exact.items():
+            self._alike[folded(name)].append(label)
+        self._suggestions_left = _MOST_SUGGESTIONS
+
+    def find(self, name: str) -> int | None:
+        alike = self._alike.get(folded(name), ())
+        return alike[0] if len(alike) == 1 else self._exact.get(composed(name))
+
+    def literal(self, written: str) -> int:
+        if index := INDEX.fullmatch(written):
+            return literal_of(self.checked(read_number(index[2])), negated=index[1] == "n")
+        return literal_of(self.named(read_name(written)))
+
+    def label(self, written: str) -> int:
+        label, negated = divmod(self.literal(written), 2)
+        if negated:
+            raise BadLabel(f"expected a label, found the negation `{written}`")
+        return label
+
+    def checked(self, index: int) -> int:
+        if self._count is not None and not 0 <= index < self._count:
+            raise BadLabel(f"index {index} is out of range for {counted(self._count, 'label')}, numbered from 0")
+        if index >= MAX_LABELS:
+            raise BadLabel(f"index {index} is past the limit of {MAX_LABELS:,} labels")
+        return index
+
+    def named(self, name: str) -> int:
+        label = self.find(name)
+        if label is not None:
+            return label
+        advice = self._suggest(name) if self._exact else "; declare names with a `labels` line or --labels"
+        raise BadLabel(f"unknown label {spell_name(name)}{advice}")
+
+    def _suggest(self, name: str) -> str:
+        if not self._suggestions_left:
+            return ""
+        self._suggestions_left -= 1
+        by_case = {known.casefold(): known for known in self._exact}
+        close = difflib.get_close_matches(name.casefold()[:200], by_case, n=1)
+        return f"; did you mean {spell_name(by_case[close[0]])}?" if close else ""

@@ -1,0 +1,52 @@
+"""A text file, however it was saved, and diagnostics that point into it."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...runtime.files import StrPath, reading
+from ..diagnostics import CompileError, Diagnostic, Severity
+from ..limits import MAX_FILE_BYTES
+
+# Not str.splitlines, which also breaks at form feeds and so numbers lines differently from editors.
+_LINE_BREAK = re.compile(r"\r\n|\r|\n")
+_NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    text: str
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return _LINE_BREAK.split(self.text)
+
+    def at(self, line: int, column: int, message: str, severity: Severity = "error") -> Diagnostic:
+        return Diagnostic(severity, message, self.name, line, column, self.lines[line - 1] if line else "")
+
+    def error(self, message: str, line: int = 0, column: int = 1) -> CompileError:
+        return CompileError(self.at(line, column, message))
+
+
+def text_source(name: str, text: str) -> Source:
+    source = Source(name, text.removeprefix("\ufeff"))
+    if found := _NOT_TEXT.search(source.text):
+        before = _LINE_BREAK.split(source.text[: found.start()])
+        raise CompileError(Diagnostic("error", "this is binary data, not text", name, len(before), len(before[-1]) + 1))
+    return source
+
+
+def read_source(path: StrPath, max_bytes: int = MAX_FILE_BYTES) -> Source:
+    name = os.fspath(path)
+    with reading(path) as stream:
+        data = stream.read(max_bytes + 1)
+    if len(data) > max_bytes:
+        raise Source(name, "").error(f"the file is larger than the limit of {max_bytes >> 20} MiB")
+    try:
+        text = data.decode(json.detect_encoding(data))  # UTF-8, UTF-16 or UTF-32, with or without a BOM
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="surrogateescape")
+    return text_source(name, text)

@@ -1,0 +1,39 @@
+"""What the passes hand to each other. The forms that outlive compilation are in runtime/rules.py."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from ..runtime.rules import Labels, Statement
+from .diagnostics import CompileError, Diagnostic, Severity
+from .frontend.source import Source
+
+_MOST_CITED = 20
+
+
+@dataclass(frozen=True)
+class RuleSet:
+    source: Source
+    labels: Labels
+    statements: tuple[Statement, ...]
+    ordering: tuple[int, ...] = ()
+
+    def at(self, origin: int, message: str, severity: Severity = "error") -> Diagnostic:
+        statement = self.statements[origin]
+        return self.source.at(statement.line, statement.column, message, severity)
+
+    def error(self, message: str, origins: Iterable[int], note: str, most: int = _MOST_CITED) -> CompileError:
+        """An error at the first of some statements, with a `note` at each of the others."""
+        first, *others = sorted(origins)
+        notes = [self.at(origin, note, "note") for origin in others[:most]]
+        if len(others) > most:
+            notes.append(self.source.at(0, 1, f"and {len(others) - most:,} more", "note"))
+        return CompileError(self.at(first, message), *notes)
+
+
+class Clause(Struct, frozen=True, gc=False):
+    """One of `literals`, which are sorted, is true. `origins` numbers the statements that it follows from."""
+
+    literals: tuple[int, ...]
+    origins: tuple[int, ...]

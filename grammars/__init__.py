@@ -1,0 +1,1 @@
+"""Private. Lark grammars; compiler/frontend/ gives them meaning."""
