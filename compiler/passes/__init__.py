@@ -1,0 +1,1 @@
+"""Private. The middle end: statements to strata, one pass a module."""

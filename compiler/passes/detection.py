@@ -1,0 +1,43 @@
+"""Makes room for a detection score in column 0, and for a detection label makes every rule depend on it.
+
+--detection-label --detection-forced
+0 :- 1          ->      1 :- 2, 0
+                        0 :- 1
+                        0 :- 2
+"""
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from ...runtime.manifest import Settings
+from ...runtime.rules import Labels, Statement, literal_of
+from ..ir import RuleSet
+
+_DETECTED = literal_of(0)
+
+
+def add_detection(rules: RuleSet, settings: Settings) -> RuleSet:
+    if not settings.has_detection_column:
+        return rules
+    extra = (_DETECTED,) if settings.detection_label else ()
+    statements = [
+        structs.replace(
+            statement, literals=_shifted(statement.literals), condition=_shifted(statement.condition) + extra
+        )
+        for statement in rules.statements
+    ]
+    if settings.detection_forced:
+        mentioned = sorted(set().union(*(statement.labels for statement in rules.statements)))
+        statements += [Statement(0, 1, (_DETECTED,), (literal_of(label + 1),)) for label in mentioned]
+    names = rules.labels.names
+    return replace(
+        rules,
+        labels=Labels(rules.labels.count + 1, ("", *names) if names else ()),
+        statements=tuple(statements),
+        ordering=tuple(label + 1 for label in rules.ordering),
+    )
+
+
+def _shifted(literals: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(literal + literal_of(1) for literal in literals)

@@ -1,0 +1,65 @@
+"""Turns statements into distinct clauses, none of them a tautology.
+
+    a :- b, b                       a or not b
+    a or not b              ->
+    a :- a
+    at most 1 of a, b, c            not a or not b;  not a or not c;  not b or not c
+
+Groups are spelled out in full. The compact encodings that SAT solvers use need extra variables, and the
+network gives no scores for those.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+
+from ...runtime.rules import Statement
+from ..ir import Clause, RuleSet
+from ..limits import Budget
+
+
+def normalise(rules: RuleSet, budget: Budget) -> tuple[Clause, ...]:
+    _check_expansion(rules, budget)
+    clauses: dict[tuple[int, ...], Clause] = {}
+    for origin, statement in enumerate(rules.statements):
+        origins = (origin,)
+        for literals in clauses_of(statement):
+            if literals not in clauses:
+                clauses[literals] = Clause(literals, origins)
+    return tuple(clauses.values())
+
+
+def clauses_of(statement: Statement) -> Iterator[tuple[int, ...]]:
+    escapes = statement.escapes
+    # Looking for a clash in each clause is the main cost of a large group, and most groups have none.
+    may_clash = len(statement.labels) < len(statement.literals) + len(escapes)
+    for members, size in _choices(statement):
+        for chosen in combinations(members, size):
+            literals = chosen + escapes
+            if not may_clash:
+                yield tuple(sorted(literals))
+            elif (distinct := set(literals)).isdisjoint(literal ^ 1 for literal in literals):
+                yield tuple(sorted(distinct))
+
+
+def _choices(statement: Statement) -> Iterator[tuple[tuple[int, ...], int]]:
+    """Pairs (members, size): of any `size` of the members, one must be true."""
+    literals, allowed = statement.literals, statement.allowed
+    if allowed.start > 0:
+        yield literals, max(len(literals) - allowed.start + 1, 0)
+    if allowed.stop <= len(literals):
+        yield tuple(literal ^ 1 for literal in literals), allowed.stop
+
+
+def _check_expansion(rules: RuleSet, budget: Budget) -> None:
+    clauses = literals = 0
+    for origin, statement in enumerate(rules.statements):
+        if not statement.bound:
+            continue
+        for members, size in _choices(statement):
+            # With a smaller side over 64 the count is past any limit, and slow to work out.
+            count = math.comb(len(members), min(size, len(members) - size, 64))
+            clauses += count
+            literals += count * (size + len(statement.condition))
+        if passed := budget.passed(clauses, literals):
+            raise rules.error(f"spelling out the groups up to this one as clauses passes {passed}", [origin], "")

@@ -1,0 +1,120 @@
+"""Questions about the statements that a SAT solver answers without resolution: conflicts and forced labels."""
+
+from collections.abc import Iterable, Sequence
+from types import TracebackType
+from typing import Self
+
+import pysolvers
+from pysat.card import CardEnc, EncType
+from pysat.solvers import Solver
+
+from ...runtime.rules import Statement, is_negated, label_of, literal_of
+from ..limits import SAT_CONFLICTS
+
+
+def minimal_conflict(statements: Sequence[Statement], num_labels: int) -> list[int]:
+    """Statements that cannot all hold, none of which can be spared; empty if no conflict is found."""
+    with _Formula(statements, num_labels, switched=False) as formula:
+        if formula.solve() is not False:
+            return []
+    with _Formula(statements, num_labels, switched=True) as formula:
+        suspects = formula.core(range(len(statements)))
+    return _shrink(statements, num_labels, suspects or range(len(statements)))
+
+
+def _shrink(statements: Sequence[Statement], num_labels: int, suspects: Sequence[int]) -> list[int]:
+    with _Formula([statements[origin] for origin in suspects], num_labels, switched=True) as formula:
+        needed = []
+        undecided = list(range(len(suspects)))
+        while undecided:
+            candidate = undecided.pop()
+            core = formula.core(undecided)
+            if core is None:
+                needed.append(candidate)
+                formula.switch_on(candidate)
+            else:
+                undecided = core
+    return sorted(suspects[index] for index in needed)
+
+
+def forced_literals(statements: Sequence[Statement], num_labels: int) -> list[int]:
+    """The literals that are true in every valid labelling."""
+    with _Formula(statements, num_labels, switched=False) as formula:
+        if not formula.solve():
+            return []
+        candidates = formula.model()
+        forced = []
+        while candidates:
+            candidate = candidates.pop()
+            # Aim at the opposite of every candidate, so that one model rules out many.
+            formula.prefer(-other for other in candidates)
+            answer = formula.solve([-candidate])
+            if answer:
+                candidates &= formula.model()
+            elif answer is False:
+                forced.append(literal_of(abs(candidate) - 1, candidate < 0))
+    return sorted(forced)
+
+
+def _dimacs(literals: Iterable[int]) -> list[int]:
+    return [-label_of(literal) - 1 if is_negated(literal) else label_of(literal) + 1 for literal in literals]
+
+
+class _Formula:
+    """The statements in a solver. If `switched`, each holds only while its own variable is assumed."""
+
+    def __init__(self, statements: Sequence[Statement], num_labels: int, switched: bool) -> None:
+        self._solver = Solver(name="minisat22")
+        self._num_labels = num_labels
+        self._last_variable = num_labels + len(statements)
+        for index, statement in enumerate(statements):
+            guard = _dimacs(statement.escapes) + [-self._switch(index)] * switched
+            for clause in self._encode(statement):
+                self._solver.add_clause(clause + guard)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._solver.delete()
+
+    def _switch(self, index: int) -> int:
+        return self._num_labels + 1 + index
+
+    def _encode(self, statement: Statement) -> list[list[int]]:
+        literals, allowed = _dimacs(statement.literals), statement.allowed
+        if not allowed:
+            return [[]]
+        negated = [-literal for literal in literals]
+        return self._at_least(literals, allowed[0]) + self._at_least(negated, len(literals) - allowed[-1])
+
+    def _at_least(self, literals: list[int], count: int) -> list[list[int]]:
+        if count <= 1:
+            return [literals] * count
+        encoded = CardEnc.atleast(literals, count, top_id=self._last_variable, encoding=EncType.seqcounter)
+        self._last_variable = max(self._last_variable, encoded.nv)
+        return list(encoded.clauses)
+
+    def solve(self, assumptions: Sequence[int] = ()) -> bool | None:
+        """None if the solver runs out of its budget."""
+        self._solver.conf_budget(SAT_CONFLICTS)
+        try:
+            answer: bool | None = self._solver.solve_limited(assumptions)
+        except pysolvers.error as error:  # The solver catches Ctrl-C and raises this instead.
+            raise KeyboardInterrupt from error
+        return answer
+
+    def core(self, indexes: Iterable[int]) -> list[int] | None:
+        """Some of these statements that conflict, or None if none were found to."""
+        if self.solve([self._switch(index) for index in indexes]) is not False:
+            return None
+        return sorted(switch - self._switch(0) for switch in self._solver.get_core() or ())
+
+    def switch_on(self, index: int) -> None:
+        self._solver.add_clause([self._switch(index)])
+
+    def prefer(self, literals: Iterable[int]) -> None:
+        self._solver.set_phases(list(literals))
+
+    def model(self) -> set[int]:
+        return set(self._solver.get_model()[: self._num_labels])

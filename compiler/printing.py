@@ -1,0 +1,66 @@
+"""Prints the result of each pass, for --print-after."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from ..runtime.plan import Program
+from ..runtime.rules import Head, Statement, Strata
+from ..runtime.spelling import spell_label, spell_lines, spell_literals, spell_rule, spell_statement
+from .ir import Clause, RuleSet
+
+
+def print_pass(name: str, result: object, rules: RuleSet) -> str:
+    return "\n".join([f"# after {name}", *_PRINTERS[name](result, rules)])
+
+
+def _statements(statements: Iterable[Statement], rules: RuleSet) -> Iterator[str]:
+    for origin, statement in enumerate(statements):
+        yield _cited(spell_statement(statement, rules.labels), [origin], rules)
+
+
+def _clauses(clauses: Iterable[Clause], rules: RuleSet) -> Iterator[str]:
+    for clause in clauses:
+        yield _cited(spell_literals(clause.literals, rules.labels, " or "), clause.origins, rules)
+
+
+def _order(order: Iterable[int], rules: RuleSet) -> Iterator[str]:
+    yield " ".join(["ordering", *(spell_label(label, rules.labels) for label in order)])
+
+
+def _heads(heads: Iterable[Head], rules: RuleSet) -> Iterator[str]:
+    for head in heads:
+        for rule in head.split_rules():
+            yield _cited(spell_rule(rule, rules.labels), rule.origins, rules)
+
+
+def _strata(strata: Strata, rules: RuleSet) -> Iterator[str]:
+    for number, heads in enumerate(strata, 1):
+        yield f"# stratum {number}"
+        yield from _heads(heads, rules)
+
+
+def _program(program: Program, rules: RuleSet) -> Iterator[str]:
+    for slot, column in enumerate(program.columns):
+        yield f"%{slot} = {spell_label(column, rules.labels) if column < rules.labels.count else 'true'}"
+    for number, steps in enumerate(program.strata, 1):
+        yield f"# stratum {number}"
+        for step in steps:
+            operands = [" ".join(f"%{slot}" for slot in arg) for arg in step.args]
+            results = " ".join(f"%{slot}" for slot in range(step.out, step.out + step.size))
+            yield f"{results} = {step.op}({', '.join(operands)})"
+
+
+def _cited(text: str, origins: Iterable[int], rules: RuleSet) -> str:
+    return f"{text}  # {spell_lines(origins, rules.statements)}"
+
+
+_PRINTERS: dict[str, Callable[[Any, RuleSet], Iterator[str]]] = {
+    "parse": _statements,
+    "normalise": _clauses,
+    "compact": _clauses,
+    "order": _order,
+    "resolve": _heads,
+    "coherency": _heads,
+    "stratify": _strata,
+    "schedule": _program,
+}

@@ -1,0 +1,85 @@
+"""Why well-formed rules can still be refused: a contradiction, a fixed label to correct, or sheer size."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from ..runtime.rules import Head
+from ..runtime.spelling import counted, spell_label, spell_rule
+from .diagnostics import CompileError
+from .ir import Clause, RuleSet
+from .limits import Budget
+from .passes.order import order_labels
+from .passes.resolve import Contradiction, OverBudget, resolve
+from .passes.sat import minimal_conflict
+
+_ORDERS_TO_SUGGEST = ("compact", "given", "rev-given")
+# Looking for an order that fits must not make a refusal much slower.
+_SUGGESTION_SHARE = 8
+_MOST_BLAMED = 5
+
+
+def check_satisfiable(rules: RuleSet) -> None:
+    if conflict := minimal_conflict(rules.statements, rules.labels.count):
+        raise _contradiction(rules, conflict)
+
+
+def _contradiction(rules: RuleSet, origins: Sequence[int]) -> CompileError:
+    message = f"these {len(origins):,} rules contradict each other" if len(origins) > 1 else "this rule can never hold"
+    return rules.error(f"{message}: no labelling obeys the file", origins, "part of the contradiction")
+
+
+def check_fixed(rules: RuleSet, heads: Sequence[Head], fixed: Sequence[int]) -> None:
+    labels = set(fixed)
+    for head in heads:
+        if head.label in labels:
+            rule = head.rules[0]
+            message = (
+                f"{spell_label(head.label, rules.labels)} is fixed, but would have to be corrected: "
+                f"the rules imply `{spell_rule(rule, rules.labels)}`, which no free label can make true"
+            )
+            raise rules.error(message, rule.origins, "that follows from this rule too")
+
+
+@contextmanager
+def explaining_resolution(
+    rules: RuleSet,
+    clauses: Sequence[Clause],
+    choice: str | tuple[int, ...],
+    first: tuple[int, ...],
+    budget: Budget,
+) -> Iterator[None]:
+    try:
+        yield
+    except Contradiction as contradiction:
+        raise _contradiction(rules, contradiction.origins) from None
+    except OverBudget as over:
+        over.__traceback__ = None  # It keeps the whole clause pool alive.
+        fitting = _fitting_order(rules, clauses, choice, first, budget)
+        message = (
+            f"resolution passes {over.limit} at {spell_label(over.label, rules.labels)}, which has "
+            f"{counted(len(over.raising), 'raising rule')} and {counted(len(over.lowering), 'lowering rule')}; "
+            + (f"--order {fitting} fits" if fitting else "a quick search found no order that fits")
+        )
+        uses = Counter(origin for clause in over.raising + over.lowering for origin in clause.origins)
+        own = [origin for origin in uses if over.label in rules.statements[origin].labels]
+        raise rules.error(message, own or [0], "another of its rules", _MOST_BLAMED) from None
+
+
+def _fitting_order(
+    rules: RuleSet,
+    clauses: Sequence[Clause],
+    tried: str | tuple[int, ...],
+    first: tuple[int, ...],
+    budget: Budget,
+) -> str | None:
+    quick = replace(budget, steps=budget.steps // _SUGGESTION_SHARE)
+    for name in _ORDERS_TO_SUGGEST:
+        if name != tried:
+            try:
+                resolve(clauses, order_labels(rules, clauses, name, first, 0, quick), quick)
+            except (OverBudget, Contradiction):
+                continue
+            return name
+    return None
