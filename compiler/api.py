@@ -1,0 +1,65 @@
+"""`shieldc.compile`."""
+
+import warnings
+from collections.abc import Sequence
+
+from ..runtime.errors import ShieldError, ShieldWarning
+from ..runtime.files import StrPath
+from ..runtime.manifest import Coherency, Scores
+from ..runtime.shield import Shield
+from .diagnostics import Diagnostic, briefly
+from .frontend.source import read_source, text_source
+from .limits import DEFAULT_MAX_RULES
+from .options import Options
+from .pipeline import Observer, compile_source
+
+
+def compile(
+    path: StrPath | None = None,
+    *,
+    text: str | None = None,
+    num_labels: int | None = None,
+    labels: StrPath | Sequence[str] | None = None,
+    order: str | Sequence[int | str] = "given",
+    seed: int = 0,
+    coherency: Coherency = "strong",
+    scores: Scores = "probabilities",
+    threshold: float | str | Sequence[float] = 0.5,
+    fixed: str | Sequence[int | str] = (),
+    detection_label: bool = False,
+    detection_forced: bool = False,
+    detection_threshold: float | None = None,
+    range_check: bool = True,
+    max_rules: int = DEFAULT_MAX_RULES,
+) -> Shield:
+    """Compile the rule file at `path`, or the rules in `text`.
+
+    The options are those of `shieldc compile`, and take the same strings. `labels`, `order`, `threshold` and
+    `fixed` also take Python lists. Raises `ShieldError` on bad input, and warns with `ShieldWarning`.
+    """
+    if path is not None and text is None:
+        source = read_source(path)
+    elif path is None and isinstance(text, str):
+        source = text_source("<text>", text)
+    else:
+        raise ShieldError('give either the path of a rule file or text="..."')
+    options = Options(
+        num_labels=num_labels,
+        labels=labels,
+        order=order,
+        seed=seed,
+        coherency=coherency,
+        scores=scores,
+        threshold=threshold,
+        fixed=fixed,
+        detection_label=detection_label,
+        detection_forced=detection_forced,
+        detection_threshold=detection_threshold,
+        range_check=range_check,
+        max_rules=max_rules,
+    )
+    found: list[Diagnostic] = []
+    manifest = compile_source(source, options, Observer(found.append))
+    for line in briefly(found):
+        warnings.warn(line, ShieldWarning, stacklevel=2)
+    return Shield(manifest)

@@ -1,0 +1,43 @@
+"""The Jinja environment that every target renders with."""
+
+import textwrap
+from functools import cache
+from importlib import resources
+
+from jinja2 import Environment, FunctionLoader, StrictUndefined
+
+from .notes import summary
+
+_WIDTH = 100
+
+
+def render(template: str, **context: object) -> str:
+    return _environment().get_template(template).render(context)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FunctionLoader(lambda name: resources.files("shieldc.templates").joinpath(name).read_text("utf-8")),
+        autoescape=lambda name: name is not None and name.endswith(".html.j2"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(summary=summary, wrapped_list=_wrapped_list)
+    return environment
+
+
+def _wrapped_list(values: list[int] | list[list[int]]) -> str:
+    text = str(values)
+    if len(text) <= _WIDTH - 20:
+        return text
+    if isinstance(values[0], list):
+        body = "\n".join(f"{_wrapped_list(row)}," for row in values if isinstance(row, list))
+    else:
+        each_line = _WIDTH // (len(str(max(values))) + 2)
+        body = "\n".join(
+            f"{str(values[start : start + each_line])[1:-1]}," for start in range(0, len(values), each_line)
+        )
+    return f"[\n{textwrap.indent(body, '    ')}\n]"

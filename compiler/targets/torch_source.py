@@ -1,0 +1,132 @@
+"""Renders a manifest as torch code. TorchScript files, `.py` files and `Shield` all run this same code."""
+
+from dataclasses import dataclass
+
+from ...runtime.manifest import Manifest
+from ...runtime.plan import CERTAIN, Program
+from .notes import stratum_notes
+from .rendering import render
+from .tables import Tables
+from .torch_steps import stratum_code
+from .truth_tables import truth_tables
+
+# Values in a block's table: about the size of a core's own cache.
+_CACHED_VALUES = 1 << 18
+# A deep, narrow program does better on longer blocks, so that an average step covers this many values...
+_VALUES_PER_STEP = 1 << 15
+# ...as long as the table stays this small.
+_MOST_VALUES = 1 << 23
+
+# A key is a float64 below 2**53: 19 bits of column, 33 of sureness, and one for the goal.
+_KEY_COLUMNS = 1 << 19
+_KEY_SCALE = 2.0**25
+_GOAL_LIFT = 2.0**52
+
+_THRESHOLD_RADIX = 1 << 40
+_ROUNDS_TO_ONE_FROM = {"bfloat16": 1 - 2.0**-9 - 2.0**-25, "float16": 1 - 2.0**-12 - 2.0**-25}
+
+
+@dataclass(frozen=True)
+class _Stratum:
+    notes: list[str]
+    code: list[str]
+
+
+@dataclass(frozen=True)
+class _Sweep:
+    """A program, with its tables named and its steps turned into lines."""
+
+    slots: int
+    loaded: int
+    ruled: int
+    columns: str
+    results: str
+    limits: list[tuple[str, str, range]]
+    strata: list[_Stratum]
+
+
+def module_source(manifest: Manifest, *, notes: bool = True, error: str = "ValueError") -> str:
+    """A Python module that defines `Shield`. Without `notes` it holds none of the manifest's text."""
+    methods, tables = methods_source(manifest, scripted=False, notes=notes, error=error)
+    return render("torch/module.py.j2", manifest=manifest, methods=methods, tables=tables, notes=notes)
+
+
+def methods_source(manifest: Manifest, *, scripted: bool, notes: bool, error: str = "ValueError") -> tuple[str, Tables]:
+    tables = Tables()
+    settings, plan, width = manifest.settings, manifest.plan, manifest.labels.count
+    logits = settings.scores == "logits"
+    correct = _sweep(plan.correct, manifest, tables, notes)
+    truth = truth_tables(manifest.statements, width, tables)
+    source = render(
+        "torch/methods.py.j2",
+        scripted=scripted,
+        error=error,
+        settings=settings,
+        width=width,
+        depth=len(manifest.strata),
+        logits=logits,
+        middle=0.0 if logits else 0.5,
+        certain=CERTAIN[settings.scores],
+        checks_range=settings.range_check and not logits,
+        thresholds=_thresholds(manifest, tables),
+        keys={
+            "columns": _KEY_COLUMNS,
+            "scale": _KEY_SCALE,
+            "lift": _GOAL_LIFT,
+            "certain": _GOAL_LIFT - _KEY_COLUMNS + width,
+        },
+        correct=correct,
+        with_goal=_sweep(plan.with_goal, manifest, tables, notes=False),
+        truth=truth,
+        block_rows=_program_rows(plan.correct, _CACHED_VALUES),
+        key_rows=_program_rows(plan.with_goal, _CACHED_VALUES // 2),
+        truth_rows=max(16, _CACHED_VALUES * 4 // (truth.reads + width)),
+    )
+    return source.rstrip() + "\n", tables
+
+
+def _sweep(program: Program, manifest: Manifest, tables: Tables, notes: bool) -> _Sweep:
+    slot_of = {column: slot for slot, column in enumerate(program.columns)}
+    floors = range(len(program.columns), len(program.columns) + len(program.floors))
+    ceilings = range(floors.stop, floors.stop + len(program.ceilings))
+    return _Sweep(
+        slots=program.slots,
+        loaded=len(program.columns),
+        ruled=program.ruled,
+        columns=tables.vector("columns", program.columns),
+        results=tables.vector("slots", (slot_of[label] for label in range(manifest.labels.count))),
+        limits=[
+            (op, tables.vector("columns", labels), slots)
+            for op, labels, slots in (("sub", program.floors, floors), ("add", program.ceilings, ceilings))
+            if labels
+        ],
+        strata=[
+            _Stratum(list(stratum_notes(heads, manifest, slot_of)) if notes else [], stratum_code(steps, tables))
+            for heads, steps in zip(manifest.strata, program.strata, strict=True)
+        ],
+    )
+
+
+def _program_rows(program: Program, cached_values: int) -> int:
+    """How many rows of scores go in a block."""
+    reads = [step.size * len(step.args) for steps in program.strata for step in steps]
+    amortising = _VALUES_PER_STEP * len(reads) // (sum(reads) + 4 * program.slots)
+    largest = _MOST_VALUES // (program.slots + max(reads, default=0))
+    rows = min(max(cached_values // program.slots, amortising, 128), max(largest, 16))
+    # An odd multiple of 16: vectors stay whole, and slots do not all map to the same cache lines.
+    return (rows // 16 | 1) * 16
+
+
+def _thresholds(manifest: Manifest, tables: Tables) -> dict[str, object] | None:
+    thresholds, program = manifest.settings.thresholds, manifest.plan.correct
+    if not thresholds:
+        return None
+    fixed_point = [divmod(int(threshold * _THRESHOLD_RADIX**2), _THRESHOLD_RADIX) for threshold in thresholds]
+    ruled = set(program.columns[: program.ruled])
+    return {
+        "radix": float(_THRESHOLD_RADIX),
+        "high": tables.vector("thresholds", (high for high, _ in fixed_point)),
+        "low": tables.vector("thresholds", (low for _, low in fixed_point)),
+        "ruled": tables.vector("ruled", (int(label in ruled) for label in range(len(thresholds)))),
+        "unusable": [dtype for dtype, limit in _ROUNDS_TO_ONE_FROM.items() if max(thresholds) >= limit],
+    }

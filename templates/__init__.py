@@ -1,0 +1,1 @@
+"""Private. Layouts of generated code; compiler/targets/ fills them."""
