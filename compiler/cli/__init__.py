@@ -1,0 +1,1 @@
+"""Private. The `shieldc` command, one module a subcommand."""

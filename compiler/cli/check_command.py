@@ -1,0 +1,19 @@
+"""`shieldc check`."""
+
+from typing import Any
+
+import click
+
+from ..options import Options
+from ..targets.notes import describe_size
+from .common import compiler_options
+from .reporting import compile_and_report
+
+
+@click.command("check")
+@click.argument("rules")
+@compiler_options
+def command(rules: str, print_after: tuple[str, ...], **options: Any) -> None:
+    """Report the errors, idle rules and compiled size of RULES; write nothing."""
+    manifest = compile_and_report(rules, Options(**options), print_after, in_full=True)
+    click.echo(f"{rules}: satisfiable; {describe_size(manifest)}")

@@ -1,0 +1,113 @@
+"""What several subcommands share: the compiler's options, progress bars, and care for input files."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar, get_args
+
+import click
+
+from ...runtime.files import file_error
+from ...runtime.manifest import Coherency, Scores
+from ..limits import DEFAULT_MAX_RULES
+from ..passes.order import ORDERS
+from ..pipeline import PASSES
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+_COMPILER_OPTIONS = (
+    click.option(
+        "--num-labels",
+        type=int,
+        metavar="N",
+        help="The number of labels. [default: as declared, else the highest index + 1]",
+    ),
+    click.option("--labels", metavar="FILE", help="The labels' names: one a line, a CSV header row, or a JSON list."),
+    click.option(
+        "--order",
+        default="given",
+        show_default=True,
+        metavar="NAME|LIST|@FILE",
+        help=f"Later labels yield to earlier ones: a comma-separated list, or [rev-]{'|'.join(ORDERS)}.",
+    ),
+    click.option("--seed", type=int, default=0, show_default=True, metavar="N", help="For --order random."),
+    click.option(
+        "--coherency",
+        type=click.Choice(get_args(Coherency)),
+        default="strong",
+        show_default=True,
+        help="How bounds are kept from crossing. It changes scores, never labels.",
+    ),
+    click.option(
+        "--scores",
+        type=click.Choice(get_args(Scores)),
+        default="probabilities",
+        show_default=True,
+        help="What the network outputs.",
+    ),
+    click.option(
+        "--threshold",
+        default="0.5",
+        show_default=True,
+        metavar="T|@FILE",
+        help="The probability above which a label is true: one, or a file of one for each label.",
+    ),
+    click.option(
+        "--fixed",
+        metavar="LIST",
+        callback=lambda context, parameter, value: () if value is None else value,
+        help="Labels that are given, not predicted, and never corrected.",
+    ),
+    click.option(
+        "--detection-label",
+        is_flag=True,
+        help="Add a column 0 for whether there is an object; rules hold when it is true.",
+    ),
+    click.option(
+        "--detection-forced",
+        is_flag=True,
+        help="As --detection-label, and no label in a rule is true without it.",
+    ),
+    click.option(
+        "--detection-threshold",
+        type=float,
+        metavar="T",
+        help="Add a column 0, and correct only the rows where it exceeds T.",
+    ),
+    click.option(
+        "--no-range-check",
+        "range_check",
+        flag_value=False,
+        default=True,
+        help="Do not check on the CPU that probabilities lie in [0, 1].",
+    ),
+    click.option(
+        "--max-rules",
+        type=int,
+        default=DEFAULT_MAX_RULES,
+        show_default=True,
+        metavar="N",
+        help="Refuse rules that compile to more than N.",
+    ),
+    click.option("--print-after", type=click.Choice(PASSES), multiple=True, help="Print the result of a pass."),
+)
+
+
+def compiler_options(command: _Command) -> _Command:
+    for option in reversed(_COMPILER_OPTIONS):
+        command = option(command)
+    return command
+
+
+def resolution_progress(labels: Sequence[int]) -> Iterable[int]:
+    if not sys.stderr.isatty():
+        return labels
+    from tqdm import tqdm
+
+    return tqdm(labels, desc="resolving", unit=" labels", delay=1.0, leave=False, miniters=1)
+
+
+def refuse_to_overwrite(output: str, *inputs: str | None) -> None:
+    for path in filter(None, inputs):
+        if os.path.exists(output) and os.path.exists(path) and os.path.samefile(output, path):
+            raise file_error(output, "the output would overwrite an input; choose another name")

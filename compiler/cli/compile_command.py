@@ -1,0 +1,27 @@
+"""`shieldc compile`."""
+
+from typing import Any
+
+import click
+
+from ...runtime.files import replacing
+from ..options import Options
+from ..targets.notes import describe_size
+from ..targets.writing import target_for
+from .common import compiler_options, refuse_to_overwrite
+from .reporting import compile_and_report
+
+
+@click.command("compile")
+@click.argument("rules")
+@click.option("-o", "--output", required=True, metavar="OUT", help="The suffix picks the target: .pt or .py.")
+@compiler_options
+def command(rules: str, output: str, print_after: tuple[str, ...], **options: Any) -> None:
+    """Compile RULES into a standalone module."""
+    refuse_to_overwrite(output, rules, options["labels"])
+    target = target_for(output)
+    # Opened first, so that a bad path is reported before a long compilation.
+    with replacing(output) as stream:
+        manifest = compile_and_report(rules, Options(**options), print_after, in_full=False)
+        stream.write(target(manifest))
+    click.echo(f"{output}: {describe_size(manifest)}")

@@ -1,0 +1,53 @@
+"""Runs the compiler for `compile` and `check`, printing what it finds on the way."""
+
+from collections.abc import Collection
+
+import click
+
+from ...runtime.manifest import Manifest
+from ..diagnostics import Diagnostic, briefly
+from ..frontend.source import read_source
+from ..ir import RuleSet
+from ..lints import Lints, forced_labels, idle_statements
+from ..options import Options
+from ..pipeline import Observer, compile_source
+from ..printing import print_pass
+from .common import resolution_progress
+
+_MOST_OF_A_KIND = 10
+
+
+def compile_and_report(path: str, options: Options, print_after: Collection[str], in_full: bool) -> Manifest:
+    warnings: list[Diagnostic] = []
+    results: dict[str, object] = {}
+
+    def after(name: str, result: object, rules: RuleSet) -> None:
+        if name in print_after:
+            click.echo(print_pass(name, result, rules))
+        if name == "parse":
+            _report_in_full({"warnings": warnings}) if in_full else _echo(*briefly(warnings))
+        elif name == "normalise":
+            results[name] = result
+        elif name == "compact":
+            lints = idle_statements(rules, results.pop("normalise"), result)  # type: ignore[arg-type]
+            _report_in_full(lints | forced_labels(rules)) if in_full else _report_briefly(lints)
+
+    return compile_source(read_source(path), options, Observer(warnings.append, after, resolution_progress))
+
+
+def _report_in_full(lints: Lints) -> None:
+    for kind, warnings in lints.items():
+        _echo(*map(str, warnings[:_MOST_OF_A_KIND]))
+        if rest := warnings[_MOST_OF_A_KIND:]:
+            _echo(f"{rest[0].file}: note: {len(warnings):,} {kind} in all; the next is at line {rest[0].line}")
+
+
+def _report_briefly(lints: Lints) -> None:
+    for kind, warnings in lints.items():
+        if warnings:
+            _echo(warnings[0].headline + (f" ({len(warnings):,} {kind} in all)" if len(warnings) > 1 else ""))
+
+
+def _echo(*lines: str) -> None:
+    for line in lines:
+        click.echo(line, err=True)
