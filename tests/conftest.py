@@ -1,0 +1,17 @@
+import pytest
+import torch
+
+# The tensors are small, so more threads only add contention.
+torch.set_num_threads(1)
+
+
+@pytest.fixture(params=[torch.float16, torch.bfloat16, torch.float32, torch.float64], ids=lambda d: str(d)[6:])
+def dtype(request):
+    """Each float type that a shield accepts."""
+    return request.param
+
+
+@pytest.fixture(params=["shield", "pt", "py"])
+def target(request):
+    """Each kind that `support.as_target` takes."""
+    return request.param

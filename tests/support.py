@@ -1,0 +1,72 @@
+"""Functions shared by the test modules."""
+
+import contextlib
+import importlib.util
+import io
+import itertools
+import os
+import warnings
+from pathlib import Path
+
+import pytest
+import torch
+
+ROOT = Path(__file__).resolve().parent.parent
+
+_serial = itertools.count()
+
+
+def data_file(relative):
+    """The path of a public data file or folder; skips the test when it is missing."""
+    path = Path(os.environ.get("SHIELDC_DATA") or ROOT.parent / "shared" / "data") / relative
+    if not path.exists():
+        pytest.skip(f"public data not found: {relative} (set SHIELDC_DATA)")
+    return path
+
+
+def require_torchscript():
+    if not hasattr(torch.jit, "load"):
+        pytest.skip(f"torch {torch.__version__} has no torch.jit.load")
+
+
+def jit_load(path):
+    """Open a .pt file with torch alone; skips the test where torch cannot."""
+    require_torchscript()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=r".*torch\.jit\.load.*")
+        return torch.jit.load(str(path))
+
+
+def import_py(path):
+    """An instance of the `Shield` class in a generated .py file."""
+    spec = importlib.util.spec_from_file_location(f"generated_shield_{next(_serial)}", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.Shield()
+
+
+def as_target(shield, kind, tmp_path):
+    """The shield itself ("shield"), or what a user gets by saving it as "pt" or "py" and opening that."""
+    if kind == "shield":
+        return shield
+    if kind == "pt":
+        require_torchscript()
+    # A fresh name each time, so that Python's bytecode cache cannot serve an earlier shield.
+    path = tmp_path / f"shield_{next(_serial)}.{kind}"
+    shield.save(path)
+    return {"pt": jit_load, "py": import_py}[kind](path)
+
+
+def peer_layer(num_labels, path, order=None):
+    """PiShield's layer for a rule file, as a function of the scores. `order` lists indices; ascending by default."""
+    ordering = ",".join(map(str, range(num_labels) if order is None else order))
+    with contextlib.redirect_stdout(io.StringIO()):
+        layers = pytest.importorskip("pishield.propositional_requirements.shield_layer")
+        pytest.importorskip("pishield.propositional_requirements.profiler").Profiler.disable()
+        layer = layers.ShieldLayer(num_labels, str(path), "custom", ordering)
+
+    def call(scores, **options):
+        with contextlib.redirect_stdout(io.StringIO()):
+            return layer(scores.clone(), **options)
+
+    return call
