@@ -14,7 +14,7 @@ from .passes.order import order_labels
 from .passes.resolve import Contradiction, OverBudget, resolve
 from .passes.sat import minimal_conflict
 
-_ORDERS_TO_SUGGEST = ("compact", "given", "rev-given")
+_ORDERS_TO_SUGGEST = ("compact", "rev-given", "given")
 # Looking for an order that fits must not make a refusal much slower.
 _SUGGESTION_SHARE = 8
 _MOST_BLAMED = 5

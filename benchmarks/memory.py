@@ -1,0 +1,32 @@
+"""Peak memory of one large call, measured in a process of its own."""
+
+import subprocess
+import sys
+
+from timing import print_header, print_row
+from workloads import ROAD_R
+
+ROWS = 1_000_000
+
+_MEASURE = """
+import re, sys, torch
+def peak():
+    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+torch.set_num_threads(1)
+shield = torch.jit.load(sys.argv[1])
+scores = torch.rand(int(sys.argv[2]), int(sys.argv[3]))
+before = peak()
+shield(scores)
+print(scores.nbytes, peak() - before)
+"""
+
+
+def run() -> None:
+    if sys.platform != "linux":
+        print("\nPeak memory is measured on Linux only.")
+        return
+    print_header("Memory", ["rules", "rows", "input", "peak extra memory, output included", "ratio"])
+    arguments = [str(ROAD_R.artefact()), str(ROWS), str(ROAD_R.labels)]
+    output = subprocess.check_output([sys.executable, "-W", "ignore", "-c", _MEASURE, *arguments], text=True)
+    size, extra = map(int, output.split())
+    print_row([ROAD_R.name, f"{ROWS:,}", f"{size / 1e6:.0f} MB", f"{extra / 1e6:.0f} MB", f"{extra / size:.2f}x"])
