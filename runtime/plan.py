@@ -14,7 +14,7 @@ Op = Literal["min", "max", "not"]
 
 # A fact is a bound by this constant, which programs read as one more column after the labels.
 CERTAIN = {"probabilities": 1.0, "logits": 30.0}
-# Gradient keys (templates/torch/trace.py.j2) have 19 bits left for a column number.
+# Gradient keys (templates/torch/trace.py.j2) can name fewer than 2**19 columns.
 MAX_LABELS = 500_000
 
 

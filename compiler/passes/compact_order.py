@@ -21,7 +21,6 @@ _RULES_PER_STRATUM = 30
 _MOST_PAIRS_TRIED = 2_000
 # networkx's min-fill looks at every label in every round.
 _MOST_LABELS_FOR_MIN_FILL = 300
-_TRIAL_SHARE = 3
 
 
 def compact_order(clauses: Sequence[Clause], first: Sequence[int], budget: Budget) -> list[int]:
@@ -30,9 +29,11 @@ def compact_order(clauses: Sequence[Clause], first: Sequence[int], budget: Budge
     heuristics: list[Callable[[Sequence[Clause], list[int], Budget], list[int]]] = [_ascending, _fewest_new_clauses]
     if len(labels) <= _MOST_LABELS_FOR_MIN_FILL:
         heuristics.insert(0, _min_fill)
-    trial = replace(budget, steps=budget.steps // _TRIAL_SHARE)
+    trial = budget
     results = []
     for heuristic in heuristics:
+        # Halving keeps all the trials together within one budget.
+        trial = replace(trial, steps=trial.steps // 2)
         try:
             order = heuristic(clauses, labels, trial)
             heads = resolve(clauses, [*first, *order], trial)

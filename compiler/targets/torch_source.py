@@ -13,14 +13,15 @@ from .truth_tables import truth_tables
 # Values in a block's table: about the size of a core's own cache.
 _CACHED_VALUES = 1 << 18
 # A deep, narrow program does better on longer blocks, so that an average step covers this many values...
-_VALUES_PER_STEP = 1 << 15
+_VALUES_PER_STEP = 1 << 16
 # ...as long as the table stays this small.
 _MOST_VALUES = 1 << 23
 
-# A key is a float64 below 2**53: 19 bits of column, 33 of sureness, and one for the goal.
-_KEY_COLUMNS = 1 << 19
-_KEY_SCALE = 2.0**25
-_GOAL_LIFT = 2.0**52
+# A key fills the 53 bits of a float64: 20 for the fraction that names its column, 32 for the score, and one
+# for the goal. The logarithms of two float32 values differ by 2**-24 or more, and span less than 210.
+_KEY_TAGS = 2.0**20
+_KEY_SCALE = 9 * 2.0**21
+_GOAL_LIFT = 2.0**32
 
 _THRESHOLD_RADIX = 1 << 40
 _ROUNDS_TO_ONE_FROM = {"bfloat16": 1 - 2.0**-9 - 2.0**-25, "float16": 1 - 2.0**-12 - 2.0**-25}
@@ -70,10 +71,10 @@ def methods_source(manifest: Manifest, *, scripted: bool, notes: bool, error: st
         checks_range=settings.range_check and not logits,
         thresholds=_thresholds(manifest, tables),
         keys={
-            "columns": _KEY_COLUMNS,
+            "tags": _KEY_TAGS,
             "scale": _KEY_SCALE,
             "lift": _GOAL_LIFT,
-            "certain": _GOAL_LIFT - _KEY_COLUMNS + width,
+            "certain": _GOAL_LIFT - 1 + (width + 1) / _KEY_TAGS,
         },
         correct=correct,
         with_goal=_sweep(plan.with_goal, manifest, tables, notes=False),
