@@ -1,0 +1,106 @@
+"""Seeded rule sets, and the inputs on which a shield is most likely to go wrong."""
+
+import math
+import random
+from dataclasses import dataclass
+
+import torch
+from reference import models, negate
+
+
+@dataclass(frozen=True)
+class RuleSet:
+    num_labels: int
+    clauses: list
+    order: list
+    text: str
+
+
+def random_rule_set(seed):
+    """Satisfiable, with facts, tautologies, repeats, subsumed clauses and unmentioned labels among the seeds."""
+    rng = random.Random(seed)
+    num_labels = rng.randint(4, 9)
+    used = rng.sample(range(num_labels), num_labels - rng.choice([0, 0, 1, 2]))
+    clauses = _hierarchy(rng, used) if seed % 4 == 3 else []
+
+    def literals(count):
+        return [(label, rng.random() < 0.5) for label in rng.sample(used, min(count, len(used)))]
+
+    def add(clause):
+        if len(models([*clauses, clause], num_labels)):
+            clauses.append(clause)
+
+    for _ in range(2 if clauses else rng.randint(3, 2 * len(used))):
+        add(literals(rng.choice([2, 2, 3, 3, 3, 4, 5])))
+    (extra,) = literals(1)
+    fact, tautology = literals(1), [extra, *literals(rng.randint(0, 2)), negate(extra)]
+    duplicate, subsumed = rng.choice(clauses)[::-1], rng.choice(clauses) + literals(1)
+    for clause in (fact, tautology, duplicate, subsumed):
+        if rng.random() < 0.35:
+            add(clause)
+    rng.shuffle(clauses)
+    return _rule_set(rng, num_labels, clauses)
+
+
+def random_hierarchy(seed):
+    """Only `parent :- child` rules, forming a DAG. Each clause is [parent, not child]."""
+    rng = random.Random(seed)
+    num_labels = rng.randint(4, 24)
+    return _rule_set(rng, num_labels, _hierarchy(rng, rng.sample(range(num_labels), num_labels)))
+
+
+def _hierarchy(rng, labels):
+    return [
+        [(parent, True), (labels[child], False)]
+        for child in range(1, len(labels))
+        for parent in rng.sample(labels[:child], min(child, rng.choice([1, 1, 2])))
+    ]
+
+
+def _rule_set(rng, num_labels, clauses):
+    text = "".join(rng.choice([as_rule, as_disjunction])(clause) + "\n" for clause in clauses)
+    return RuleSet(num_labels, clauses, rng.sample(range(num_labels), num_labels), text)
+
+
+def as_rule(clause):
+    head, *body = (f"{'' if positive else 'n'}{label}" for label, positive in [clause[0], *map(negate, clause[1:])])
+    return " ".join([head, ":-", *body])
+
+
+def as_disjunction(clause):
+    return " or ".join(f"{'' if positive else 'not '}y_{label}" for label, positive in clause)
+
+
+def plain_scores(rows, num_labels, dtype=torch.float32, kind="probabilities", seed=0):
+    uniform = torch.rand(rows, num_labels, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
+    return (uniform.logit() if kind == "logits" else uniform).to(dtype)
+
+
+def awkward_values(dtype, kind="probabilities"):
+    """The values at and next to the threshold, and the extreme ones."""
+    info = torch.finfo(dtype)
+    if kind == "logits":
+        near = [0.0, info.tiny * info.eps, info.tiny, info.eps, 4 * info.eps, 5 * info.eps]
+        far = [1e-12, 1.0, 30.0, 31.0, 1e4, info.max, math.inf]
+        near, far = near + [-x for x in near], far + [-x for x in far]
+    else:
+        # Floats are twice as dense below 0.5 as above it.
+        near = [0.5] + [0.5 + steps * step for steps in (1, 2, 3) for step in (-info.eps / 4, info.eps / 2)]
+        far = [0.0, 1.0, 1e-12, info.tiny, info.tiny * info.eps, 1 - info.eps / 2, 0.25, 0.75]
+    return torch.tensor(near, dtype=dtype), torch.tensor(far, dtype=dtype)
+
+
+def awkward_scores(num_labels, dtype=torch.float32, kind="probabilities", seed=0, rows=24):
+    """One constant row for each awkward value, then `rows` rows of each of several mixtures."""
+    generator = torch.Generator().manual_seed(seed)
+    near, far = awkward_values(dtype, kind)
+    special = torch.cat([near, far])
+    plain = plain_scores(rows, num_labels, dtype, kind, seed)
+    repeated = plain.flatten()[:3]
+
+    def drawn(values):
+        return values[torch.randint(len(values), (rows, num_labels), generator=generator)]
+
+    mixed = torch.where(torch.rand(plain.shape, generator=generator) < 0.5, plain, drawn(special))
+    constant = special[:, None].expand(-1, num_labels)
+    return torch.cat([constant, plain, mixed, drawn(near), drawn(far), drawn(special), drawn(repeated)])
