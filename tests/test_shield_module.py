@@ -1,0 +1,226 @@
+"""A shield as an ordinary torch module."""
+
+import contextlib
+import copy
+import io
+import pickle
+
+import pytest
+import torch
+from support import as_target
+
+import shieldc
+
+RULES = "1 :- 0\n:- 1, 2\n3 :- 0 n2"
+OTHER_RULES = "0 :- 1\n1 or 2\nn3 :- 0 2"
+WIDTH = 4
+
+
+@pytest.fixture
+def shield():
+    return shieldc.compile(text=RULES)
+
+
+@pytest.fixture
+def module(shield, target, tmp_path):
+    return as_target(shield, target, tmp_path)
+
+
+@pytest.fixture(params=["shield", "py"])
+def eager(request, shield, tmp_path):
+    """The targets that are plain Python modules."""
+    return as_target(shield, request.param, tmp_path)
+
+
+@pytest.fixture
+def error(target):
+    return {"shield": shieldc.ShieldError, "py": ValueError, "pt": torch.jit.Error}[target]
+
+
+def scores(*shape, dtype=torch.float32):
+    """Odd multiples of 1/128: never 0.5, and exact with their complements in every dtype."""
+    steps = torch.randint(64, (*shape, WIDTH), generator=torch.Generator().manual_seed(0))
+    return ((2 * steps + 1) / 128).to(dtype)
+
+
+def expected(x):
+    """RULES, applied by hand."""
+    a, b, c, d = x.unbind(-1)
+    b = torch.maximum(b, a)
+    c = torch.minimum(c, 1 - b)
+    return torch.stack([a, b, c, torch.maximum(d, torch.minimum(a, 1 - c))], -1)
+
+
+def assert_corrects(module, x):
+    torch.testing.assert_close(module(x), expected(x), rtol=0, atol=0)
+
+
+def saved_and_loaded(value, **options):
+    buffer = io.BytesIO()
+    torch.save(value, buffer)
+    return torch.load(io.BytesIO(buffer.getvalue()), weights_only=False, **options)
+
+
+@pytest.mark.parametrize("clone", [lambda m: pickle.loads(pickle.dumps(m)), copy.deepcopy, copy.copy, saved_and_loaded])
+def test_copies_alone_and_inside_a_parent(shield, clone):
+    twin = clone(shield.eval())
+    assert isinstance(twin, shieldc.Shield)
+    assert not twin.training
+    assert_corrects(twin, scores(50))
+    assert_corrects(clone(torch.nn.Sequential(shield)), scores(50))
+    assert_corrects(shield, scores(50))
+
+
+def test_a_deep_copy_moves_independently(eager):
+    copy.deepcopy(eager).to("meta")
+    assert_corrects(eager, scores(50))
+
+
+def test_a_pickle_obeys_map_location(shield):
+    assert saved_and_loaded(shield, map_location="meta")(scores(3).to("meta")).is_meta
+
+
+def test_casting_changes_nothing(module, dtype):
+    parent = torch.nn.Sequential(module)
+    for cast in (parent.half, parent.bfloat16, parent.double, lambda: parent.to("cpu", dtype)):
+        assert_corrects(cast(), scores(50, dtype=dtype))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda m: m.type(torch.float16),
+        lambda m: m.to_empty(device="cpu"),
+        lambda m: m.to("meta").to_empty(device="cpu"),
+        lambda m: m.share_memory(),
+    ],
+    ids=["type", "to_empty", "meta_then_to_empty", "share_memory"],
+)
+def test_rules_survive_what_rewrites_buffers(eager, change):
+    assert_corrects(change(torch.nn.Sequential(eager)), scores(50))
+
+
+def test_reads_no_value_off_the_cpu(module):
+    # A meta tensor has no values, so anything that would make a host wait for a GPU raises.
+    module.to("meta")
+    x = torch.empty(5, WIDTH, device="meta", requires_grad=True)
+    for result in (module(x.detach()), module(x), module(x, x.detach())):
+        assert (result.is_meta, result.shape) == (True, x.shape)
+    assert module.satisfied(x).shape == (5, 3)
+    (module(x).sum() + module.loss(x)).backward()
+    assert x.grad.is_meta
+
+
+def test_scores_on_another_device_get_advice(module, error):
+    with pytest.raises(error, match=r"\.to\(device\)"):
+        module(scores(3).to("meta"))
+
+
+@pytest.mark.parametrize("low", [torch.bfloat16, torch.float16])
+def test_autocast_keeps_dtype_and_values(module, dtype, low):
+    x = scores(50, dtype=dtype)
+    with torch.autocast("cpu", low):
+        results = [module(x), module(x.clone().requires_grad_())]
+    for result in results:
+        torch.testing.assert_close(result, expected(x), rtol=0, atol=0)
+
+
+def test_inference_mode(module):
+    with torch.inference_mode():
+        assert_corrects(module, scores(50))
+    module(x := scores(50).requires_grad_()).sum().backward()
+    assert x.grad.any()
+
+
+def assert_compiles(module, backend, gradients, batches):
+    torch.compiler.reset()
+    compiled = torch.compile(module, fullgraph=True, backend=backend)
+    for rows in batches:
+        # Distinct values, so that the gradient is unique.
+        x = torch.rand(rows, WIDTH, generator=torch.Generator().manual_seed(rows)).requires_grad_(gradients)
+        result = compiled(x)
+        assert torch.equal(result, expected(x))
+        if gradients:
+            weights = scores(rows)
+            torch.testing.assert_close(*(torch.autograd.grad(y, x, weights) for y in (result, expected(x))))
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_compiles_to_one_graph(eager, gradients):
+    assert_compiles(eager, "aot_eager", gradients, batches=(5, 9))
+
+
+def test_compiles_with_the_default_backend(shield):
+    assert_compiles(shield, "inductor", gradients=False, batches=(5,))
+
+
+@pytest.mark.parametrize("strict", [True, False])
+@pytest.mark.parametrize("text", [OTHER_RULES, "n1 :- 0\n:- 1, 2\n3 :- 0 n2", "2 :- 0\n:- 2, 1\n3 :- 0 n1"])
+def test_checkpoint_of_other_rules_never_swaps_them(module, target, text, strict, tmp_path):
+    other = as_target(shieldc.compile(text=text), target, tmp_path)
+    assert not torch.equal(other(scores(50)), expected(scores(50)))
+    # Refusing the checkpoint and ignoring it are both safe.
+    with contextlib.suppress(RuntimeError):
+        torch.nn.Sequential(module).load_state_dict(torch.nn.Sequential(other).state_dict(), strict=strict)
+    assert_corrects(module, scores(50))
+
+
+def test_checkpoint_of_the_same_rules_loads(module, shield, target, tmp_path):
+    twin = as_target(shield, target, tmp_path)
+    result = torch.nn.Sequential(module).load_state_dict(saved_and_loaded(torch.nn.Sequential(twin).state_dict()))
+    assert result.missing_keys == result.unexpected_keys == []
+    assert_corrects(module, scores(50))
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_any_leading_shape(module, dtype, gradients):
+    for shape in [(), (0,), (1,), (7,), (2, 3), (2, 0, 3), (2, 1, 3)]:
+        x = scores(*shape, dtype=dtype).requires_grad_(gradients)
+        assert_corrects(module, x)
+        assert module(x).requires_grad == gradients
+        assert module.satisfied(x).shape == (*shape, 3)
+
+
+def test_views_are_corrected_and_left_alone(module, dtype):
+    base = scores(6, 8, dtype=dtype)
+    views = [base[::2], base.transpose(0, 1), base[0, :WIDTH].t(), base.view(-1, 8)[:, ::2], base[0, 0].expand(5, -1)]
+    for view in views:
+        assert not view.is_contiguous()
+        assert_corrects(module, view)
+    assert torch.equal(base, scores(6, 8, dtype=dtype))
+
+
+def test_batch_of_several_blocks(module):
+    x = scores(300_001)
+    assert_corrects(module, x)
+    assert torch.equal(module.satisfied(x)[:, 0], (x[:, 0] < 0.5) | (x[:, 1] > 0.5))
+    whole, tail = x.clone().requires_grad_(), x[-50:].clone().requires_grad_()
+    for each in (whole, tail):
+        module(each).sum().backward()
+    assert torch.equal(whole.grad[-50:], tail.grad)
+
+
+@pytest.mark.parametrize("method", ["forward", "satisfied"])
+def test_wrong_scores_say_what_was_expected(module, error, method):
+    for shape in [(), (3,), (2, 5), (WIDTH, 2), (0, 3)]:
+        with pytest.raises(error, match=r"expected scores of shape \(\.\.\., 4\)"):
+            getattr(module, method)(torch.zeros(shape))
+    for wrong in (torch.int64, torch.bool, torch.complex64):
+        with pytest.raises(error, match="float16, bfloat16, float32 or float64"):
+            getattr(module, method)(torch.zeros(2, WIDTH, dtype=wrong))
+
+
+@pytest.mark.parametrize("value", [-0.01, 1.01, float("inf"), -float("inf")])
+def test_range_error_suggests_logits_even_beside_a_nan(module, error, value):
+    for neighbour in (0.3, float("nan")):
+        with pytest.raises(error, match="--scores logits"):
+            module(torch.tensor([[neighbour, 0.0, 1.0, 0.0], [0.1, 0.1, value, 0.1]]))
+
+
+def test_satisfied_has_a_column_for_each_statement_as_written(target, dtype, tmp_path):
+    # The duplicate and the tautology are compiled away, yet keep their columns.
+    module = as_target(shieldc.compile(text="2 :- 1\n0 :- 0\n:- 0, 1\n2 :- 1\n0 or 2"), target, tmp_path)
+    x = torch.cartesian_prod(*[torch.tensor([0.0, 0.4, 0.5, 0.6, 1.0], dtype=dtype)] * 3)
+    a, b, c = (x > 0.5).unbind(-1)
+    torch.testing.assert_close(module.satisfied(x), torch.stack([c | ~b, a | ~a, ~(a & b), c | ~b, a | c], -1))
+    assert module.satisfied(module(x)).all()
