@@ -1,5 +1,6 @@
 """`shieldc.compile`."""
 
+import os
 import warnings
 from collections.abc import Sequence
 
@@ -37,6 +38,8 @@ def compile(
     The options are those of `shieldc compile`, and take the same strings. `labels`, `order`, `threshold` and
     `fixed` also take Python lists. Raises `ShieldError` on bad input, and warns with `ShieldWarning`.
     """
+    if isinstance(path, str) and (":-" in path or "\n" in path) and not os.path.exists(path):
+        raise ShieldError('the first argument is the path of a rule file; pass the rules themselves as text="..."')
     if path is not None and text is None:
         source = read_source(path)
     elif path is None and isinstance(text, str):

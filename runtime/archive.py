@@ -20,7 +20,9 @@ def read_members(path: StrPath) -> dict[str, bytes]:
     with reading(path) as stream:
         data = stream.read()
     if not data.startswith(b"PK"):
-        raise file_error(path, "this is not a compiled shield; make one with `shieldc compile RULES -o shield.pt`")
+        raise file_error(
+            path, "this is not a compiled shield in .pt form; make one with `shieldc compile RULES -o shield.pt`"
+        )
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             entries = archive.infolist()

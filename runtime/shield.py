@@ -1,6 +1,7 @@
 """`Shield`, the module that `shieldc.compile` and `shieldc.load` return."""
 
-from typing import Any
+import math
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -22,6 +23,7 @@ class Shield(torch.nn.Module):
     """
 
     __module__ = "shieldc"  # Pickles name the class, and must outlive any move of this file.
+    __jit_unused_properties__: ClassVar[list[str]] = ["core", "strata"]
 
     def __init__(self, _manifest: Manifest) -> None:
         super().__init__()
@@ -50,12 +52,43 @@ class Shield(torch.nn.Module):
         loss: Tensor = self._code.loss(scores, tnorm)
         return loss
 
+    @property
+    def core(self) -> list[int]:
+        """The columns that no rule corrects, in ascending order."""
+        heads = {head.label for stratum in self._manifest.strata for head in stratum}
+        return [label for label in range(self._manifest.labels.count) if label not in heads]
+
+    @property
+    def strata(self) -> list[list[int]]:
+        """For each stratum, the columns that it corrects, in ascending order."""
+        return [[head.label for head in stratum] for stratum in self._manifest.strata]
+
+    def gradual_prefix(self, ratio: float) -> tuple[list[int], int]:
+        """The core and as many whole strata as fit in `ratio` of the columns: those columns, and that count."""
+        if not 0 <= ratio <= 1:
+            raise ShieldError(f"expected a ratio from 0 to 1, found {ratio}")
+        # Rounded first, since 0.29 * 100 is just under 29.
+        most = math.floor(round(ratio * self._manifest.labels.count, 9))
+        covered, count = self.core, 0
+        for heads in self.strata:
+            if len(covered) + len(heads) > most:
+                break
+            covered += heads
+            count += 1
+        return sorted(covered), count
+
     def save(self, path: StrPath) -> None:
         """Write a standalone file. As with `shieldc compile -o`, the suffix picks the target."""
         write_target(self._manifest, path)
 
     def __repr__(self) -> str:
         return f"Shield({describe_size(self._manifest)})"
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        # A checkpoint of the TorchScript form holds its tables. Those of other rules stay, as unexpected keys.
+        own = {prefix + name for name, _ in self._code.named_buffers()}
+        others = {key: value for key, value in state_dict.items() if key not in own}
+        super()._load_from_state_dict(others, prefix, *args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
         # The generated class exists only in this process, so a pickle holds the versioned manifest instead.

@@ -224,3 +224,10 @@ def test_satisfied_has_a_column_for_each_statement_as_written(target, dtype, tmp
     a, b, c = (x > 0.5).unbind(-1)
     torch.testing.assert_close(module.satisfied(x), torch.stack([c | ~b, a | ~a, ~(a & b), c | ~b, a | c], -1))
     assert module.satisfied(module(x)).all()
+
+
+def test_checkpoint_of_the_torchscript_form_loads_only_into_the_same_rules(shield, tmp_path):
+    checkpoint = torch.nn.Sequential(as_target(shield, "pt", tmp_path)).state_dict()
+    assert torch.nn.Sequential(shield).load_state_dict(checkpoint).unexpected_keys == []
+    with pytest.raises(RuntimeError, match="Unexpected key"):
+        torch.nn.Sequential(shieldc.compile(text=OTHER_RULES)).load_state_dict(checkpoint)

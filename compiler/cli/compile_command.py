@@ -18,7 +18,8 @@ from .reporting import compile_and_report
 @compiler_options
 def command(rules: str, output: str, print_after: tuple[str, ...], **options: Any) -> None:
     """Compile RULES into a standalone module."""
-    refuse_to_overwrite(output, rules, options["labels"])
+    lists = [value[1:] for value in options.values() if isinstance(value, str) and value.startswith("@")]
+    refuse_to_overwrite(output, rules, options["labels"], *lists)
     target = target_for(output)
     # Opened first, so that a bad path is reported before a long compilation.
     with replacing(output) as stream:

@@ -2,7 +2,9 @@
 
 import csv
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from ...runtime.rules import Labels, Statement
 from ...runtime.spelling import counted, spell_name
@@ -15,26 +17,33 @@ from .source import Source
 Placed = tuple[str, int, int]
 
 _DELIMITERS = ",;\t"
+_TIGHT_DELIMITER = re.compile(r"[,;][^\s]")
+_NUMBER = re.compile(r"[+-]?[0-9.]*[0-9](?:[eE][+-]?[0-9]+)?")
+# An empty row, a comment, or a Markdown fence.
+_NO_NAME = re.compile(r"[\s,;]*|\s*#\s.*|```\w*\s*")
+# Not any bracket: a list of tokens may well start with [PAD].
+_JSON_OPENING = re.compile(r"""\s*(?:\[\s*(?:["'\]\[{]|[0-9]+\s*,)|\{\s*["}])""")
 
 
 def read_label_file(source: Source) -> tuple[str, ...]:
     """One name a line, a CSV header row, or a JSON list."""
-    lines = [(number, text) for number, text in enumerate(source.lines, 1) if text.strip(_DELIMITERS + " \xa0")]
+    lines = [(number, text) for number, text in enumerate(source.lines, 1) if not _NO_NAME.fullmatch(text)]
     if not lines:
         raise source.error("the file names no labels")
-    if "".join(source.text.split())[:2] in ('["', "[]", '{"', "[{", "[[") or (
-        source.text.strip()[0] + source.text.strip()[-1] == "[]" and len(lines) == 1
-    ):
+    if _JSON_OPENING.match(" ".join(text for _, text in lines[:2])):
         return check_names(source, _json_names(source))
-    header = _cells(lines[0][1])
-    if len(header) > 1 and (len(lines) == 1 or all(_is_number_row(text) for _, text in lines[1:3])):
-        number, text = lines[0]
-        return check_names(source, [(name, number, max(text.find(name), 0) + 1) for name in header])
-    if len(header) > 1 and all(len(_cells(text)) == len(header) for _, text in lines):
+    # The header stands right above the first row of scores, whatever titles come before it.
+    above_numbers = (line for line, (_, below) in pairwise(lines) if _is_number_row(below))
+    if header := lines[0] if len(lines) == 1 else next(above_numbers, None):
+        number, text = header
+        return check_names(source, [(name, number, max(text.find(name), 0) + 1) for name in _cells(text)])
+    # A comma and a space may be part of a name, as in "tench, Tinca tinca".
+    rows = [(number, text) for number, text in lines if len(_cells(text)) > 1]
+    if len(rows) == len(lines) or (rows := [row for row in rows if _TIGHT_DELIMITER.search(row[1])]):
         raise source.error(
-            "every line has several columns, so the names could be the first row or a column; "
+            "this line has several columns, so the names could be a row or a column; "
             "keep one name a line (in double quotes if it holds a comma), or only the header row",
-            lines[0][0],
+            rows[0][0],
         )
     return check_names(source, [(_whole_line(text), number, 1) for number, text in lines])
 
@@ -62,8 +71,8 @@ def _cells(text: str) -> list[str]:
 
 
 def _is_number_row(text: str) -> bool:
-    cells = _cells(text)
-    return len(cells) > 1 and all(set(cell) <= set("0123456789.,+-eE") for cell in cells)
+    cells = re.findall(r'[^\s,;"]+', text)
+    return len(_cells(text)) > 1 and 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def _whole_line(text: str) -> str:
