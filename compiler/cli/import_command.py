@@ -1,0 +1,41 @@
+"""`shieldc import`."""
+
+from typing import Any, get_args
+
+import click
+
+from ...runtime.files import replacing
+from ...runtime.spelling import counted
+from ..diagnostics import Diagnostic
+from ..hierarchies.graph import Layout
+from ..hierarchies.importing import import_hierarchy
+from .common import refuse_to_overwrite
+
+_MOST_WARNINGS = 10
+
+
+@click.command("import")
+@click.argument("hierarchy")
+@click.option("-o", "--output", required=True, metavar="RULES", help="The rule file to write.")
+@click.option("--labels", metavar="FILE", help="The model's labels: keep only these columns, in this order.")
+@click.option(
+    "--layout", type=click.Choice(get_args(Layout)), help="What a row or entry holds, where the file does not show it."
+)
+@click.option("--part-of", is_flag=True, help="In an OBO ontology, follow part_of as well as is_a.")
+@click.option("--exclusive-siblings", is_flag=True, help="Allow at most one child of a parent, and one top label.")
+def command(hierarchy: str, output: str, **options: Any) -> None:
+    """Turn a HIERARCHY of labels into a rule file.
+
+    It may be a CSV or TSV table of child/parent pairs or of paths, a Clus ARFF file, or an OBO ontology.
+    """
+    refuse_to_overwrite(output, hierarchy, options["labels"])
+    warnings: list[Diagnostic] = []
+    with replacing(output) as stream:
+        imported = import_hierarchy(hierarchy, warn=warnings.append, **options)
+        stream.write(imported.text.encode())
+    # Those about a whole file come first, so that many about single lines cannot hide them.
+    for warning in sorted(warnings, key=lambda warning: warning.line)[:_MOST_WARNINGS]:
+        click.echo(warning.headline, err=True)
+    if rest := warnings[_MOST_WARNINGS:]:
+        click.echo(f"{hierarchy}: note: and {counted(len(rest), 'more warning')}", err=True)
+    click.echo(f"{output}: {counted(len(imported.names), 'label')}, {counted(imported.rule_count, 'rule')}")

@@ -1,0 +1,1 @@
+"""Turns a hierarchy of labels into a rule file, for `shieldc import`."""
