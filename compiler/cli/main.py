@@ -9,7 +9,7 @@ import click
 
 from ...runtime.errors import ShieldError
 
-_COMMANDS = ("compile", "check")
+_COMMANDS = ("compile", "check", "import")
 _INTERRUPTED = 130
 
 
