@@ -9,20 +9,50 @@ from typing import TYPE_CHECKING
 from .runtime.errors import ShieldError, ShieldWarning
 
 if TYPE_CHECKING:
+    from . import compat
     from .compiler.api import compile
+    from .runtime.plotting import plot_scores
+    from .runtime.profiling import Profiler, region
     from .runtime.shield import Shield, load
+    from .runtime.training import Evaluation, evaluate, train_epoch
 
-__all__ = ["Shield", "ShieldError", "ShieldWarning", "compile", "load"]
+__all__ = [
+    "Evaluation",
+    "Profiler",
+    "Shield",
+    "ShieldError",
+    "ShieldWarning",
+    "compat",
+    "compile",
+    "evaluate",
+    "load",
+    "plot_scores",
+    "region",
+    "train_epoch",
+]
 
 # Imported on first use: the command line must start without torch, and `load` without the parser.
-_HOMES = {"compile": ".compiler.api", "load": ".runtime.shield", "Shield": ".runtime.shield"}
+_HOMES = {
+    "Profiler": ".runtime.profiling",
+    "region": ".runtime.profiling",
+    "compile": ".compiler.api",
+    "load": ".runtime.shield",
+    "Shield": ".runtime.shield",
+    "train_epoch": ".runtime.training",
+    "evaluate": ".runtime.training",
+    "Evaluation": ".runtime.training",
+    "plot_scores": ".runtime.plotting",
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "compat":
+            return _import_module(".compat", __name__)
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(_import_module(_HOMES[name], __name__), name)
+        globals()[name] = getattr(_import_module(_HOMES[name], __name__), name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
         return __all__

@@ -60,6 +60,21 @@ def jit_load(path: Path) -> Any:
         return torch.jit.load(path)
 
 
+def clauses(workload: Workload) -> list[list[int]]:
+    """The `tag head :- body` rules of a workload, as DIMACS literals."""
+    rules = [line.replace(":-", "").split()[1:] for line in workload.path.read_text().splitlines()]
+    signed = [[-int(word[1:]) - 1 if word[0] == "n" else int(word) + 1 for word in rule] for rule in rules]
+    return [[head, *(-literal for literal in body)] for head, *body in signed]
+
+
+def clause_signs(workload: Workload) -> torch.Tensor:
+    """Rules x labels: 1 where the label is positive in the clause, -1 where it is negated."""
+    columns = range(1, workload.labels + 1)
+    return torch.tensor(
+        [[(label in each) - (-label in each) for label in columns] for each in clauses(workload)]
+    ).float()
+
+
 def generated(name: str, text: str, labels: int) -> Workload:
     path = SCRATCH / f"{''.join(filter(str.isalnum, name))}.txt"
     path.write_text(text)

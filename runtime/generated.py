@@ -8,14 +8,14 @@ from functools import cache
 
 import torch
 
-from ..compiler.targets.torch_source import module_source
+from ..compiler.targets.torch_source import TorchSource
 from .errors import ShieldError
 from .manifest import Manifest
 
 
 def instantiate(manifest: Manifest) -> torch.nn.Module:
     """The source is rendered here, from checked numbers alone; no text of the manifest's gets into it."""
-    return _define(module_source(manifest, notes=False, error="ShieldError"))()
+    return _define(TorchSource(manifest).module(commented=False, error="ShieldError"))()
 
 
 @cache

@@ -68,6 +68,8 @@ class Statement(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def is_tautology(self) -> bool:
+        if not self.bound and len(self.labels) == len(self.literals) + len(self.condition):
+            return False
         given = set(self.condition)
         if not given.isdisjoint(self.escapes):
             return True

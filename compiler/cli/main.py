@@ -9,7 +9,7 @@ import click
 
 from ...runtime.errors import ShieldError
 
-_COMMANDS = ("compile", "check", "import")
+_COMMANDS = ("compile", "check", "profile", "import")
 _INTERRUPTED = 130
 
 

@@ -45,8 +45,13 @@ def _detection(manifest: Manifest) -> str:
     return ""
 
 
-def stratum_notes(heads: Sequence[Head], manifest: Manifest, slot_of: Mapping[int, int]) -> Iterator[str]:
-    """Each head with its slot, and its rules with the source lines that they follow from."""
+def strata_notes(manifest: Manifest) -> list[list[str]]:
+    """For each stratum: each head with its slot, and its rules with the source lines that they follow from."""
+    slot_of = {column: slot for slot, column in enumerate(manifest.plan.correct.columns)}
+    return [list(_stratum_notes(heads, manifest, slot_of)) for heads in manifest.strata]
+
+
+def _stratum_notes(heads: Sequence[Head], manifest: Manifest, slot_of: Mapping[int, int]) -> Iterator[str]:
     labels = manifest.labels
     for head in sorted(heads, key=lambda head: slot_of[head.label]):
         split = head.pivot is not None and any(map(head.splits, head.rules))

@@ -6,8 +6,6 @@ from importlib import resources
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-from .notes import summary
-
 _WIDTH = 100
 
 
@@ -25,7 +23,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(summary=summary, wrapped_list=_wrapped_list)
+    environment.filters.update(wrapped_list=_wrapped_list)
     return environment
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...runtime.manifest import Manifest
 from ...runtime.plan import CERTAIN, Program
-from .notes import stratum_notes
+from .notes import strata_notes, summary
 from .rendering import render
 from .tables import Tables
 from .torch_steps import stratum_code
@@ -28,12 +28,6 @@ _ROUNDS_TO_ONE_FROM = {"bfloat16": 1 - 2.0**-9 - 2.0**-25, "float16": 1 - 2.0**-
 
 
 @dataclass(frozen=True)
-class _Stratum:
-    notes: list[str]
-    code: list[str]
-
-
-@dataclass(frozen=True)
 class _Sweep:
     """A program, with its tables named and its steps turned into lines."""
 
@@ -43,50 +37,56 @@ class _Sweep:
     columns: str
     results: str
     limits: list[tuple[str, str, range]]
-    strata: list[_Stratum]
+    strata: list[list[str]]
 
 
-def module_source(manifest: Manifest, *, notes: bool = True, error: str = "ValueError") -> str:
-    """A Python module that defines `Shield`. Without `notes` it holds none of the manifest's text."""
-    methods, tables = methods_source(manifest, scripted=False, notes=notes, error=error)
-    return render("torch/module.py.j2", manifest=manifest, methods=methods, tables=tables, notes=notes)
+class TorchSource:
+    """The torch code for a manifest, and the `tables` that it indexes with."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.tables = Tables()
+        self._manifest = manifest
+        settings, plan, width = manifest.settings, manifest.plan, manifest.labels.count
+        logits = settings.scores == "logits"
+        truth = truth_tables(manifest.statements, width, self.tables)
+        self._context = {
+            "settings": settings,
+            "width": width,
+            "depth": len(manifest.strata),
+            "logits": logits,
+            "middle": 0.0 if logits else 0.5,
+            "certain": CERTAIN[settings.scores],
+            "checks_range": settings.range_check and not logits,
+            "thresholds": _thresholds(manifest, self.tables),
+            "keys": {
+                "tags": _KEY_TAGS,
+                "scale": _KEY_SCALE,
+                "lift": _GOAL_LIFT,
+                "certain": _GOAL_LIFT - 1 + (width + 1) / _KEY_TAGS,
+            },
+            "correct": _sweep(plan.correct, width, self.tables),
+            "with_goal": _sweep(plan.with_goal, width, self.tables),
+            "truth": truth,
+            "block_rows": _program_rows(plan.correct, _CACHED_VALUES),
+            "key_rows": _program_rows(plan.with_goal, _CACHED_VALUES // 2),
+            "truth_rows": max(16, _CACHED_VALUES * 4 // (truth.reads + width)),
+        }
+
+    def script(self) -> str:
+        """The methods alone, for TorchScript."""
+        return self._methods(scripted=True, notes=[], error="ValueError")
+
+    def module(self, *, commented: bool = True, error: str = "ValueError") -> str:
+        """A Python module that defines `Shield`. Unless `commented`, it holds none of the manifest's text."""
+        methods = self._methods(scripted=False, notes=strata_notes(self._manifest) if commented else [], error=error)
+        header = summary(self._manifest) if commented else []
+        return render("torch/module.py.j2", header=header, methods=methods, tables=self.tables)
+
+    def _methods(self, **flavour: object) -> str:
+        return render("torch/methods.py.j2", **self._context, **flavour).rstrip() + "\n"
 
 
-def methods_source(manifest: Manifest, *, scripted: bool, notes: bool, error: str = "ValueError") -> tuple[str, Tables]:
-    tables = Tables()
-    settings, plan, width = manifest.settings, manifest.plan, manifest.labels.count
-    logits = settings.scores == "logits"
-    correct = _sweep(plan.correct, manifest, tables, notes)
-    truth = truth_tables(manifest.statements, width, tables)
-    source = render(
-        "torch/methods.py.j2",
-        scripted=scripted,
-        error=error,
-        settings=settings,
-        width=width,
-        depth=len(manifest.strata),
-        logits=logits,
-        middle=0.0 if logits else 0.5,
-        certain=CERTAIN[settings.scores],
-        checks_range=settings.range_check and not logits,
-        thresholds=_thresholds(manifest, tables),
-        keys={
-            "tags": _KEY_TAGS,
-            "scale": _KEY_SCALE,
-            "lift": _GOAL_LIFT,
-            "certain": _GOAL_LIFT - 1 + (width + 1) / _KEY_TAGS,
-        },
-        correct=correct,
-        with_goal=_sweep(plan.with_goal, manifest, tables, notes=False),
-        truth=truth,
-        block_rows=_program_rows(plan.correct, _CACHED_VALUES),
-        key_rows=_program_rows(plan.with_goal, _CACHED_VALUES // 2),
-        truth_rows=max(16, _CACHED_VALUES * 4 // (truth.reads + width)),
-    )
-    return source.rstrip() + "\n", tables
-
-
-def _sweep(program: Program, manifest: Manifest, tables: Tables, notes: bool) -> _Sweep:
+def _sweep(program: Program, width: int, tables: Tables) -> _Sweep:
     slot_of = {column: slot for slot, column in enumerate(program.columns)}
     floors = range(len(program.columns), len(program.columns) + len(program.floors))
     ceilings = range(floors.stop, floors.stop + len(program.ceilings))
@@ -95,16 +95,13 @@ def _sweep(program: Program, manifest: Manifest, tables: Tables, notes: bool) ->
         loaded=len(program.columns),
         ruled=program.ruled,
         columns=tables.vector("columns", program.columns),
-        results=tables.vector("slots", (slot_of[label] for label in range(manifest.labels.count))),
+        results=tables.vector("slots", (slot_of[label] for label in range(width))),
         limits=[
             (op, tables.vector("columns", labels), slots)
             for op, labels, slots in (("sub", program.floors, floors), ("add", program.ceilings, ceilings))
             if labels
         ],
-        strata=[
-            _Stratum(list(stratum_notes(heads, manifest, slot_of)) if notes else [], stratum_code(steps, tables))
-            for heads, steps in zip(manifest.strata, program.strata, strict=True)
-        ],
+        strata=[stratum_code(steps, tables) for steps in program.strata],
     )
 
 

@@ -12,25 +12,25 @@ import torch.jit._state
 
 from ...runtime.archive import MANIFEST_NAME, SOURCE_NAME
 from ...runtime.manifest import Manifest, encode
-from .torch_source import methods_source, module_source
+from .torch_source import TorchSource
 
 _BUILDING = threading.Lock()
 
 
 def torchscript_bytes(manifest: Manifest) -> bytes:
-    source, tables = methods_source(manifest, scripted=True, notes=False)
+    source = TorchSource(manifest)
 
     class Shield(torch.jit.ScriptModule):
         def __init__(self) -> None:
             super().__init__()
-            for name, values in tables.items():
+            for name, values in source.tables.items():
                 self.register_buffer(name, torch.tensor(values, dtype=torch.int64, device="cpu"))
 
     Shield.__module__, Shield.__qualname__ = "shieldc", "Shield"
     with _own_compilation_unit():
         module = Shield()
-        module.define(source)
-    extras = {MANIFEST_NAME: encode(manifest), SOURCE_NAME: module_source(manifest).encode()}
+        module.define(source.script())
+    extras = {MANIFEST_NAME: encode(manifest), SOURCE_NAME: source.module().encode()}
     archive: bytes = module.save_to_buffer(_extra_files=extras)
     return archive
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...runtime.files import StrPath, file_error, replacing
 from ...runtime.manifest import Manifest
-from .torch_source import module_source
+from .torch_source import TorchSource
 
 Target = Callable[[Manifest], bytes]
 
@@ -17,7 +17,7 @@ def _torchscript(manifest: Manifest) -> bytes:
 
 
 def _python(manifest: Manifest) -> bytes:
-    return module_source(manifest).encode()
+    return TorchSource(manifest).module().encode()
 
 
 _TARGETS: dict[str, Target] = {".pt": _torchscript, ".py": _python}

@@ -1,0 +1,46 @@
+"""Forward plus backward, through the shield with a goal and through the rule losses."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from timing import duration, print_header, print_row, race, ratio
+from workloads import FUNCAT, ROAD_R, clause_signs
+
+SIZES = (64, 4096)
+
+
+def step(function: Callable[..., torch.Tensor], scores: torch.Tensor, *arguments: object, **options: object) -> None:
+    torch.autograd.grad(function(scores, *arguments, **options).sum(), scores)
+
+
+def run() -> None:
+    print_header("Training step with a goal", ["rules", "rows", "PiShield", "TorchScript", "speed-up"])
+    for workload in (ROAD_R, FUNCAT):
+        peer, shield = workload.peer(), workload.scripted()
+        for rows in SIZES:
+            scores = workload.scores(rows).requires_grad_()
+            goal = (shield(scores.detach().flip(0)) > 0.5).float()
+            modes = workload.peer_modes(rows)
+            peers = {f"peer {mode}": partial(step, peer, scores, goal, iterative=mode) for mode in modes}
+            times = race({**peers, "ours": partial(step, shield, scores, goal)})
+            theirs, ours = min(times[name] for name in peers), times["ours"]
+            print_row([workload.name, f"{rows:,}", duration(theirs), duration(ours), ratio(theirs / ours)])
+
+    # pishield 1.0.0 has no rule loss, so the yardstick is the same formula on a dense rules x labels mask.
+    print_header(f"Rule losses on {ROAD_R.name}", ["t-norm", "rows", "dense formula", "TorchScript", "speed-up"])
+    shield, signs = ROAD_R.scripted(), clause_signs(ROAD_R)
+    for tnorm in ("godel", "product", "lukasiewicz"):
+        for rows in SIZES:
+            scores = ROAD_R.scores(rows).requires_grad_()
+            torch.testing.assert_close(shield.loss(scores, tnorm), dense_loss(scores, tnorm, signs))
+            jobs = {"dense": partial(dense_loss, signs=signs), "ours": shield.loss}
+            times = race({name: partial(step, job, scores, tnorm) for name, job in jobs.items()})
+            print_row([tnorm, f"{rows:,}", *map(duration, times.values()), ratio(times["dense"] / times["ours"])])
+
+
+def dense_loss(scores: torch.Tensor, tnorm: str, signs: torch.Tensor) -> torch.Tensor:
+    values = torch.addcmul((signs < 0).float(), signs, scores.unsqueeze(1))
+    if tnorm == "product":
+        return (1 - values).prod(-1).mean()
+    return 1 - (values.amax(-1) if tnorm == "godel" else values.sum(-1).clamp(max=1)).mean()

@@ -1,0 +1,69 @@
+"""Measures what each stratum of a shield costs, for `shieldc profile`."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+from ..runtime.errors import ShieldError
+from ..runtime.figures import aligned, spell_bytes, spell_seconds
+from ..runtime.generated import instantiate
+from ..runtime.manifest import Manifest
+from ..runtime.profiling import Cost, Profiler, region
+
+_CALLS = 10
+
+
+def stratum_costs(manifest: Manifest, rows: int, device: str) -> str:
+    """A table of the mean time for a call.
+
+    The strata have no backward of their own. Their share of it is the sweep that traces where each output
+    came from, which with a goal also gives the values.
+    """
+    try:
+        scores = torch.rand(rows, manifest.labels.count, device=device)
+        scores.cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ShieldError(f"--device: error: cannot run on {device}: {str(error).splitlines()[0]}") from error
+    logits = manifest.settings.scores == "logits"
+    scores = scores.logit() if logits else scores
+    code = instantiate(manifest).to(device)
+    goal = code(scores) > (0.0 if logits else 0.5)
+    for number in range(1, len(manifest.strata) + 1):
+        for method in (f"_stratum_{number}", f"_goal_stratum_{number}"):
+            setattr(code, method, partial(_in_region, str(number), getattr(code, method)))
+
+    def step() -> None:
+        leaf = scores.detach().requires_grad_()
+        with region("forward"):
+            code(scores)
+        with region("backward"):
+            code._trace(leaf, None, len(manifest.strata)).sum().backward()  # type: ignore[operator]
+        with region("both, with a goal"):
+            code(leaf, goal).sum().backward()
+
+    step()
+    with Profiler() as profiler:
+        for _ in range(_CALLS):
+            step()
+    return _table(manifest, profiler.regions)
+
+
+def _in_region(name: str, method: Callable[..., None], *arguments: object) -> None:
+    with region(name):
+        method(*arguments)
+
+
+def _table(manifest: Manifest, costs: dict[tuple[str, ...], Cost]) -> str:
+    phases = [path[0] for path in costs if len(path) == 1]
+    table = [["stratum", "heads", "rules", *phases]]
+    outside = {phase: costs[phase,].total_seconds for phase in phases}
+    for number, heads in enumerate(manifest.strata, 1):
+        seconds = {phase: costs[phase, str(number)].total_seconds for phase in phases}
+        outside = {phase: outside[phase] - seconds[phase] for phase in phases}
+        sizes = [f"{size:,}" for size in (len(heads), sum(len(head.rules) for head in heads))]
+        table.append([str(number), *sizes, *(spell_seconds(each / _CALLS) for each in seconds.values())])
+    table.append(["in and out", "", "", *(spell_seconds(each / _CALLS) for each in outside.values())])
+    table.append(["total", "", "", *(spell_seconds(costs[phase,].total_seconds / _CALLS) for phase in phases)])
+    table.append(["peak memory", "", "", *(spell_bytes(costs[phase,].peak_memory) for phase in phases)])
+    return aligned(table)
