@@ -25,6 +25,8 @@ except SystemExit as stop:
     assert not stop.code
 sys.argv = ["correct_scores.py", "shield.pt"]
 runpy.run_path("correct_scores.py", run_name="__main__")
+from shieldc.compat import build_shield_loss
+build_shield_loss(12, "street.txt")
 for name, module in sys.modules.items():
     if name.partition(".")[0] == "shieldc":
         assert Path(module.__file__).is_relative_to(site), module
@@ -73,7 +75,7 @@ def test_wheel_holds_the_package_and_nothing_else(source, wheel):
         expected.update(path.relative_to(source).as_posix() for path in files)
     with zipfile.ZipFile(wheel) as archive:
         found = {name for name in archive.namelist() if not Path(name).parts[0].endswith(".dist-info")}
-    assert found == {f"shieldc/{name}" for name in expected}
+    assert found == {f"shieldc/{name}".replace("/runtime/compat/", "/compat/") for name in expected}
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git_url"])
