@@ -1,0 +1,181 @@
+"""What an artefact says about itself, by name. Nothing in the file is run, and nothing here checks its claims."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from msgspec import Struct
+
+from ...runtime.archive import SOURCE_NAME, read_members
+from ...runtime.files import StrPath
+from ...runtime.manifest import Manifest, Settings
+from ...runtime.rules import Head, Rule
+from ...runtime.spelling import counted, printable, spell_label, spell_lines, spell_rule, spell_statement
+from ..targets import notes
+
+VIEW_VERSION = 1
+
+_NAMES_IN_SUMMARY = 8
+
+
+class StatementView(Struct, frozen=True):
+    rule: str
+    line: int
+    tag: str
+
+
+class RuleView(Struct, frozen=True):
+    rule: str
+    statements: tuple[int, ...]
+    lines: list[int]
+    derived: bool
+    split_into: list[str]
+
+
+class HeadView(Struct, frozen=True):
+    label: str
+    column: int
+    split_on: str | None
+    rules: list[RuleView]
+
+
+class ShieldView(Struct, frozen=True):
+    """The output of --json. docs/inspect.md promises that its fields keep their names and meanings."""
+
+    view: int
+    format: int
+    versions: dict[str, str]
+    sha256: str
+    size: dict[str, int]
+    options: Settings
+    labels: list[str | None]
+    order: list[str]
+    core: list[str]
+    statements: list[StatementView]
+    strata: list[list[HeadView]]
+    text: str
+
+
+def view_of(manifest: Manifest) -> ShieldView:
+    labels = manifest.labels
+    return ShieldView(
+        view=VIEW_VERSION,
+        format=manifest.format,
+        versions=manifest.versions,
+        sha256=manifest.sha256,
+        size=_size(manifest),
+        options=manifest.settings,
+        labels=[labels.name(label) or None for label in range(labels.count)],
+        order=[spell_label(label, labels) for label in manifest.order],
+        core=_core(manifest),
+        statements=[
+            StatementView(spell_statement(statement, labels), statement.line, statement.tag)
+            for statement in manifest.statements
+        ],
+        strata=[[_head_view(head, manifest) for head in heads] for heads in manifest.strata],
+        text=manifest.text,
+    )
+
+
+def _head_view(head: Head, manifest: Manifest) -> HeadView:
+    rules = [_rule_view(rule, head, manifest) for rule in head.rules]
+    pivot = head.pivot if any(rule.split_into for rule in rules) else None
+    split_on = None if pivot is None else spell_label(pivot, manifest.labels)
+    return HeadView(spell_label(head.label, manifest.labels), head.label, split_on, rules)
+
+
+def _rule_view(rule: Rule, head: Head, manifest: Manifest) -> RuleView:
+    halves = Head(head.label, (rule,), head.pivot).split_rules() if head.splits(rule) else ()
+    return RuleView(
+        rule=spell_rule(rule, manifest.labels),
+        statements=rule.origins,
+        lines=sorted({manifest.statements[origin].line for origin in rule.origins}),
+        derived=_is_derived(rule),
+        split_into=[spell_rule(half, manifest.labels) for half in halves],
+    )
+
+
+def _is_derived(rule: Rule) -> bool:
+    return len(rule.origins) > 1
+
+
+def _core(manifest: Manifest) -> list[str]:
+    heads = {head.label for stratum in manifest.strata for head in stratum}
+    return [spell_label(label, manifest.labels) for label in manifest.order if label not in heads]
+
+
+def _size(manifest: Manifest) -> dict[str, int]:
+    heads = [head for stratum in manifest.strata for head in stratum]
+    return {
+        "labels": manifest.labels.count,
+        "statements": len(manifest.statements),
+        "rules": manifest.num_rules,
+        "derived_rules": sum(_is_derived(rule) for head in heads for rule in head.rules),
+        "split_rules": sum(head.splits(rule) for head in heads for rule in head.rules),
+        "heads": len(heads),
+        "strata": len(manifest.strata),
+        "steps": sum(map(len, manifest.plan.correct.strata)),
+    }
+
+
+def summary(manifest: Manifest) -> list[tuple[str, str]]:
+    size = _size(manifest)
+    rules, overall, *options = notes.summary(manifest)
+    names = [spell_label(label, manifest.labels) for label in range(manifest.labels.count)]
+    return [
+        rules,
+        ("labels", abridged(names, _NAMES_IN_SUMMARY)),
+        overall,
+        (
+            "compiled",
+            f"{counted(size['heads'], 'head')}, {counted(size['derived_rules'], 'derived rule')}, "
+            f"{counted(size['split_rules'], 'split rule')}; {counted(size['steps'], 'step')} deep",
+        ),
+        *options,
+        ("format", f"version {manifest.format}"),
+    ]
+
+
+def abridged(names: list[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def summary_text(manifest: Manifest) -> str:
+    facts = summary(manifest)
+    width = max(len(name) for name, _ in facts)
+    return "\n".join(f"{name.ljust(width)}  {value}" for name, value in facts)
+
+
+def strata_text(manifest: Manifest) -> str:
+    view = view_of(manifest)
+    lines = [f"core: {counted(len(view.core), 'label')}, corrected by no rule", *(f"  {name}" for name in view.core)]
+    for number, heads in enumerate(view.strata, 1):
+        rules = sum(len(head.rules) for head in heads)
+        lines += ["", f"stratum {number}: {counted(len(heads), 'head')}, {counted(rules, 'rule')}"]
+        for head in heads:
+            lines += _head_lines(head, manifest)
+    return "\n".join(lines)
+
+
+def _head_lines(head: HeadView, manifest: Manifest) -> Iterator[str]:
+    yield f"  {head.label}"
+    for rule in head.rules:
+        source = "derived from " * rule.derived + spell_lines(rule.statements, manifest.statements)
+        yield f"    {rule.rule}  # {source}" + (f"; split on {head.split_on} into" if rule.split_into else "")
+        yield from (f"      {half}" for half in rule.split_into)
+
+
+def json_text(manifest: Manifest) -> str:
+    # JSON allows raw C1 controls and direction overrides in a string; `printable` gives their JSON escapes.
+    return _printable_lines(msgspec.json.format(msgspec.json.encode(view_of(manifest))).decode().split("\n"))
+
+
+def stored_source(path: StrPath) -> str | None:
+    """The commented source in the file, if it has one, with whatever could fool a reader escaped."""
+    data = read_members(path).get(f"extra/{SOURCE_NAME}")
+    if data is None:
+        return None
+    return _printable_lines(data.decode(errors="backslashreplace").split("\n"))
+
+
+def _printable_lines(lines: Iterable[str]) -> str:
+    return "\n".join(map(printable, lines))

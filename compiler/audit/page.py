@@ -1,0 +1,188 @@
+"""The page that `shieldc inspect --html` writes: one file, which requests nothing."""
+
+import base64
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from pygments.lexers.python import PythonLexer
+from pygments.token import Token
+
+from ...runtime.files import StrPath, reading
+from ...runtime.manifest import Manifest, Settings
+from ...runtime.spelling import printable, spell_lines
+from ..frontend.source import Source
+from ..targets.rendering import render
+from .inspecting import HeadView, ShieldView, abridged, stored_source, summary, view_of
+
+if TYPE_CHECKING:
+    from .verify import Verdict
+
+_MAX_BANDS = 32
+_NAMES_IN_BAND = 12
+# The browser lays out only the blocks of code that are in sight.
+_LINES_IN_BLOCK = 200
+# Numbers stay plain: an element for each entry of the index tables would be most of the page.
+_TOKEN_CLASSES = (
+    (Token.Comment, "comment"),
+    (Token.String, "string"),
+    (Token.Keyword, "keyword"),
+    (Token.Operator.Word, "keyword"),
+    (Token.Name.Function, "definition"),
+    (Token.Name.Class, "definition"),
+)
+
+_Span = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class _Band:
+    """One row of the picture: a stratum, or a run of them in a deep shield."""
+
+    first: int
+    last: int
+    heads: int
+    names: str
+    rules: int
+    derived: int
+
+
+def html_page(path: StrPath, manifest: Manifest, verdict: "Verdict") -> str:
+    view = view_of(manifest)
+    source = stored_source(path)
+    bands = _bands(view.strata)
+    style, script = render("report.css.j2"), render("report.js.j2")
+    with reading(path) as stream:
+        file_hash = hashlib.sha256(stream.read()).hexdigest()
+    return render(
+        "report.html.j2",
+        policy=f"default-src 'none'; style-src {_pinned(style)}; script-src {_pinned(script)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'",
+        style=style,
+        script=script,
+        view=view,
+        facts=[("file", f"SHA-256 {file_hash}"), *summary(manifest)],
+        guarantees=list(_guarantees(manifest.settings)),
+        passed=verdict.passed,
+        failures=_printable_texts(verdict.failures),
+        findings=[
+            ("Proved, for all inputs", _printable_texts(verdict.proved)),
+            ("Only tested", _printable_texts(verdict.tested)),
+            ("Caveats", _printable_texts(verdict.caveats)),
+        ],
+        core_names=abridged(view.core, _NAMES_IN_BAND),
+        bands=bands,
+        most_rules=max([1, *(band.rules for band in bands)]),
+        table={
+            "rows": list(_table_rows(view, manifest)),
+            "source": [printable(line.expandtabs(4)) for line in Source("", manifest.text).lines],
+        },
+        code_blocks=_highlighted(source) if source else [],
+    )
+
+
+def _pinned(content: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"
+
+
+def _printable_texts(texts: Sequence[str]) -> list[str]:
+    return ["\n".join(map(printable, text.split("\n"))) for text in texts]
+
+
+def _guarantees(settings: Settings) -> Iterator[tuple[str, str]]:
+    """Those of docs/semantics.md, narrowed to these options."""
+    logits = settings.scores == "logits"
+    threshold = "its threshold" if settings.thresholds else "0" if logits else "0.5"
+    yield "G1, valid", f"The output's labels obey every rule. A label is true when its score is above {threshold}."
+    yield "G2, scores agree", _agreement(settings)
+    yield (
+        "G3, least change",
+        "A label flips only if the labels before it leave no choice. A valid row keeps its labels.",
+    )
+    steps = "a few rounding steps" if settings.thresholds else "one rounding step"
+    yield (
+        "G4, exact",
+        "A score that no rule moves comes back bit for bit, unless it is on or next to the threshold. Shielding twice "
+        f"equals shielding once, within {steps}. Rows do not affect each other, and the input is not modified.",
+    )
+    yield (
+        "G5, differentiable",
+        f"Each output is one input, its {'negation' if logits else 'complement'} or a constant"
+        f"{', mapped between thresholds' if settings.thresholds else ''}, and its gradient says so.",
+    )
+    if settings.fixed:
+        yield "Fixed labels", "They are never corrected, though one exactly on the threshold moves to the false side."
+    if settings.detection_label:
+        yield "Detection", "Each written rule applies only to rows where column 0 is true."
+    if settings.detection_threshold is not None:
+        yield (
+            "Detection",
+            f"Only rows whose column 0 exceeds {settings.detection_threshold} are corrected. "
+            "The others pass through, and may break the rules.",
+        )
+
+
+def _agreement(settings: Settings) -> str:
+    if settings.coherency == "pishield":
+        return "Does not apply: pishield coherency can leave a child's score above its parent's."
+    if settings.thresholds:
+        return "Does not apply at thresholds other than 0.5: scores are mapped before they are compared."
+    if settings.detection_label and not settings.detection_forced:
+        return "Does not apply: it covers only the rules that --detection-forced adds."
+    clauses = "rule that --detection-forced adds" if settings.detection_forced else "two-literal clause"
+    if settings.scores == "logits":
+        return (
+            f"The two values of every {clauses} sum to at least 0, within one rounding step. "
+            "For rules that meet a fact, this holds for logits within ±30."
+        )
+    return f"The two values of every {clauses} sum to at least 1, within one rounding step."
+
+
+def _bands(strata: Sequence[Sequence[HeadView]]) -> list[_Band]:
+    each = math.ceil(len(strata) / _MAX_BANDS) or 1
+    bands = []
+    for start in range(0, len(strata), each):
+        run = strata[start : start + each]
+        heads = [head for stratum in run for head in stratum]
+        rules = [rule for head in heads for rule in head.rules]
+        names = abridged([head.label for head in heads], _NAMES_IN_BAND)
+        derived = sum(rule.derived for rule in rules)
+        bands.append(_Band(start + 1, start + len(run), len(heads), names, len(rules), derived))
+    return bands
+
+
+def _table_rows(view: ShieldView, manifest: Manifest) -> Iterator[tuple[str, int, str, str, list[int], list[str]]]:
+    """Each rule's kind, stratum (0 if written), text, citation, source lines and the halves it is split into."""
+    for origin, statement in enumerate(view.statements):
+        citation = spell_lines([origin], manifest.statements)
+        tag = f", tag {printable(statement.tag)}" if statement.tag else ""
+        yield "written", 0, statement.rule, citation + tag, [statement.line], []
+    for number, heads in enumerate(view.strata, 1):
+        for rule in (rule for head in heads for rule in head.rules):
+            citation = spell_lines(rule.statements, manifest.statements)
+            yield "derived" if rule.derived else "compiled", number, rule.rule, citation, rule.lines, rule.split_into
+
+
+def _highlighted(source: str) -> list[list[_Span]]:
+    """Blocks of whole lines, as pairs of a CSS class and plain text, which the template escapes."""
+    blocks: list[list[_Span]] = [[]]
+    lines = 0
+    tokens = list(PythonLexer(stripnl=False).get_tokens(source))
+    class_of = {
+        kind: next((name for parent, name in _TOKEN_CLASSES if kind[: len(parent)] == parent), "")
+        for kind in {kind for kind, _ in tokens}
+    }
+    for kind, text in tokens:
+        blocks[-1].append((class_of[kind], text))
+        lines += text.count("\n")
+        if lines >= _LINES_IN_BLOCK and text.endswith("\n"):
+            blocks.append([])
+            lines = 0
+    return [
+        [(name, "".join(text for _, text in run)) for name, run in groupby(block, key=lambda span: span[0])]
+        for block in blocks
+        if block
+    ]
