@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Sequence
 
+from ..runtime.backends import Backend
 from ..runtime.errors import ShieldError, ShieldWarning
 from ..runtime.files import StrPath
 from ..runtime.manifest import Coherency, Scores
@@ -32,6 +33,7 @@ def compile(
     detection_threshold: float | None = None,
     range_check: bool = True,
     max_rules: int = DEFAULT_MAX_RULES,
+    backend: Backend = "torch",
 ) -> Shield:
     """Compile the rule file at `path`, or the rules in `text`.
 
@@ -65,4 +67,4 @@ def compile(
     manifest = compile_source(source, options, Observer(found.append))
     for line in briefly(found):
         warnings.warn(line, ShieldWarning, stacklevel=2)
-    return Shield(manifest)
+    return Shield(manifest, backend)

@@ -9,7 +9,9 @@ from torch import Tensor
 from ..compiler.targets.notes import describe_size
 from ..compiler.targets.writing import write_target
 from .archive import read_manifest
+from .backends import Backend, build_kernel
 from .errors import ShieldError
+from .explanation import Explanation, explain
 from .files import StrPath
 from .generated import instantiate
 from .manifest import Manifest, decode, encode
@@ -25,18 +27,24 @@ class Shield(torch.nn.Module):
     __module__ = "shieldc"  # Pickles name the class, and must outlive any move of this file.
     __jit_unused_properties__: ClassVar[list[str]] = ["core", "strata"]
 
-    def __init__(self, _manifest: Manifest) -> None:
+    def __init__(self, _manifest: Manifest, _backend: Backend = "torch") -> None:
         super().__init__()
         if not isinstance(_manifest, Manifest):
             raise ShieldError("a Shield comes from shieldc.compile or shieldc.load")
         self._manifest = _manifest
+        self._backend = _backend
         self._code: Any = instantiate(_manifest)
+        self._kernel = build_kernel(_manifest, _backend)
 
     def forward(self, scores: Tensor, goal: Tensor | None = None, strata: int | None = None) -> Tensor:
         """Correct `scores`, of shape (..., labels), with the first `strata` strata or with all.
 
         With the true labels as `goal`, the result is for a training loss and carries no guarantee.
         """
+        if self._kernel is not None:
+            fused = self._kernel(scores, goal, strata)
+            if fused is not None:
+                return fused
         corrected: Tensor = self._code.forward(scores, goal, strata)
         return corrected
 
@@ -51,6 +59,11 @@ class Shield(torch.nn.Module):
         """One minus the mean truth of the statements under "godel", "product" or "lukasiewicz"."""
         loss: Tensor = self._code.loss(scores, tnorm)
         return loss
+
+    def explain(self, row: Tensor) -> Explanation:
+        """Why each score of `row`, of shape (labels,), changes. Print the result, or read its `changes`."""
+        with torch.no_grad():
+            return explain(self._manifest, self._code, row, self.forward(row))
 
     @property
     def core(self) -> list[int]:
@@ -94,14 +107,16 @@ class Shield(torch.nn.Module):
         # The generated class exists only in this process, so a pickle holds the versioned manifest instead.
         state = super().__getstate__()  # type: ignore[no-untyped-call]
         anchor = torch.empty(0, device=next(self._code.buffers()).device)  # A tensor obeys map_location.
-        return {**state, "_manifest": encode(self._manifest).decode(), "_modules": {}, "_anchor": anchor}
+        state.update(_manifest=encode(self._manifest).decode(), _modules={}, _kernel=None, _anchor=anchor)
+        return dict(state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({key: value for key, value in state.items() if key != "_anchor"})  # type: ignore[no-untyped-call]
         self._manifest = decode(state["_manifest"].encode())
         self._code = instantiate(self._manifest).to(state["_anchor"].device)
+        self._kernel = build_kernel(self._manifest, self._backend)
 
 
-def load(path: StrPath) -> Shield:
+def load(path: StrPath, backend: Backend = "torch") -> Shield:
     """Open a `shield.pt` on any supported torch, without running any code that the file holds."""
-    return Shield(read_manifest(path))
+    return Shield(read_manifest(path), backend)

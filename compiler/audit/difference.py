@@ -1,0 +1,63 @@
+"""`shieldc diff`: whether two rule sets allow the same labellings."""
+
+import os
+from collections.abc import Iterator
+from itertools import count
+
+from ...runtime.archive import is_artefact, read_manifest
+from ...runtime.files import StrPath
+from ...runtime.rules import Labels
+from ...runtime.spelling import counted, printable
+from ..frontend.source import read_source
+from ..ir import RuleSet
+from .logic import Logic
+from .written import cite, read_written, renumbered, spell_labelling, stored_rules
+
+_MOST_EXAMPLES = 20
+
+
+def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tuple[bool, list[str]]:
+    """Whether the rules are logically equal, and a report. `names` serve a rule file that declares none."""
+    manifests = {path: read_manifest(path) for path in (old_path, new_path) if is_artefact(path)}
+    stored = {path: stored_rules(manifest, os.fspath(path)) for path, manifest in manifests.items()}
+    names = names or next((rules.labels.names for rules in stored.values() if rules.labels.names), ())
+    old, new = (stored.get(path) or read_written(read_source(path), names) for path in (old_path, new_path))
+
+    labels, columns = _common_labels(old.labels, new.labels, names)
+    old, new = renumbered(old, range(old.labels.count), labels), renumbered(new, columns, labels)
+    report = [*_not_implied(old, new), *_not_implied(new, old)]
+    is_equal = not report
+    if columns != list(range(len(columns))):
+        report.append("note: labels were matched by name; their columns differ")
+    if len({manifest.settings for manifest in manifests.values()}) > 1:
+        report.append("note: only the rules were compared; the options differ too (see `shieldc inspect`)")
+    return is_equal, [*report, "logically equal" if is_equal else "not logically equal"]
+
+
+def _common_labels(old: Labels, new: Labels, names: tuple[str, ...]) -> tuple[Labels, list[int]]:
+    """The labels of both, and the place among them of each of the new ones: by name if both have names."""
+    if not (old.names and new.names):
+        return Labels(max(old.count, new.count), old.names or new.names or names), list(range(new.count))
+    # An unnamed column stands for itself.
+    known, wanted = ([labels.name(label) or label for label in range(labels.count)] for labels in (old, new))
+    places = dict(zip(dict.fromkeys(known + wanted), count()))
+    return Labels(len(places), tuple(key if isinstance(key, str) else "" for key in places)), [
+        places[key] for key in wanted
+    ]
+
+
+def _not_implied(rules: RuleSet, by: RuleSet) -> Iterator[str]:
+    logic = Logic(rules.labels.count)
+    for statement in by.statements:
+        logic.require(logic.holds(statement, logic.labels))
+    lines = []
+    found = 0
+    for statement in rules.statements:
+        if example := logic.example(-logic.holds(statement, logic.labels)):
+            found += 1
+            lines.append(f"  {cite(rules, statement)}")
+            if found <= _MOST_EXAMPLES:
+                lines.append(f"    broken by {spell_labelling(list(map(example, logic.labels)), rules.labels)}")
+    if found:
+        yield printable(f"{counted(found, 'rule')} of {rules.source.name} that {by.source.name} does not imply:")
+        yield from lines

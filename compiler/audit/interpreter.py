@@ -1,0 +1,168 @@
+"""Runs stored TorchScript methods by walking their syntax, allowing only operators that compute.
+
+The same walk serves the proof, on symbolic tensors, and the numeric trials, on real ones.
+"""
+
+import ast
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from .stored_script import StoredScript, Unverifiable
+
+# TorchScript writes a dtype as its number.
+DTYPE_NUMBERS = {torch.int64: 4, torch.float16: 5, torch.float32: 6, torch.float64: 7, torch.bfloat16: 15}
+
+_TENSOR_OPERATORS = frozenset(
+    """
+    __or__ abs add add_ addcmul amax amin aminmax any arange argsort bitwise_not cat ceil_ channel_shuffle chunk
+    clamp clamp_ constant_pad_nd contiguous copy_ detach dim div embedding eq expand gather ge gt index_select
+    is_contiguous le log_ logit logit_ lt maximum minimum mul mul_ nan_to_num nan_to_num_ ne neg new_empty
+    new_full new_ones new_zeros numel permute reciprocal relu_ reshape round sigmoid sign size slice sort split
+    squeeze sub sub_ sum t threshold to unsqueeze view where
+    """.split()  # noqa: SIM905
+)
+_PLAIN_OPERATORS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "eq", "ne", "lt", "le", "gt", "ge")},
+    "__is__": operator.is_,
+    "__isnot__": operator.is_not,
+    "__not__": operator.not_,
+    "format": lambda text, *values: text,
+    "is_grad_enabled": torch.is_grad_enabled,
+    "len": len,
+    "list": list,
+    "slice": lambda values, start=None, stop=None, step=1: values[start:stop:step],
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "bool": bool,
+    "float": float,
+    "range": range,
+    "ops.prim.min": min,
+    "ops.prim.max": max,
+    "ops.prim.dtype": lambda tensor: DTYPE_NUMBERS[tensor.dtype],
+    "ops.prim.device": lambda tensor: torch.device("cpu"),
+    "ops.prim.is_cpu": lambda tensor: True,
+    "ops.prim.requires_grad": lambda tensor: tensor.requires_grad,
+}
+_MOST_STATEMENTS = 20_000_000
+
+
+class Interpreter:
+    """`replaced` maps the names of methods to functions that are called in their place."""
+
+    def __init__(self, script: StoredScript, replaced: Mapping[str, Callable[..., Any]] | None = None) -> None:
+        self._methods = script.methods
+        self._tables = {name: torch.tensor(table) for name, table in script.tables.items()}
+        self._replaced = replaced or {}
+        self._statements_left = _MOST_STATEMENTS
+
+    def run(self, method: str, *arguments: Any) -> Any:
+        try:
+            return self.call(method, arguments)
+        except Unverifiable:
+            raise
+        except Exception as error:  # Altered code can fail in any way.
+            reason = (str(error).strip().splitlines() or [""])[0]
+            raise Unverifiable(f"its `{method}` fails ({type(error).__name__}: {reason})") from error
+
+    def call(self, name: str, arguments: Sequence[Any]) -> Any:
+        if name in self._replaced:
+            return self._replaced[name](*arguments)
+        method = self._methods[name]
+        parameters = [parameter.arg for parameter in method.args.args[1:]]
+        defaults = [self._value(default, {}) for default in method.args.defaults]
+        variables = dict(zip(parameters[::-1], defaults[::-1], strict=False))
+        variables.update(zip(parameters, arguments, strict=False))
+        *body, last = method.body
+        if not isinstance(last, ast.Return) or last.value is None:
+            raise _unexpected(last)
+        self.execute(body, variables)
+        return self._value(last.value, variables)
+
+    def execute(self, statements: Sequence[ast.stmt], variables: dict[str, Any]) -> None:
+        self._statements_left -= len(statements)
+        if self._statements_left < 0:
+            raise Unverifiable("its code does not come to an end")
+        for statement in statements:
+            match statement:
+                case (
+                    ast.Assign(targets=[target], value=value) | ast.AnnAssign(target=target, value=ast.expr() as value)
+                ):
+                    _assign(target, self._value(value, variables), variables)
+                case ast.Expr(value=value):
+                    self._value(value, variables)
+                case ast.If(test=test):
+                    self.branch(self._value(test, variables), statement, variables)
+                case ast.For(target=target, iter=values, body=body):
+                    for item in self._value(values, variables):
+                        _assign(target, item, variables)
+                        self.execute(body, variables)
+                case ast.While(test=test, body=body):
+                    while self._value(test, variables):
+                        self.execute(body, variables)
+                case ast.Pass():
+                    pass
+                case _:
+                    raise _unexpected(statement)
+
+    def branch(self, condition: Any, statement: ast.If, variables: dict[str, Any]) -> None:
+        self.execute(statement.body if condition else statement.orelse, variables)
+
+    def operate(self, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        if name in _FUNCTIONS:
+            return _FUNCTIONS[name](*arguments)
+        if name == "ops.prim.RaiseException":
+            raise ValueError(arguments[0])
+        short = name.removeprefix("torch.")
+        on_tensors = short in _TENSOR_OPERATORS and any(isinstance(each, torch.Tensor) for each in arguments)
+        if short in _PLAIN_OPERATORS and not on_tensors:
+            return _PLAIN_OPERATORS[short](*arguments)
+        if short not in _TENSOR_OPERATORS:
+            raise Unverifiable(f"its code calls {name}, which no shield needs")
+        return getattr(torch.ops.aten, short)(*arguments, **keywords)
+
+    def _value(self, node: ast.expr, variables: dict[str, Any]) -> Any:
+        match node:
+            case ast.Constant(value=value):
+                return value
+            case ast.Name(id=name):
+                return variables[name]
+            case ast.Attribute(value=ast.Name(id="self"), attr=name):
+                return self._tables[name]
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return [self._value(item, variables) for item in items]
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return -self._value(operand, variables)
+            case ast.Subscript(value=values, slice=index):
+                return self._value(values, variables)[self._value(index, variables)]
+            case ast.Call(func=ast.Name(id="annotate" | "unchecked_cast"), args=[_, operand]):
+                return self._value(operand, variables)
+            case ast.Call(func=ast.Attribute(value=ast.Name(id="self"), attr=name), args=items, keywords=[]):
+                return self.call(name, [self._value(item, variables) for item in items])
+            case ast.Call(func=function, args=items, keywords=named):
+                arguments = [self._value(item, variables) for item in items]
+                keywords = {str(each.arg): self._value(each.value, variables) for each in named}
+                return self.operate(dotted_name(function), arguments, keywords)
+        raise _unexpected(node)
+
+
+def dotted_name(node: ast.expr) -> str:
+    if isinstance(node, ast.Attribute):
+        return f"{dotted_name(node.value)}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else "an expression"
+
+
+def _assign(target: ast.expr, value: Any, variables: dict[str, Any]) -> None:
+    if isinstance(target, ast.Name) and target.id not in ("self", "torch", "ops"):
+        variables[target.id] = value
+    elif isinstance(target, ast.Tuple):
+        for part, item in zip(target.elts, value, strict=True):
+            _assign(part, item, variables)
+    else:
+        raise _unexpected(target)
+
+
+def _unexpected(node: ast.stmt | ast.expr) -> Unverifiable:
+    return Unverifiable(f"line {node.lineno} of its code has a construct that no shield needs")

@@ -1,0 +1,74 @@
+"""Boolean circuits, and a SAT solver to ask about them. A signal is a DIMACS literal: -x is `not x`."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import pysolvers
+from pysat.solvers import Solver
+
+from ...runtime.rules import Statement, is_negated, label_of
+
+
+def signals_of(literals: Iterable[int], labels: Sequence[int]) -> list[int]:
+    return [-labels[label_of(each)] if is_negated(each) else labels[label_of(each)] for each in literals]
+
+
+class Logic:
+    """Signals 1 to `num_labels` are the labels. Equal gates are built once."""
+
+    def __init__(self, num_labels: int) -> None:
+        self.labels = range(1, num_labels + 1)
+        self.true = num_labels + 1
+        # The operands of each `and` gate, oldest first.
+        self.gates: dict[frozenset[int], int] = {}
+        self._solver = Solver(name="glucose4", bootstrap_with=[[self.true]])
+
+    def all_of(self, signals: Iterable[int]) -> int:
+        operands = frozenset(signals) - {self.true}
+        if -self.true in operands:
+            return -self.true
+        if len(operands) <= 1:
+            return next(iter(operands), self.true)
+        if operands not in self.gates:
+            gate = self.gates[operands] = self.true + len(self.gates) + 1
+            self._solver.add_clause([gate, *(-operand for operand in operands)])
+            for operand in operands:
+                self._solver.add_clause([-gate, operand])
+        return self.gates[operands]
+
+    def any_of(self, signals: Iterable[int]) -> int:
+        return -self.all_of(-signal for signal in signals)
+
+    def at_least(self, count: int, signals: Sequence[int]) -> int:
+        if count <= 0:
+            return self.true
+        if 2 * count > len(signals) + 1:
+            return -self.at_least(len(signals) - count + 1, [-signal for signal in signals])
+        # reached[k] says that at least k of the signals so far are true.
+        reached = [self.true] + [-self.true] * count
+        for signal in signals:
+            for k in range(count, 0, -1):
+                reached[k] = self.any_of((reached[k], self.all_of((reached[k - 1], signal))))
+        return reached[count]
+
+    def holds(self, statement: Statement, labels: Sequence[int]) -> int:
+        """The signal for `statement` being true of the given signals, one for each label."""
+        listed, condition = signals_of(statement.literals, labels), signals_of(statement.condition, labels)
+        if statement.bound:
+            enough, too_many = (self.at_least(statement.count + extra, listed) for extra in (0, 1))
+            sides = {"at least": [enough], "at most": [-too_many], "exactly": [enough, -too_many]}
+            listed = [self.all_of(sides[statement.bound])]
+        return self.any_of([*listed, *(-signal for signal in condition)])
+
+    def require(self, *signals: int) -> None:
+        """From now on, one of the signals is true."""
+        self._solver.add_clause(signals)
+
+    def example(self, *signals: int) -> Callable[[int], bool] | None:
+        """The value of each signal in some case that makes all these true, or None if there is no such case."""
+        try:
+            if not self._solver.solve(signals):
+                return None
+        except pysolvers.error as error:  # The solver catches Ctrl-C and raises this instead.
+            raise KeyboardInterrupt from error
+        model = self._solver.get_model()
+        return lambda signal: model[abs(signal) - 1] == signal

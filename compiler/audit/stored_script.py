@@ -1,0 +1,99 @@
+"""Reads the methods and tables that a TorchScript archive really holds, as data.
+
+`torch.jit.load` would run any `__setstate__` in the file, and torch 2.16 no longer has it.
+"""
+
+import ast
+import io
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+_CODE = "code/__torch__/shieldc.py"
+_NO_CONSTANTS = b"\x80\x02)."
+
+
+class Unverifiable(Exception):
+    """The file holds something that shieldc does not generate, so nothing can be proved about it."""
+
+
+@dataclass(frozen=True)
+class StoredScript:
+    code: bytes
+    methods: dict[str, ast.FunctionDef]
+    tables: dict[str, np.ndarray]
+
+    def is_same_as(self, other: "StoredScript") -> bool:
+        return (
+            self.code == other.code
+            and self.tables.keys() == other.tables.keys()
+            and all(np.array_equal(table, other.tables[name]) for name, table in self.tables.items())
+        )
+
+
+def read_script(members: Mapping[str, bytes]) -> StoredScript:
+    if [name for name in members if name.startswith("code/") and not name.endswith(".debug_pkl")] != [_CODE]:
+        raise Unverifiable("the archive does not hold exactly one file of code")
+    if members.get("constants.pkl") != _NO_CONSTANTS or members.get("byteorder") != b"little":
+        raise Unverifiable("the archive holds constants, or an unexpected byte order")
+    try:
+        state = vars(_TableUnpickler(members).load())
+        (module,) = ast.parse(members[_CODE]).body
+    except Unverifiable:
+        raise
+    except Exception as error:  # A damaged pickle can raise anything.
+        raise Unverifiable(f"its code or tables cannot be read ({error})") from error
+    tables = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
+    return StoredScript(members[_CODE], _methods(module), tables)
+
+
+def _methods(module: ast.stmt) -> dict[str, ast.FunctionDef]:
+    if not isinstance(module, ast.ClassDef):
+        raise Unverifiable("its code is not one class")
+    methods: dict[str, ast.FunctionDef] = {}
+    for item in module.body:
+        if isinstance(item, ast.FunctionDef) and not item.name.startswith("__") and item.name not in methods:
+            methods[item.name] = item
+        elif not (
+            (isinstance(item, ast.AnnAssign) and item.value is None)
+            or (isinstance(item, ast.Assign) and ast.unparse(item.targets[0]) in ("__parameters__", "__buffers__"))
+        ):
+            raise Unverifiable(f"line {item.lineno} of its code is a hook, a constant or a repeated method")
+    return methods
+
+
+class _Module:
+    pass
+
+
+class _TableUnpickler(pickle.Unpickler):
+    """Admits one module and its int64 tensors, and maps each to a stand-in of ours."""
+
+    def __init__(self, members: Mapping[str, bytes]) -> None:
+        super().__init__(io.BytesIO(members["data.pkl"]))
+        self._members = members
+
+    def find_class(self, module: str, name: str) -> Any:
+        stand_ins = {
+            "__torch__.shieldc.Shield": _Module,
+            "torch._utils._rebuild_tensor_v2": lambda *arguments: _table(*arguments[:4]),
+            "torch.LongStorage": "<i8",
+            "collections.OrderedDict": dict,
+        }
+        if f"{module}.{name}" not in stand_ins:
+            raise Unverifiable(f"its data refers to {module}.{name}")
+        return stand_ins[f"{module}.{name}"]
+
+    def persistent_load(self, pid: Any) -> np.ndarray:
+        _, _, key, _, size = pid
+        return np.frombuffer(self._members[f"data/{key}"], "<i8", size)
+
+
+def _table(storage: np.ndarray, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
+    table = storage.reshape(shape)
+    if offset or (table.size and tuple(8 * stride for stride in strides) != table.strides):
+        raise Unverifiable("one of its tables is not stored plainly")
+    return table

@@ -1,0 +1,173 @@
+"""Runs the stored code on real numbers, above all on and next to the threshold, to test what the proof omits."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+
+from ...runtime.manifest import Settings
+from ...runtime.rules import Statement
+from ...runtime.spelling import spell_label
+from ..ir import RuleSet
+from .interpreter import Interpreter
+from .logic import Logic
+from .stored_script import StoredScript
+from .written import cite
+
+_FEWEST_ROWS = 256
+_MOST_VALUES = 1 << 24
+
+
+class _Recording(Interpreter):
+    """Notes the longest block, so that the trials can span more than one."""
+
+    block_rows = 0
+
+    def call(self, name: str, arguments: Sequence[Any]) -> Any:
+        if name == "_blocks":
+            self.block_rows = max(self.block_rows, arguments[1])
+        return super().call(name, arguments)
+
+
+class Trials:
+    """The trials in one dtype."""
+
+    def __init__(self, script: StoredScript, settings: Settings, rules: RuleSet, dtype: torch.dtype) -> None:
+        self._code = _Recording(script)
+        self._settings = settings
+        self._rules = rules
+        self._dtype = dtype
+        self._logits = settings.scores == "logits"
+        self._thresholds = torch.tensor(settings.thresholds or [0.5] * rules.labels.count, dtype=torch.float64).to(
+            dtype
+        )
+        self._cuts = self._cut(self._thresholds)
+
+    @property
+    def is_possible(self) -> bool:
+        """A shield refuses a dtype in which a threshold rounds to 1."""
+        return bool((self._thresholds < 1).all())
+
+    def failures(self, logic: Logic, outputs: Sequence[int] | None, are_own_rules: bool) -> Iterator[str]:
+        """`outputs` is the circuit that was proved, if any. Only the shield's own rules are in `satisfied`."""
+        self._code.run("forward", self._scores(1))
+        rows = min(self._code.block_rows + _FEWEST_ROWS, max(_MOST_VALUES // len(self._cuts), _FEWEST_ROWS))
+        scores = self._scores(rows)
+        result = self._code.run("forward", scores.clone())
+        if not isinstance(result, torch.Tensor) or (result.shape, result.dtype) != (scores.shape, scores.dtype):
+            yield "its output does not have the shape and dtype of its input"
+            return
+        yield from self._check_output(scores, result, logic, outputs)
+        few = scores[:_FEWEST_ROWS]
+        with torch.enable_grad():
+            tracked = self._code.run("forward", few.clone().requires_grad_()).detach()
+        if differing := _first((tracked != result[:_FEWEST_ROWS]).numpy()):
+            yield self._failure("its output changes when the input needs a gradient", few[differing[0]])
+        if are_own_rules:
+            expected = _obeyed(self._rules.statements, self._labels(few)) | ~self._detected(few)
+            if not np.array_equal(self._code.run("satisfied", few), expected):
+                yield "its `satisfied` does not report on these rules"
+
+    def _check_output(
+        self, scores: torch.Tensor, result: torch.Tensor, logic: Logic, outputs: Sequence[int] | None
+    ) -> Iterator[str]:
+        statements, detected = self._rules.statements, self._detected(scores)
+        probabilities = result.sigmoid() if self._logits else result
+        readings = [
+            self._labels(result),
+            (probabilities > self._thresholds).numpy(),
+            (probabilities >= self._thresholds).numpy(),
+        ]
+        for labels in readings:
+            if broken := _first(~_obeyed(statements, labels) & detected):
+                yield self._failure(f"the output breaks {cite(self._rules, statements[broken[1]])}", scores[broken[0]])
+                return
+        if passed := _first((result != scores).numpy() & ~detected):
+            yield self._failure("it changes a row that holds no object", scores[passed[0]])
+        if outputs is None:
+            return
+        expected = _evaluate(logic, outputs, self._labels(scores))
+        # A label that the circuit passes through may be in no rule, and then may stay on the threshold.
+        is_corrected = np.array(outputs) != np.array(logic.labels)
+        wrong = (readings[0] != expected) | ((readings[1] != readings[2]) & is_corrected) | result.isnan().numpy()
+        if found := _first(wrong & detected):
+            label = spell_label(found[1], self._rules.labels)
+            yield self._failure(f"{label} does not come out as in the circuit that was proved", scores[found[0]])
+
+    def _scores(self, rows: int) -> torch.Tensor:
+        """Constant rows of each special value, then mixtures of those with each other and with plain scores."""
+        generator = torch.Generator().manual_seed(0)
+        special = [self._cuts.to(self._dtype)]
+        if self._settings.detection_threshold:
+            special[0][0] = self._detection_cut()
+        for direction in (-torch.inf, torch.inf):
+            step = special[0]
+            for _ in range(3):
+                step = step.nextafter(torch.full_like(step, direction))
+                special.append(step if self._logits else step.clamp(0, 1))
+        extremes = (-torch.inf, torch.inf, -40.0, 40.0) if self._logits else (0.0, 1.0, 1e-12)
+        values = torch.stack(special + [torch.full_like(special[0], value) for value in extremes])
+        shape = (rows, len(self._cuts))
+        drawn = values.gather(0, torch.randint(len(values), shape, generator=generator))
+        plain = self._cut(torch.rand(shape, generator=generator)).to(self._dtype)
+        is_plain = torch.rand(shape, generator=generator) < (torch.arange(rows) % 3 / 2).unsqueeze(1)
+        return torch.cat([values, torch.where(is_plain, plain, drawn)])[:rows]
+
+    def _cut(self, probabilities: torch.Tensor) -> torch.Tensor:
+        return probabilities.double().logit() if self._logits else probabilities.double().clone()
+
+    def _detection_cut(self) -> torch.Tensor:
+        return self._cut(torch.tensor(self._settings.detection_threshold, dtype=self._dtype))
+
+    def _labels(self, scores: torch.Tensor) -> np.ndarray:
+        return (scores.double() > self._cuts).numpy()
+
+    def _detected(self, scores: torch.Tensor) -> np.ndarray:
+        if not self._settings.detection_threshold:
+            return np.ones((len(scores), 1), dtype=bool)
+        return (scores[:, :1].double() > self._detection_cut()).numpy()
+
+    def _failure(self, message: str, row: torch.Tensor) -> str:
+        return f"{message}\ninput, as {str(self._dtype).removeprefix('torch.')}: {row.tolist()}"
+
+
+def _first(matrix: np.ndarray) -> tuple[int, int] | None:
+    return divmod(int(matrix.argmax()), matrix.shape[1]) if matrix.any() else None
+
+
+def _obeyed(statements: Sequence[Statement], labels: np.ndarray) -> np.ndarray:
+    """Rows x statements."""
+    true = np.stack([labels.T, ~labels.T], 1).reshape(-1, len(labels)).astype(np.float32)
+
+    def count(lists: Sequence[tuple[int, ...]]) -> np.ndarray:
+        literals = np.array([literal for each in lists for literal in each], dtype=np.int64)
+        starts = np.cumsum([0, *map(len, lists)])
+        counts: np.ndarray = (
+            csr_array((np.ones(len(literals), np.float32), literals, starts), (len(lists), len(true))) @ true
+        )
+        return counts.T
+
+    listed = count([each.literals for each in statements])
+    fewest = np.array([0 if each.bound == "at most" else each.count for each in statements])
+    most = np.array([each.count if each.bound in ("at most", "exactly") else np.inf for each in statements])
+    obeyed: np.ndarray = ((fewest <= listed) & (listed <= most)) | (count([each.escapes for each in statements]) > 0)
+    return obeyed
+
+
+def _evaluate(logic: Logic, outputs: Sequence[int], labels: np.ndarray) -> np.ndarray:
+    """The circuit on every row at once: a signal's values are the bits of one integer."""
+    packed = np.packbits(labels.T, axis=1)
+    bits = [0, *(int.from_bytes(column.tobytes()) for column in packed), -1]
+    last = max(map(abs, outputs))
+    for operands, gate in logic.gates.items():
+        if gate > last:
+            break
+        value = -1
+        for signal in operands:
+            value &= bits[signal] if signal > 0 else ~bits[-signal]
+        bits.append(value)
+    size = packed.shape[1]
+    columns = b"".join(((bits[x] if x > 0 else ~bits[-x]) % (1 << 8 * size)).to_bytes(size) for x in outputs)
+    return np.unpackbits(np.frombuffer(columns, np.uint8).reshape(-1, size), axis=1, count=len(labels)).T.astype(bool)

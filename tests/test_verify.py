@@ -1,0 +1,248 @@
+"""`shieldc verify` passes what is right and fails what is altered; `shieldc diff` compares meanings."""
+
+import itertools
+import json
+import random
+import re
+import zipfile
+
+import numpy as np
+import pytest
+import reference
+import torch
+from click.testing import CliRunner
+from random_rules import awkward_scores, random_rule_set
+from support import data_file, jit_load
+
+import shieldc
+from shieldc.compiler.audit.verify import verify
+from shieldc.compiler.cli.main import main
+
+RULES = "2 :- 0 1\nn2 :- n0 3\n4 :- 2\n4 :- 3\n5 or not 4 or 1\nnot 5 or not 0\nnot 6\n"
+CODE, MANIFEST, SOURCE = "archive/code/__torch__/shieldc.py", "archive/extra/manifest.json", "archive/extra/shield.py"
+MODES = ["strong", "pishield", "none"]
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def members_of(text=RULES, **options):
+    shieldc.compile(text=text, **options).save("shield.pt")
+    with zipfile.ZipFile("shield.pt") as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def written(members):
+    with zipfile.ZipFile("altered.pt", "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return "altered.pt"
+
+
+def run(*arguments):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    return result.exit_code, result.output
+
+
+def saved(name, text):
+    with open(name, "w", encoding="utf-8") as stream:
+        stream.write(text)
+    return name
+
+
+def can_break_a_rule(path, kind="probabilities"):
+    """By torch's own loader, on every labelling and on ties."""
+    cut = reference.threshold(kind)
+    scores = torch.cat([reference.truth_table(7) * 0.5 - 0.25 + cut, awkward_scores(7, kind=kind)])
+    try:
+        out = jit_load(path)(scores)
+    except (RuntimeError, torch.jit.Error):
+        return True
+    clauses = reference.read_clauses(RULES)
+    return not (reference.obeys(clauses, out > cut) & reference.obeys(clauses, out >= cut)).all()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_shields_pass(seed):
+    rules = random_rule_set(seed)
+    extras = [{}, {"threshold": 0.3}, {"detection_forced": True}, {"detection_threshold": 0.4, "threshold": 0.999}]
+    options = {"coherency": MODES[seed % 3], "scores": "logits" if seed >= 6 else "probabilities", **extras[seed % 4]}
+    members_of(rules.text + "at most 3 of 0 1 2 3 :- n0", num_labels=rules.num_labels, order=rules.order, **options)
+    assert verify("shield.pt").failures == ()
+
+
+@pytest.mark.parametrize(
+    ("file", "coherency"),
+    [
+        *itertools.product(["road-r/rules.txt", "ccn/genbase.txt"], MODES),
+        *zip(["hmc/funcat.txt", "hmc/go.txt", "ccn/arts.txt", "ccn/yeast.txt"], itertools.cycle(MODES)),
+    ],
+)
+def test_public_rules_pass(file, coherency):
+    shieldc.compile(data_file(file), coherency=coherency).save("shield.pt")
+    status, output = run("verify", "shield.pt", data_file(file))
+    assert status == 0
+    assert re.findall(r"^\w[^:]*", output, re.MULTILINE) == ["Proved", "Only tested", "Limits", "shield.pt"]
+
+
+def test_every_harmful_change_of_a_table_entry_fails():
+    members = members_of()
+    rng = random.Random(0)
+    harmful = 0
+    for name in [name for name in members if re.fullmatch(r"archive/data/\d+", name)]:
+        table = np.frombuffer(members[name], "<i8")
+        for position, value in itertools.product(range(len(table)), rng.sample(range(7), 3)):
+            altered = table.copy()
+            altered[position] = value
+            path = written({**members, name: altered.tobytes()})
+            if can_break_a_rule(path):
+                harmful += 1
+                assert not verify(path).passed, (name, position)
+    assert harmful >= 15
+
+
+@pytest.mark.parametrize("kind", ["probabilities", "logits"])
+def test_every_harmful_change_of_an_operator_or_constant_fails(kind):
+    members = members_of(scores=kind)
+    code = members[CODE].decode()
+    swaps = {"minimum": "maximum", "maximum": "minimum", "amin": "amax", "amax": "amin", "sub": "add", "ge": "lt"}
+    swaps |= {"mul": "add", "abs": "neg", "sign": "abs", "0.5": "0.6", "-1.": "0.", "1.": "0."}
+    harmful = 0
+    for method in re.finditer(r"def (_correct|_strata|_stratum_\d+)\(.*?(?=\n  def )", code, re.DOTALL):
+        for found in re.finditer(r"(?<=torch\.)\w+|-?\d\.\d*", method[0]):
+            if found[0] in swaps:
+                start, stop = method.start() + found.start(), method.start() + found.end()
+                path = written({**members, CODE: code[:start] + swaps[found[0]] + code[stop:]})
+                if can_break_a_rule(path, kind):
+                    harmful += 1
+                    assert not verify(path).passed, code[start - 40 : stop + 40]
+    assert harmful >= 15
+
+
+def test_a_failure_names_the_rule_and_an_input_that_breaks_it():
+    members = members_of("labels animal cat\nanimal :- cat")
+    status, output = run(
+        "verify", written({**members, CODE: members[CODE].replace(b"torch.minimum(slot", b"torch.maximum(slot")})
+    )
+    assert status == 1
+    assert "<stored rules>:2: animal :- cat\n      input   true: cat; all others false" in output
+    assert "Proved" not in output
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        (
+            b"    return _11",
+            b"    if torch.eq(float(torch.sum(torch.detach(rows))), 3.14):\n      _11 = scores\n    return _11",
+            "sum",
+        ),
+        (b"    return _11", b'    torch.save(scores, "copy")\n    return _11', "save"),
+        (b"      if torch.ge(float(least), 0.):", b"      if torch.eq(float(least), 0.125):", "summary of the scores"),
+        (b"        _25 = bool(", b"        scores[0] = 1\n        _25 = bool(", "only for some values"),
+        (b"  def _rows(", b"  def __setstate__(self: Any) -> None:\n    return None\n  def _rows(", "a hook"),
+        (b"torch.channel_shuffle(pixel, height)", b"torch.channel_shuffle(pixel, width)", "the output breaks"),
+        (b"torch.sub(torch.detach(traced0), traced0)", b"torch.add(torch.detach(traced0), traced0)", "gradient"),
+    ],
+)
+def test_back_doors_fail(old, new, words):
+    members = members_of(RULES + "7 :- 8")
+    # TorchScript numbers its temporaries, and the numbers shift with the templates.
+    found = re.search(
+        re.sub(rb"_\d+", rb"(_\\d+)", re.escape(old)) + (rb"(?=\n  def _rows)" if b"return" in old else b""),
+        members[CODE],
+    )
+    altered = members[CODE].replace(found[0], re.sub(rb"_\d+", found[found.lastindex or 0], new), 1)
+    assert words in "\n".join(verify(written({**members, CODE: altered})).failures)
+
+
+def test_every_change_of_a_threshold_table_fails():
+    members = members_of("1 :- 0\n2 :- 1", threshold=[0.25, 0.375, 0.625])
+    tables = {name: np.frombuffer(data, "<i8") for name, data in members.items() if re.search(r"data/\d", name)}
+    chosen = [name for name, table in tables.items() if table.tolist() == [1, 1, 1] or table.max() > 1000]
+    assert len(chosen) == 2
+    for name, position in itertools.product(chosen, range(3)):
+        altered = tables[name].copy()
+        altered[position] -= 1
+        assert not verify(written({**members, name: altered.tobytes()})).passed, (name, position)
+
+
+def test_the_manifest_must_belong_to_the_code():
+    ours, theirs = members_of(), members_of(RULES.replace("4 :- 3", "n4 :- 3"))
+    assert "can break" in verify(written({**ours, MANIFEST: theirs[MANIFEST]})).failures[0]
+    assert "commented source" in verify(written({**ours, SOURCE: theirs[SOURCE]})).failures[0]
+    for part, words in (("plan", "through shieldc.load"), ("statements", "not those of the rule text")):
+        manifest = json.loads(ours[MANIFEST])
+        if part == "plan":
+            manifest["plan"]["correct"]["strata"][-1][-1][0] = {"min": "max", "max": "min"}[
+                manifest["plan"]["correct"]["strata"][-1][-1][0]
+            ]
+        else:
+            manifest["statements"][0][2] = [0]
+        assert words in verify(written({**ours, MANIFEST: json.dumps(manifest)})).failures[0]
+
+
+@pytest.mark.parametrize(("change", "words"), [("body", "not corrected by the rules"), ("lines", "does not follow")])
+def test_the_listed_strata_must_be_what_runs(change, words):
+    members = members_of("2 :- 0\n2 :- 1")
+    manifest = json.loads(members[MANIFEST])
+    _, body, origins = manifest["strata"][0][0][1][0]
+    if change == "body":
+        body.append(2)
+    else:
+        origins[0] = 1
+    assert words in verify(written({**members, MANIFEST: json.dumps(manifest)})).failures[0]
+
+
+def test_other_rules_are_proved_whatever_the_file_was_built_from():
+    members_of("labels a b c\nb :- a\nc :- b", detection_label=True)
+    assert run("verify", "shield.pt", saved("same", "labels c b a\nnot a or b\nc :- b\nc :- a"))[0] == 0
+    assert run("verify", "shield.pt", saved("dimacs", "p cnf 3 2\n-1 2 0\n-2 3 0"))[0] == 0
+    for text, words in [
+        ("b :- a\nc :- b\na :- c", "can break other:3"),
+        ("b :- a", "enforces more than these rules"),
+        ("labels a z\nz :- a", "other:2:1: error: the shield has no label z"),
+    ]:
+        status, output = run("verify", "shield.pt", saved("other", text))
+        assert (status, words in output) == (1, True)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_diff_agrees_with_a_truth_table(seed):
+    rules = random_rule_set(seed)
+    lines = rules.text.splitlines()
+    dropped = seed % len(lines)
+    status, output = run(
+        "diff", saved("old", rules.text), saved("new", "\n".join(lines[:dropped] + lines[dropped + 1 :]))
+    )
+    rest = rules.clauses[:dropped] + rules.clauses[dropped + 1 :]
+    is_equal = len(reference.models(rest, rules.num_labels)) == len(reference.models(rules.clauses, rules.num_labels))
+    assert (status, output.splitlines()[-1]) == ((0, "logically equal") if is_equal else (1, "not logically equal"))
+    if not is_equal:
+        assert f"old:{dropped + 1}: " in output
+        for example in re.findall(r"broken by true: (.*);", output):
+            labels = torch.tensor([[f"y_{label}" in example.split(", ") for label in range(rules.num_labels)]])
+            assert (reference.obeys(rest, labels).item(), reference.obeys(rules.clauses, labels).item()) == (
+                True,
+                False,
+            )
+
+
+def test_diff_matches_names_reads_artefacts_and_keeps_names_as_text():
+    members_of('labels "</script><b>" "=1+1" "\\u001b[2J"\nat most 1 of 0 1 2')
+    header = 'labels "\\u001b[2J" "=1+1" "</script><b>"\n'
+    status, output = run("diff", "shield.pt", saved("pairs", header + ":- 0 1\n:- 1 2\n:- 0 2"))
+    assert (status, "columns differ" in output) == (0, True)
+    status, output = run("diff", saved("fewer", header + ":- 0 1\n:- 1 2"), "shield.pt")
+    assert status == 1
+    assert 'broken by true: "\\u001b[2J", "</script><b>"; all others false' in output
+
+
+def test_diff_on_road_r():
+    folder = data_file("road-r")
+    assert run("diff", folder / "rules.txt", folder / "clauses.txt") == (0, "logically equal\n")
+    status, output = run("diff", folder / "rules.txt", folder / "dimacs.txt", "--labels", folder / "labels.txt")
+    assert status == 1
+    assert re.findall(r"txt:\d+: \w+ :- (\w+)", output) == ["MedVeh"]
