@@ -6,7 +6,7 @@ from importlib import import_module
 import click
 import torch
 
-SECTIONS = ("inference", "training", "compiling", "memory")
+SECTIONS = ("inference", "training", "compiling", "memory", "applying")
 
 
 @click.command()
