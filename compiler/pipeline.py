@@ -11,6 +11,7 @@ from ..runtime.plan import Plan
 from ..runtime.rules import Strata
 from .backend.lower import lower
 from .backend.schedule import schedule
+from .backend.share import share_prefixes
 from .diagnostics import Warn
 from .frontend.reader import read_rules
 from .frontend.source import Source
@@ -76,7 +77,7 @@ def assemble(rules: RuleSet, settings: Settings, order: tuple[int, ...], strata:
     count = rules.labels.count
     ruled = set().union(*(statement.labels for statement in rules.statements))
     correct, with_goal = (
-        schedule(lower(strata, count, settings.coherency, goal), count, ruled) for goal in (False, True)
+        schedule(share_prefixes(lower(strata, count, settings, goal)), count, ruled) for goal in (False, True)
     )
     return Manifest(
         versions={name: metadata.version(name) for name in ("shieldc", "torch")},

@@ -16,18 +16,19 @@ from .circuit import Circuit
 Batch = list[int]
 
 # The fixed cost of a step, in slots read.
-_STEP_COST = 24
+STEP_COST = 24
 
 
 def batch_nodes(circuit: Circuit) -> list[list[Batch]]:
     """For each stratum, its batches in the order in which they run. Nodes that no head needs are left out."""
-    negation_of = {node.args[0]: number for number, node in enumerate(circuit.nodes) if node.op == "not"}
+    negations = [number for number in circuit.live_nodes() if circuit.nodes[number].op == "not"]
+    negation_of = {circuit.nodes[number].args[0]: number for number in negations}
     placed = {number for number, node in enumerate(circuit.nodes) if node.is_leaf or node.op == "not"}
     strata = []
     for corrected in circuit.strata:
         batches = _batch_stratum(circuit, corrected.values(), placed)
-        if negations := [negation_of[node] for batch in batches for node in batch if node in negation_of]:
-            batches.append(negations)
+        if negated := [negation_of[node] for batch in batches for node in batch if node in negation_of]:
+            batches.append(negated)
         strata.append(batches)
     if core := sorted(negation_of[node] for node in negation_of if circuit.nodes[node].is_leaf):
         strata[0].insert(0, core)
@@ -71,7 +72,7 @@ def _split_by_width(circuit: Circuit, nodes: Batch) -> list[Batch]:
         size = 0
         for start in reversed(range(stop)):
             size += len(by_width[widths[start]])
-            options.append((best[start][0] + _STEP_COST + size * width, start))
+            options.append((best[start][0] + STEP_COST + size * width, start))
         best.append(min(options))
     batches = []
     stop = len(widths)

@@ -41,6 +41,14 @@ class Circuit:
         inner = self.nodes[node]
         return self.combine(op, [*(inner.args if inner.op == op else [node]), *others])
 
+    def live_nodes(self) -> list[int]:
+        """The nodes that some head needs, in ascending order."""
+        live = {root for corrected in self.strata for root in corrected.values()}
+        for number in reversed(range(len(self.nodes))):
+            if number in live and not self.nodes[number].is_leaf:
+                live.update(self.nodes[number].args)
+        return sorted(live)
+
     def _intern(self, node: Node) -> int:
         number = self._numbers.setdefault(node, len(self.nodes))
         if number == len(self.nodes):

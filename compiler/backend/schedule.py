@@ -19,7 +19,7 @@ def schedule(circuit: Circuit, num_labels: int, ruled: Collection[int]) -> Progr
     strata = batch_nodes(circuit)
     label_of_root = {node: label for corrected in circuit.strata for label, node in corrected.items()}
     heads = [label_of_root[node] for batches in strata for batch in batches for node in batch if node in label_of_root]
-    leaves = {node: number for number, node in enumerate(circuit.nodes) if node.is_leaf}
+    leaves = {circuit.nodes[number]: number for number in circuit.live_nodes() if circuit.nodes[number].is_leaf}
 
     columns = sorted(set(ruled).difference(heads)) + heads + sorted(set(range(num_labels)).difference(ruled))
     if Node("score", (num_labels,)) in leaves:

@@ -1,10 +1,14 @@
 """What generated code says about itself in comments. Every line is printable, so a name cannot end one."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
 from ...runtime.manifest import Manifest
 from ...runtime.rules import Head
 from ...runtime.spelling import counted, printable, spell_label, spell_lines, spell_rule
+
+# A large group gives each member a rule for every other, which would make the comments quadratic.
+_LONGEST_RUN = 12
 
 
 def summary(manifest: Manifest) -> list[tuple[str, str]]:
@@ -57,6 +61,11 @@ def _stratum_notes(heads: Sequence[Head], manifest: Manifest, slot_of: Mapping[i
         split = head.pivot is not None and any(map(head.splits, head.rules))
         pivot = f", rules split on {spell_label(head.pivot or 0, labels)}" if split else ""
         yield f"{spell_label(head.label, labels)} (slot {slot_of[head.label]}{pivot})"
-        for rule in head.rules:
-            derived = "from " if len(rule.origins) > 1 else ""
-            yield f"    {spell_rule(rule, labels)}  [{derived}{spell_lines(rule.origins, manifest.statements)}]"
+        for (_, origins), run in groupby(head.rules, key=lambda rule: (rule.head, rule.origins)):
+            rules = list(run)
+            source = ("from " if len(origins) > 1 else "") + spell_lines(origins, manifest.statements)
+            is_long = len(rules) > _LONGEST_RUN
+            for rule in rules[:2] if is_long else rules:
+                yield f"    {spell_rule(rule, labels)}  [{source}]"
+            if is_long:
+                yield f"    and {len(rules) - 2:,} more, down to {spell_rule(rules[-1], labels)}  [{source}]"
