@@ -1,0 +1,56 @@
+"""The torch code and the Triton kernels on a GPU, called from Python and replayed from a CUDA graph."""
+
+from functools import partial
+from importlib.util import find_spec
+
+import torch
+from timing import Job, duration, print_header, print_row, race
+from training import step
+from workloads import FUNCAT, GO, ROAD_R
+
+import shieldc
+
+SIZES = ((ROAD_R, (1, 64, 4096, 65536)), (FUNCAT, (64, 4096)), (GO, (64, 4096)))
+_WARM_UP_CALLS = 4
+
+
+def run() -> None:
+    if not torch.cuda.is_available():
+        print("\n### GPU\n\nNot measured: torch finds no CUDA device.")
+        return
+    backends = ["torch", "triton"] if find_spec("triton") else ["torch"]
+    columns = [name + manner for name in backends for manner in ("", ", CUDA graph")]
+    for title, trains in (("Inference", False), ("Training step with a goal", True)):
+        print_header(f"{title} on {torch.cuda.get_device_name()}", ["rules", "rows", *columns, "plain copy"])
+        for workload, sizes in SIZES:
+            shields = [shieldc.load(workload.artefact(), backend).cuda() for backend in backends]
+            for rows in sizes:
+                scores = workload.scores(rows).cuda()
+                if trains:
+                    goal = (shields[0](scores.flip(0)) > 0.5).float()
+                    calls = [partial(step, shield, scores.clone().requires_grad_(), goal) for shield in shields]
+                else:
+                    calls = [partial(shield, scores) for shield in shields]
+                jobs = dict(zip(columns, (job for call in calls for job in (call, captured(call))), strict=True))
+                jobs["plain copy"] = scores.clone
+                times = race({name: partial(finish, job) for name, job in jobs.items()})
+                print_row([workload.name, f"{rows:,}", *map(duration, times.values())])
+
+
+def finish(job: Job) -> None:
+    """A launch returns at once, so a time counts only once the GPU is done."""
+    job()
+    torch.cuda.synchronize()
+
+
+def captured(job: Job) -> Job:
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(_WARM_UP_CALLS):
+            job()
+    torch.cuda.current_stream().wait_stream(side)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        job()
+    return graph.replay

@@ -1,0 +1,134 @@
+"""Every form of a shield on a CUDA device: the CPU's numbers, no wait for the host, and capture in a CUDA graph."""
+
+import contextlib
+from functools import partial
+
+import pytest
+import torch
+from random_rules import awkward_scores, plain_scores, random_rule_set
+from support import as_target
+
+import shieldc
+
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
+    pytest.mark.filterwarnings("ignore::shieldc.ShieldWarning"),
+]
+
+DEVICE = "cuda"
+# TorchScript optimises a method over its first calls, and Triton compiles a kernel on its first.
+WARM_UP_CALLS = 4
+MODES = ["inference", "gradient", "goal"]
+
+
+@pytest.fixture(params=["pt", "py", "shield", "triton"])
+def form(request):
+    if request.param == "triton":
+        pytest.importorskip("triton")
+    return request.param
+
+
+def shields(form, tmp_path, seed=0, **options):
+    """A shield on the CPU, the same one in the given form on the GPU, and their number of labels."""
+    rules = random_rule_set(seed)
+    build = partial(shieldc.compile, text=rules.text, num_labels=rules.num_labels, order=rules.order, **options)
+    if form == "triton":
+        on_gpu = build(backend="triton")
+        on_gpu._code.forward = lambda *_: pytest.fail("the call fell back to the torch code")
+    else:
+        on_gpu = as_target(build(), form, tmp_path)
+    return build(), on_gpu.to(DEVICE), rules.num_labels
+
+
+def batch(scores, seed=0):
+    """Scores, a goal, and a gradient of whole numbers, which add up exactly in any order."""
+    weights = torch.randint(-99, 99, scores.shape, generator=torch.Generator().manual_seed(seed)).float()
+    return [scores, (weights % 2 == 0).float(), weights]
+
+
+def to_gpu(tensors):
+    return [each.to(DEVICE) for each in tensors]
+
+
+def step(shield, mode, scores, goal, weights):
+    if mode == "inference":
+        return [shield(scores)]
+    scores = scores.detach().requires_grad_()
+    results = shield(scores, goal if mode == "goal" else None)
+    return [results.detach(), torch.autograd.grad(results, scores, weights)[0]]
+
+
+def assert_same(on_gpu, on_cpu):
+    torch.testing.assert_close([each.cpu() for each in on_gpu], on_cpu, rtol=0, atol=0, equal_nan=True)
+
+
+@contextlib.contextmanager
+def waiting_forbidden():
+    before = torch.cuda.get_sync_debug_mode()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(before)
+
+
+@pytest.mark.parametrize("kind", ["probabilities", "logits"])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_gpu_equals_the_cpu(form, seed, kind, tmp_path):
+    on_cpu, on_gpu, labels = shields(form, tmp_path, seed, scores=kind)
+    awkward, plain = batch(awkward_scores(labels, kind=kind)), batch(plain_scores(1001, labels, kind=kind))
+    for mode in MODES:
+        # At a tie, either input may get the gradient.
+        assert_same(step(on_gpu, mode, *to_gpu(awkward))[:1], step(on_cpu, mode, *awkward)[:1])
+        assert_same(step(on_gpu, mode, *to_gpu(plain)), step(on_cpu, mode, *plain))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_large_strided_batch(form, mode, tmp_path):
+    """More rows than one pass of the Triton grid covers. A missing barrier would show here."""
+    on_cpu, on_gpu, labels = shields(form, tmp_path)
+    wide = batch(plain_scores(100_003, 2 * labels))
+    expected = step(on_cpu, mode, *(each[:, ::2] for each in wide))
+    assert_same(step(on_gpu, mode, *(each[:, ::2] for each in to_gpu(wide))), expected)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_host_never_waits(form, mode, tmp_path):
+    on_cpu, on_gpu, labels = shields(form, tmp_path)
+    inputs = batch(plain_scores(65, labels))
+    moved = to_gpu(inputs)
+    for _ in range(WARM_UP_CALLS):
+        step(on_gpu, mode, *moved)
+    with waiting_forbidden():
+        outputs = step(on_gpu, mode, *moved)
+    assert_same(outputs, step(on_cpu, mode, *inputs))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_cuda_graph_replays_on_new_scores(form, mode, tmp_path):
+    on_cpu, on_gpu, labels = shields(form, tmp_path)
+    captured = to_gpu(batch(plain_scores(65, labels)))
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(WARM_UP_CALLS):
+            step(on_gpu, mode, *captured)
+    torch.cuda.current_stream().wait_stream(side)
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        outputs = step(on_gpu, mode, *captured)
+    for seed in (1, 2):
+        inputs = batch(plain_scores(65, labels, seed=seed), seed)
+        for old, new in zip(captured, inputs, strict=True):
+            old.copy_(new)
+        graph.replay()
+        assert_same(outputs, step(on_cpu, mode, *inputs))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_triton_back_end_under_torch_compile(mode, tmp_path):
+    pytest.importorskip("triton")
+    on_cpu, on_gpu, labels = shields("triton", tmp_path)
+    inputs = batch(plain_scores(65, labels))
+    assert_same(step(torch.compile(on_gpu, fullgraph=True), mode, *to_gpu(inputs)), step(on_cpu, mode, *inputs))
