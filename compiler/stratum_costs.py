@@ -1,5 +1,6 @@
 """Measures what each stratum of a shield costs, for `shieldc profile`."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -12,6 +13,8 @@ from ..runtime.manifest import Manifest
 from ..runtime.profiling import Cost, Profiler, region
 
 _CALLS = 10
+# A long program has one such method, whose last argument is the number.
+_STRATUM_METHOD = re.compile(r"_(?:goal_)?stratum(?:_([0-9]+))?")
 
 
 def stratum_costs(manifest: Manifest, rows: int, device: str) -> str:
@@ -29,9 +32,8 @@ def stratum_costs(manifest: Manifest, rows: int, device: str) -> str:
     scores = scores.logit() if logits else scores
     code = instantiate(manifest).to(device)
     goal = code(scores) > (0.0 if logits else 0.5)
-    for number in range(1, len(manifest.strata) + 1):
-        for method in (f"_stratum_{number}", f"_goal_stratum_{number}"):
-            setattr(code, method, partial(_in_region, str(number), getattr(code, method)))
+    for method in filter(None, map(_STRATUM_METHOD.fullmatch, dir(code))):
+        setattr(code, method[0], partial(_in_region, method[1], getattr(code, method[0])))
 
     def step() -> None:
         leaf = scores.detach().requires_grad_()
@@ -49,8 +51,8 @@ def stratum_costs(manifest: Manifest, rows: int, device: str) -> str:
     return _table(manifest, profiler.regions)
 
 
-def _in_region(name: str, method: Callable[..., None], *arguments: object) -> None:
-    with region(name):
+def _in_region(number: str | None, method: Callable[..., None], *arguments: object) -> None:
+    with region(number or str(arguments[-1])):
         method(*arguments)
 
 

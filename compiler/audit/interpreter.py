@@ -29,6 +29,8 @@ _PLAIN_OPERATORS: dict[str, Callable[..., Any]] = {
     "__is__": operator.is_,
     "__isnot__": operator.is_not,
     "__not__": operator.not_,
+    "__range_length": lambda start, stop, step: len(range(start, stop, step)),
+    "__derive_index": lambda index, start, step: start + index * step,
     "format": lambda text, *values: text,
     "is_grad_enabled": torch.is_grad_enabled,
     "len": len,
@@ -54,7 +56,7 @@ class Interpreter:
 
     def __init__(self, script: StoredScript, replaced: Mapping[str, Callable[..., Any]] | None = None) -> None:
         self._methods = script.methods
-        self._tables = {name: torch.tensor(table) for name, table in script.tables.items()}
+        self._tables = {name: torch.tensor(table) for name, table in script.tables.items()} | script.lists
         self._replaced = replaced or {}
         self._statements_left = _MOST_STATEMENTS
 

@@ -25,10 +25,12 @@ class StoredScript:
     code: bytes
     methods: dict[str, ast.FunctionDef]
     tables: dict[str, np.ndarray]
+    lists: dict[str, list[int]]
 
     def is_same_as(self, other: "StoredScript") -> bool:
         return (
             self.code == other.code
+            and self.lists == other.lists
             and self.tables.keys() == other.tables.keys()
             and all(np.array_equal(table, other.tables[name]) for name, table in self.tables.items())
         )
@@ -47,7 +49,8 @@ def read_script(members: Mapping[str, bytes]) -> StoredScript:
     except Exception as error:  # A damaged pickle can raise anything.
         raise Unverifiable(f"its code or tables cannot be read ({error})") from error
     tables = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
-    return StoredScript(members[_CODE], _methods(module), tables)
+    lists = {name: value for name, value in state.items() if isinstance(value, list)}
+    return StoredScript(members[_CODE], _methods(module), tables, lists)
 
 
 def _methods(module: ast.stmt) -> dict[str, ast.FunctionDef]:
@@ -81,6 +84,7 @@ class _TableUnpickler(pickle.Unpickler):
             "__torch__.shieldc.Shield": _Module,
             "torch._utils._rebuild_tensor_v2": lambda *arguments: _table(*arguments[:4]),
             "torch.LongStorage": "<i8",
+            "torch.jit._pickle.build_intlist": lambda numbers: [int(number) for number in numbers],
             "collections.OrderedDict": dict,
         }
         if f"{module}.{name}" not in stand_ins:

@@ -9,7 +9,7 @@ This is directional resolution (Dechter and Rish, 1994), as CCN+ uses it (Giunch
 Lukasiewicz, 2024). Searching at run time instead would need no new clauses, but is not a fixed circuit.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -19,6 +19,8 @@ from ..limits import Budget
 from .compact import SubsetIndex
 
 Progress = Callable[[Sequence[int]], Iterable[int]]
+
+_RECENT_SUBSUMERS = 8
 
 
 @dataclass
@@ -53,6 +55,7 @@ class ClausePool:
         # Nothing is ever taken out of the index. A subsumed clause still implies what contains it, and one
         # that got a head mentions a label that no new clause can.
         self._subsets = SubsetIndex()
+        self._recent: deque[tuple[int, ...]] = deque(maxlen=_RECENT_SUBSUMERS)
         self._added = self._rules = self._literals = self._steps = 0
         for clause in clauses:
             self._add(clause)
@@ -65,7 +68,7 @@ class ClausePool:
         """How many clauses eliminating the label would add, if none of them subsumed another."""
         raising, lowering = (self._with(literal_of(label, negated)) for negated in (False, True))
         new = {literals for literals, _, _ in self._resolvents(label, raising, lowering)}
-        return sum(self._subsets.subset_of(literals) is None for literals in new)
+        return sum(not self._is_subsumed(literals) for literals in new)
 
     def eliminate(self, label: int) -> Head:
         positive, negative = literal_of(label), literal_of(label, True)
@@ -74,7 +77,7 @@ class ClausePool:
         for literals, first, second in self._resolvents(label, raising, lowering):
             resolvents.setdefault(literals, (first, second))
         for literals in sorted(resolvents, key=len):
-            if self._subsets.subset_of(literals) is None:
+            if not self._is_subsumed(literals):
                 first, second = resolvents[literals]
                 origins = tuple(sorted({*first.origins, *second.origins}))
                 if not literals:
@@ -104,6 +107,14 @@ class ClausePool:
                     self._steps += len(literals)
                     yield literals, first, second
             self._check(label, raising, lowering)
+
+    def _is_subsumed(self, literals: frozenset[int]) -> bool:
+        # Neighbouring resolvents share a parent, and mostly what subsumes them; this spares most searches.
+        if any(map(literals.issuperset, self._recent)):
+            return True
+        if shorter := self._subsets.subset_of(literals):
+            self._recent.appendleft(shorter.literals)
+        return shorter is not None
 
     def _check(self, label: int, raising: list[Clause], lowering: list[Clause]) -> None:
         if limit := self._budget.passed(self._rules, self._literals, self._steps + self._subsets.visits):

@@ -9,6 +9,16 @@ Table = list[int] | list[list[int]]
 class Tables(dict[str, Table]):
     """Tables are named by their contents, so loading a checkpoint by name cannot change what one holds."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        # Plain lists, for numbers that the host needs: reading them from a tensor would make a GPU wait.
+        self.lists: dict[str, list[int]] = {}
+
+    def host_list(self, kind: str, values: Iterable[int]) -> str:
+        name = f"{kind}_{len(self.lists)}"
+        self.lists[name] = list(values)
+        return name
+
     def vector(self, kind: str, values: Iterable[int]) -> str:
         return self._add(kind, list(values))
 

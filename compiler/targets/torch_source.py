@@ -7,7 +7,7 @@ from ...runtime.plan import CERTAIN, Program
 from .notes import strata_notes, summary
 from .rendering import render
 from .tables import Tables
-from .torch_steps import stratum_code
+from .torch_steps import Listing, listing, stratum_code
 from .truth_tables import truth_tables
 
 # Values in a block's table: about the size of a core's own cache.
@@ -16,6 +16,9 @@ _CACHED_VALUES = 1 << 18
 _VALUES_PER_STEP = 1 << 16
 # ...as long as the table stays this small.
 _MOST_VALUES = 1 << 23
+
+# The time that TorchScript takes to optimise a method grows faster than its length.
+_MOST_STEPS_WRITTEN_OUT = 800
 
 # A key fills the 53 bits of a float64: 20 for the fraction that names its column, 32 for the score, and one
 # for the goal. The logarithms of two float32 values differ by 2**-24 or more, and span less than 210.
@@ -29,7 +32,7 @@ _ROUNDS_TO_ONE_FROM = {"bfloat16": 1 - 2.0**-9 - 2.0**-25, "float16": 1 - 2.0**-
 
 @dataclass(frozen=True)
 class _Sweep:
-    """A program, with its tables named and its steps turned into lines."""
+    """A program, with its tables named and its steps turned into lines or, if they are many, a listing."""
 
     slots: int
     loaded: int
@@ -38,6 +41,7 @@ class _Sweep:
     results: str
     limits: list[tuple[str, str, range]]
     strata: list[list[str]]
+    listing: Listing | None
 
 
 class TorchSource:
@@ -90,6 +94,7 @@ def _sweep(program: Program, width: int, tables: Tables) -> _Sweep:
     slot_of = {column: slot for slot, column in enumerate(program.columns)}
     floors = range(len(program.columns), len(program.columns) + len(program.floors))
     ceilings = range(floors.stop, floors.stop + len(program.ceilings))
+    is_long = sum(map(len, program.strata)) > _MOST_STEPS_WRITTEN_OUT
     return _Sweep(
         slots=program.slots,
         loaded=len(program.columns),
@@ -101,7 +106,8 @@ def _sweep(program: Program, width: int, tables: Tables) -> _Sweep:
             for op, labels, slots in (("sub", program.floors, floors), ("add", program.ceilings, ceilings))
             if labels
         ],
-        strata=[stratum_code(steps, tables) for steps in program.strata],
+        strata=[] if is_long else [stratum_code(steps, tables) for steps in program.strata],
+        listing=listing(program.strata, tables) if is_long else None,
     )
 
 

@@ -6,8 +6,11 @@ read in place, a slice that is used twice is named, and results go straight into
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
+from typing import get_args
 
-from ...runtime.plan import Step
+from ...runtime.plan import Op, Step
 from .tables import Tables
 
 _PAIRWISE = {"min": "minimum", "max": "maximum"}
@@ -16,6 +19,26 @@ _LONGEST_CHAIN = 3
 
 # A call as a format string and the spans of slots that fill it.
 _Call = tuple[str, list[range]]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A program as tables for a loop. A step is five numbers: op, out, size, width, and its place in `slots`."""
+
+    ends: str
+    steps: str
+    slots: str
+    ops: tuple[Op, ...] = get_args(Op)
+
+
+def listing(strata: Sequence[Sequence[Step]], tables: Tables) -> Listing:
+    steps: list[int] = []
+    slots: list[int] = []
+    for step in chain.from_iterable(strata):
+        steps += [Listing.ops.index(step.op), step.out, step.size, len(step.args), len(slots)]
+        slots += chain.from_iterable(step.args)
+    ends = accumulate(map(len, strata), initial=0)
+    return Listing(tables.host_list("ends", ends), tables.host_list("steps", steps), tables.vector("slots", slots))
 
 
 def stratum_code(steps: Sequence[Step], tables: Tables) -> list[str]:

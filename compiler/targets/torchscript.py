@@ -25,6 +25,8 @@ def torchscript_bytes(manifest: Manifest) -> bytes:
             super().__init__()
             for name, values in source.tables.items():
                 self.register_buffer(name, torch.tensor(values, dtype=torch.int64, device="cpu"))
+            for name, numbers in source.tables.lists.items():
+                setattr(self, name, numbers)
 
     Shield.__module__, Shield.__qualname__ = "shieldc", "Shield"
     with _own_compilation_unit():
