@@ -14,7 +14,7 @@ from .reporting import compile_and_report
 
 @click.command("compile")
 @click.argument("rules")
-@click.option("-o", "--output", required=True, metavar="OUT", help="The suffix picks the target: .pt or .py.")
+@click.option("-o", "--output", required=True, metavar="OUT", help="The suffix picks the target: .pt, .py or .c.")
 @compiler_options
 def command(rules: str, output: str, print_after: tuple[str, ...], **options: Any) -> None:
     """Compile RULES into a standalone module."""

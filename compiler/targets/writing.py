@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ...runtime.files import StrPath, file_error, replacing
 from ...runtime.manifest import Manifest
+from .c_source import c_file
 from .torch_source import TorchSource
 
 Target = Callable[[Manifest], bytes]
@@ -20,7 +21,11 @@ def _python(manifest: Manifest) -> bytes:
     return TorchSource(manifest).module().encode()
 
 
-_TARGETS: dict[str, Target] = {".pt": _torchscript, ".py": _python}
+def _c(manifest: Manifest) -> bytes:
+    return c_file(manifest).encode()
+
+
+_TARGETS: dict[str, Target] = {".pt": _torchscript, ".py": _python, ".c": _c}
 
 
 def target_for(path: StrPath) -> Target:
