@@ -3,6 +3,7 @@
 Calling a custom op costs several times what a small batch does, so eager mode goes around it.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -32,7 +33,7 @@ def is_transformed() -> bool:
     )
 
 
-class Attach(torch.autograd.Function):
+class _Attach(torch.autograd.Function):
     """Gives results that are already computed their gradient. In a tuple, autograd does not take them for inputs."""
 
     @staticmethod
@@ -47,6 +48,10 @@ class Attach(torch.autograd.Function):
         if torch.is_grad_enabled() or is_transformed() or not has_own_memory(gradient):
             return _backward_in_torch(gradient, sources), None
         return ctx.library.backward(gradient, sources), None
+
+
+# The Python half of `apply` only prepares for function transforms, which never get this far.
+attach: Callable[[Tensor, tuple[Library, Tensor, Tensor]], Tensor] = super(torch.autograd.Function, _Attach).apply  # type: ignore[misc]
 
 
 def _backward_in_torch(gradient: Tensor, sources: Tensor) -> Tensor:

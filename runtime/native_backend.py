@@ -6,7 +6,7 @@ from torch import Tensor
 from ..compiler.targets.c_source import can_trace, library_source
 from .backends import Kernel
 from .manifest import Manifest
-from .native_autograd import LIBRARIES, Attach, forward_op, has_own_memory, is_transformed
+from .native_autograd import LIBRARIES, attach, forward_op, has_own_memory, is_transformed
 from .native_cache import built_library
 from .native_library import Library, new_sources
 
@@ -47,8 +47,8 @@ class _NativeKernel:
         corrected, is_in_range = self._library.forward(scores, _as_float32(goal), depth, sources)
         if not is_in_range:
             return None
-        if needs_gradient:
-            corrected = Attach.apply(scores, (self._library, corrected, sources))  # type: ignore[no-untyped-call]
+        if sources is not None:
+            corrected = attach(scores, (self._library, corrected, sources))
         return corrected
 
     def _fits(self, scores: object, goal: object, strata: object) -> bool:
@@ -65,6 +65,6 @@ class _NativeKernel:
 
 
 def _as_float32(goal: Tensor | None) -> Tensor | None:
-    if goal is None:
-        return None
-    return goal.detach() if goal.dtype is torch.float32 else (goal > 0.5).float()
+    if goal is None or (goal.dtype is torch.float32 and not goal.requires_grad):
+        return goal
+    return (goal > 0.5).float()

@@ -57,7 +57,7 @@ class Library:
 
 def new_sources(scores: Tensor) -> Tensor:
     """Room for each result's source: its column plus one, negated if the input is. Constants are one column more."""
-    return scores.new_empty(scores.shape, dtype=torch.int32)
+    return torch.empty_like(scores, dtype=torch.int32, memory_format=torch.contiguous_format)
 
 
 def _dense(tensor: Tensor) -> Tensor:
