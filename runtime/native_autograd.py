@@ -51,7 +51,7 @@ class _Attach(torch.autograd.Function):
 
 
 # The Python half of `apply` only prepares for function transforms, which never get this far.
-attach: Callable[[Tensor, tuple[Library, Tensor, Tensor]], Tensor] = super(torch.autograd.Function, _Attach).apply  # type: ignore[misc]
+attach: Callable[[Tensor, tuple[Library, Tensor, Tensor]], Tensor] = super(torch.autograd.Function, _Attach).apply
 
 
 def _backward_in_torch(gradient: Tensor, sources: Tensor) -> Tensor:
