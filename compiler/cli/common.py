@@ -107,6 +107,11 @@ def resolution_progress(labels: Sequence[int]) -> Iterable[int]:
     return tqdm(labels, desc="resolving", unit=" labels", delay=1.0, leave=False, miniters=1)
 
 
+output_option = click.option(
+    "-o", "--output", required=True, metavar="OUT", help="The suffix picks the target: .pt, .py, .pt2, .onnx or .c."
+)
+
+
 def refuse_to_overwrite(output: str, *inputs: str | None) -> None:
     for path in filter(None, inputs):
         if os.path.exists(output) and os.path.exists(path) and os.path.samefile(output, path):
