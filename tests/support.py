@@ -45,6 +45,15 @@ def import_py(path):
     return module.Shield()
 
 
+def open_onnx(model):
+    """An ONNX model, given as a path or as bytes, as a function from a tensor to a tensor."""
+    runtime = pytest.importorskip("onnxruntime")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return lambda scores: torch.from_numpy(session.run(None, {session.get_inputs()[0].name: scores.numpy()})[0])
+
+
 def as_target(shield, kind, tmp_path):
     """The shield itself ("shield"), or what a user gets by saving it as "pt" or "py" and opening that."""
     if kind == "shield":

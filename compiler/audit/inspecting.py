@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec import Struct
 
-from ...runtime.archive import SOURCE_NAME, read_members
+from ...runtime.archive import read_code
 from ...runtime.files import StrPath
 from ...runtime.manifest import Manifest, Settings
 from ...runtime.rules import Head, Rule
@@ -171,7 +171,7 @@ def json_text(manifest: Manifest) -> str:
 
 def stored_source(path: StrPath) -> str | None:
     """The commented source in the file, if it has one, with whatever could fool a reader escaped."""
-    data = read_members(path).get(f"extra/{SOURCE_NAME}")
+    data = read_code(path)
     if data is None:
         return None
     return _printable_lines(data.decode(errors="backslashreplace").split("\n"))

@@ -25,7 +25,8 @@ def command(shield: str, code: bool, strata: bool, as_json: bool, html: str | No
     elif code:
         source = stored_source(shield)
         if source is None:
-            raise file_error(shield, "the file holds no commented source; --strata shows its rules")
+            advice = "--strata shows its rules, and `shieldc convert SHIELD -o shield.py` writes them as code"
+            raise file_error(shield, f"the file holds no commented source; {advice}")
         click.echo(source, nl=not source.endswith("\n"))
     elif as_json:
         # As bytes, because JSON is UTF-8 whatever the terminal's encoding.

@@ -1,13 +1,11 @@
 """Renders a manifest as C: the `.c` target, and the library behind `backend="native"`, which extends it."""
 
-import math
 import re
-import struct
-from typing import NamedTuple
 
 from ...runtime.manifest import Manifest
 from ...runtime.plan import CERTAIN, Program
 from .c_program import DOUBLE, FLOAT, CProgram, index_type
+from .cuts import detection_cut, float32_thresholds
 from .notes import strata_notes, summary
 from .rendering import render
 
@@ -15,14 +13,6 @@ _WIDEST_VECTOR_BYTES = 64
 # Half the smallest default stack of a thread, which is musl's.
 _MOST_STACK_BYTES = 64 << 10
 _EPSILON = {FLOAT: 2.0**-23, DOUBLE: 2.0**-52}
-# The torch code stores thresholds as whole multiples of this.
-_THRESHOLD_STEP = 2.0**-80
-
-
-class _Threshold(NamedTuple):
-    cut: float
-    least_true: float
-    most_false: float
 
 
 def c_file(manifest: Manifest) -> str:
@@ -73,6 +63,7 @@ def _correcting(manifest: Manifest) -> CProgram:
 def _context(manifest: Manifest, correct: CProgram) -> dict[str, object]:
     settings, program = manifest.settings, manifest.plan.correct
     logits = settings.scores == "logits"
+    logit = _logit if logits else None
     detection = settings.detection_threshold
     return {
         "width": manifest.labels.count,
@@ -85,8 +76,8 @@ def _context(manifest: Manifest, correct: CProgram) -> dict[str, object]:
         "ruled": program.ruled,
         "slot_of": _slot_of(program),
         "column_type": index_type(manifest.labels.count + 1),
-        "thresholds": _thresholds(settings.thresholds, logits),
-        "detection_cut": None if detection is None else _cuts([_as_float32(detection)], logits)[0],
+        "thresholds": float32_thresholds(settings.thresholds, logit),
+        "detection_cut": None if detection is None else detection_cut(detection, logit),
         "double": DOUBLE,
     }
 
@@ -95,29 +86,10 @@ def _slot_of(program: Program) -> list[int]:
     return sorted(range(len(program.columns)), key=program.columns.__getitem__)
 
 
-def _thresholds(thresholds: tuple[float, ...], logits: bool) -> list[_Threshold]:
-    """The constants of templates/torch/thresholds.py.j2 for float32 scores, by the same arithmetic."""
-    rounded = [_as_float32(math.floor(each / _THRESHOLD_STEP) * _THRESHOLD_STEP) for each in thresholds]
-    epsilon = _EPSILON[FLOAT]
-    result = []
-    for threshold, cut in zip(rounded, _cuts(rounded, logits), strict=True):
-        margin = epsilon * (2.0 / (1.0 - threshold) + abs(cut)) if logits else 0.75 * epsilon * threshold
-        result.append(_Threshold(cut, _as_float32(cut + margin), _as_float32(cut - margin)))
-    return result
-
-
-def _cuts(probabilities: list[float], logits: bool) -> list[float]:
-    """Thresholds on the scale of the scores."""
-    if not (logits and probabilities):
-        return probabilities
+def _logit(probabilities: list[float]) -> list[float]:
     import torch  # Its logarithm and Python's can differ in the last bit.
 
     return torch.tensor(probabilities, dtype=torch.float64, device="cpu").logit().tolist()
-
-
-def _as_float32(value: float) -> float:
-    rounded: float = struct.unpack("f", struct.pack("f", value))[0]
-    return rounded
 
 
 def _comment(line: str) -> str:

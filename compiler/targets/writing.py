@@ -1,10 +1,12 @@
 """Picks a target by the suffix of the output file, and writes it."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 
+from ...runtime.embedded import manifest_comment
 from ...runtime.files import StrPath, file_error, replacing
-from ...runtime.manifest import Manifest
+from ...runtime.manifest import Manifest, encode
 from .c_source import c_file
 from .torch_source import TorchSource
 
@@ -12,26 +14,40 @@ Target = Callable[[Manifest], bytes]
 
 
 def _torchscript(manifest: Manifest) -> bytes:
-    from .torchscript import torchscript_bytes  # Only this target needs torch.
+    from .torchscript import torchscript_bytes  # Imported late, since torch is slow to import.
 
     return torchscript_bytes(manifest)
 
 
 def _python(manifest: Manifest) -> bytes:
-    return TorchSource(manifest).module().encode()
+    return (TorchSource(manifest).module() + manifest_comment(encode(manifest), "#")).encode()
+
+
+def _pt2(manifest: Manifest) -> bytes:
+    from .exported_program import pt2_bytes
+
+    return pt2_bytes(manifest)
+
+
+def _onnx(manifest: Manifest) -> bytes:
+    from .onnx_model import onnx_bytes
+
+    return onnx_bytes(manifest)
 
 
 def _c(manifest: Manifest) -> bytes:
-    return c_file(manifest).encode()
+    return (c_file(manifest) + manifest_comment(encode(manifest), "//")).encode()
 
 
-_TARGETS: dict[str, Target] = {".pt": _torchscript, ".py": _python, ".c": _c}
+_TARGETS: dict[str, Target] = {".pt": _torchscript, ".py": _python, ".pt2": _pt2, ".onnx": _onnx, ".c": _c}
 
 
 def target_for(path: StrPath) -> Target:
     target = _TARGETS.get(Path(path).suffix.lower())
     if target is None:
         raise file_error(path, f"the suffix picks the target; end the name in one of {', '.join(_TARGETS)}")
+    if target is _onnx and find_spec("onnx") is None:
+        raise file_error(path, 'this target needs the onnx package; in a clone of shieldc, run: pip install ".[onnx]"')
     return target
 
 

@@ -1,0 +1,72 @@
+"""How the targets that are not zip files carry their manifest. Finding it needs neither onnx nor a parser."""
+
+import base64
+import re
+import zlib
+from collections.abc import Iterator
+
+ONNX_KEY = "shieldc.manifest"
+# A model opens with its field 1, the IR version. No text opens with a backspace.
+ONNX_OPENING = b"\x08"
+
+_HEADING = "shieldc manifest (JSON, zlib, base64), for `shieldc inspect` and `shieldc convert`:"
+_HEADING_LINE = re.compile(rb"^(?:#|//) " + re.escape(_HEADING.encode()) + rb"\r?$", re.MULTILINE)
+_COMMENT_LINES = re.compile(rb"(?:\s*\n(?:#|//) [A-Za-z0-9+/=]+(?=\r?\n|\Z))*")
+_LINE_WIDTH = 96
+
+_METADATA_FIELD, _KEY_FIELD, _VALUE_FIELD = 14, 1, 2
+_VARINT, _SIZED = 0, 2
+
+
+def manifest_comment(manifest: bytes, opener: str) -> str:
+    """Lines for the end of a source file, in which `opener` starts a comment."""
+    packed = base64.b64encode(zlib.compress(manifest, 9)).decode()
+    lines = [_HEADING, *(packed[start : start + _LINE_WIDTH] for start in range(0, len(packed), _LINE_WIDTH))]
+    return "\n" + "".join(f"{opener} {line}\n" for line in lines)
+
+
+def split_source(data: bytes) -> tuple[bytes, bytes] | None:
+    """A source file's code and what follows the heading of its manifest, or None if it has no such heading."""
+    headings = list(_HEADING_LINE.finditer(data))
+    return (data[: headings[-1].start()].rstrip() + b"\n", data[headings[-1].end() :]) if headings else None
+
+
+def unpack_comment(comment: bytes, most_bytes: int) -> bytes:
+    """Raises ValueError or zlib.error if it is damaged."""
+    lines = _COMMENT_LINES.match(comment)
+    packed = b"".join(lines[0].split()[1::2]) if lines else b""
+    inflater = zlib.decompressobj()
+    manifest = inflater.decompress(base64.b64decode(packed), most_bytes)
+    if not inflater.eof:
+        raise ValueError("its manifest is cut short or too large")
+    return manifest
+
+
+def onnx_manifest(model: bytes) -> bytes | None:
+    """Raises ValueError if the model is damaged."""
+    for number, content in _fields(model):
+        if number == _METADATA_FIELD and (entry := dict(_fields(content))).get(_KEY_FIELD) == ONNX_KEY.encode():
+            return entry.get(_VALUE_FIELD)
+    return None
+
+
+def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
+    """The strings and messages directly inside a protobuf message, with their field numbers."""
+    position = 0
+    while position < len(message):
+        tag, position = _varint(message, position)
+        value, position = _varint(message, position)
+        if tag & 7 == _SIZED and position + value <= len(message):
+            yield tag >> 3, message[position : position + value]
+            position += value
+        elif tag & 7 != _VARINT:
+            raise ValueError("it is not a whole ONNX model")
+
+
+def _varint(message: bytes, start: int) -> tuple[int, int]:
+    value = 0
+    for place, byte in enumerate(message[start : start + 10]):
+        value |= (byte & 0x7F) << (7 * place)
+        if byte < 0x80:
+            return value, start + place + 1
+    raise ValueError("it is not a whole ONNX model")

@@ -1,0 +1,83 @@
+"""A user's model, with a `Shield` as its last layer, through each of torch's ways to capture a graph."""
+
+import io
+import math
+
+import pytest
+import torch
+from random_rules import awkward_scores
+from support import jit_load, open_onnx, require_torchscript
+
+import shieldc
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning", "ignore::FutureWarning"
+)
+
+RULES = "0 :- 1 n2\n3 :-\nn4 :- 0\nn4 :- 1\nn4 :- n2 3\n"
+WIDTH = 5
+DYNAMIC_BATCH = ({0: torch.export.Dim("batch", min=0)},)
+OPTIONS = {"plain": {}, "everything": {"scores": "logits", "threshold": 0.3, "detection_threshold": 0.4}}
+
+
+class Model(torch.nn.Module):
+    """Its parameter needs a gradient but changes no value, so results can be compared exactly."""
+
+    def __init__(self, options):
+        super().__init__()
+        self.scale = torch.nn.Parameter(torch.ones(WIDTH + ("detection_threshold" in options)))
+        self.shield = shieldc.compile(text=RULES, **options)
+
+    def forward(self, features):
+        return self.shield(features * self.scale)
+
+
+@pytest.fixture(params=OPTIONS)
+def model(request):
+    return Model(OPTIONS[request.param]).eval()
+
+
+def features(model):
+    return awkward_scores(len(model.scale), kind=model.shield._manifest.settings.scores)
+
+
+def assert_same_at_any_batch(captured, model):
+    for rows in (0, 1, 3, 500):
+        batch = features(model)[:rows]
+        torch.testing.assert_close(captured(batch), model(batch), rtol=torch.finfo().eps, atol=1e-15)
+
+
+def assert_same_gradient(captured, model):
+    batch = torch.rand(9, len(model.scale), generator=torch.Generator().manual_seed(0), requires_grad=True)
+    torch.testing.assert_close(*(torch.autograd.grad(each(batch).square().sum(), batch) for each in (captured, model)))
+
+
+def test_torch_export(model):
+    program = torch.export.export(model, (features(model)[:4],), dynamic_shapes=DYNAMIC_BATCH)
+    assert_same_at_any_batch(program.module(), model)
+    assert_same_gradient(program.module(), model)
+
+
+def test_onnx_export(model):
+    program = torch.onnx.export(model, (features(model)[:4],), dynamic_shapes=DYNAMIC_BATCH, verbose=False)
+    exported = open_onnx(program.model_proto.SerializeToString())
+    assert_same_at_any_batch(exported, model)
+    assert exported(torch.full((len(model.scale),) * 2, 0.75).fill_diagonal_(math.nan)).diagonal().isnan().all()
+    # Only the path that supplies gradients rounds.
+    assert "Round" not in {node.op_type for node in program.model_proto.graph.node}
+
+
+def test_the_legacy_onnx_exporter_is_refused():
+    require_torchscript()
+    with pytest.raises(shieldc.ShieldError, match="dynamo=True"):
+        torch.onnx.export(Model({}), (torch.rand(4, WIDTH),), io.BytesIO(), dynamo=False)
+
+
+@pytest.mark.parametrize("how", ["script", "trace"])
+def test_torchscript(model, how, tmp_path):
+    require_torchscript()
+    captured = torch.jit.script(model) if how == "script" else torch.jit.trace(model, features(model)[:4])
+    captured.save(tmp_path / "model.pt")
+    loaded = jit_load(tmp_path / "model.pt")
+    assert_same_at_any_batch(loaded, model)
+    assert_same_gradient(loaded, model)
