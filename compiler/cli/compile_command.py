@@ -8,13 +8,13 @@ from ...runtime.files import replacing
 from ..options import Options
 from ..targets.notes import describe_size
 from ..targets.writing import target_for
-from .common import compiler_options, refuse_to_overwrite
+from .common import compiler_options, output_option, refuse_to_overwrite
 from .reporting import compile_and_report
 
 
 @click.command("compile")
 @click.argument("rules")
-@click.option("-o", "--output", required=True, metavar="OUT", help="The suffix picks the target: .pt, .py or .c.")
+@output_option
 @compiler_options
 def command(rules: str, output: str, print_after: tuple[str, ...], **options: Any) -> None:
     """Compile RULES into a standalone module."""

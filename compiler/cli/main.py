@@ -9,7 +9,7 @@ import click
 
 from ...runtime.errors import ShieldError
 
-_COMMANDS = ("compile", "check", "apply", "explain", "inspect", "verify", "diff", "profile", "import")
+_COMMANDS = ("compile", "check", "apply", "explain", "inspect", "verify", "diff", "convert", "profile", "import")
 _INTERRUPTED = 130
 
 
