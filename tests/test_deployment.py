@@ -1,0 +1,72 @@
+"""Runs the snippets of docs/deployment.md as they are written, and the Dask example."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from random_rules import plain_scores
+from support import ROOT, require_torchscript
+
+import shieldc
+
+CORRECTED = [0.75, 0.75, 0.25]
+WITHOUT_SHIELDC = "import sys; sys.modules['shieldc'] = None\n"
+
+_, *_parts = re.split(r"^##? (.*)$", (ROOT / "docs" / "deployment.md").read_text("utf-8"), flags=re.MULTILINE)
+# For each heading, its code blocks by language.
+SNIPPETS = {
+    heading: dict(re.findall(r"```(\w+)\n(.*?)```", body, re.DOTALL))
+    for heading, body in zip(_parts[::2], _parts[1::2], strict=True)
+}
+
+
+def run(folder, *command):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(command, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def numbers(output):
+    return [float(number) for number in re.findall(r"\d\.\d+", output)]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("deployment")
+    (folder / "rules.txt").write_text(SNIPPETS["Deployment"]["text"])
+    run(folder, "bash", "-ec", SNIPPETS["Deployment"]["sh"])
+    return folder
+
+
+@pytest.mark.parametrize("heading", [heading for heading, blocks in SNIPPETS.items() if "python" in blocks])
+def test_python_snippet(heading, folder):
+    if heading == "TorchScript":
+        require_torchscript()
+    opening = "" if heading == "Inside your own model" else WITHOUT_SHIELDC
+    assert numbers(run(folder, sys.executable, "-c", opening + SNIPPETS[heading]["python"])) == CORRECTED
+
+
+@pytest.mark.parametrize(("heading", "language", "compiler"), [("C", "c", "cc"), ("C++", "cpp", "g++")])
+def test_compiled_snippet(heading, language, compiler, folder):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    header = Path(torch.__path__[0], "include/torch/csrc/jit/serialization/import.h")
+    if language == "cpp" and not (header.exists() and "Module load(" in header.read_text("utf-8")):
+        pytest.skip(f"torch {torch.__version__} has no torch::jit::load")
+    (folder / f"main.{language}").write_text(SNIPPETS[heading][language])
+    assert numbers(run(folder, "bash", "-ec", SNIPPETS[heading]["sh"])) == CORRECTED
+
+
+def test_dask_example(folder):
+    pytest.importorskip("distributed")
+    scores = plain_scores(25_000, 3)
+    np.save(folder / "scores.npy", scores.numpy())
+    run(folder, sys.executable, ROOT / "examples" / "dask_scoring.py", "shield.pt", "scores.npy", "corrected.npy")
+    assert np.array_equal(np.load(folder / "corrected.npy"), shieldc.load(folder / "shield.pt")(scores).numpy())
