@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ..runtime.backends import Backend
 from ..runtime.errors import ShieldError, ShieldWarning
 from ..runtime.files import StrPath
-from ..runtime.manifest import Coherency, Scores
+from ..runtime.manifest import Coherency, Repair, Scores
 from ..runtime.shield import Shield
 from .diagnostics import Diagnostic, briefly
 from .frontend.source import read_source, text_source
@@ -31,6 +31,7 @@ def compile(
     detection_label: bool = False,
     detection_forced: bool = False,
     detection_threshold: float | None = None,
+    repair: Repair = "ordered",
     range_check: bool = True,
     max_rules: int = DEFAULT_MAX_RULES,
     backend: Backend = "torch",
@@ -60,6 +61,7 @@ def compile(
         detection_label=detection_label,
         detection_forced=detection_forced,
         detection_threshold=detection_threshold,
+        repair=repair,
         range_check=range_check,
         max_rules=max_rules,
     )

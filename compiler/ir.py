@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -18,6 +19,10 @@ class RuleSet:
     labels: Labels
     statements: tuple[Statement, ...]
     ordering: tuple[int, ...] = ()
+
+    @cached_property
+    def mentioned(self) -> set[int]:
+        return set().union(*(statement.labels for statement in self.statements))
 
     def at(self, origin: int, message: str, severity: Severity = "error") -> Diagnostic:
         statement = self.statements[origin]

@@ -14,8 +14,16 @@ from .passes.sat import forced_literals
 Lints = dict[str, list[Diagnostic]]
 
 
+def tautologies(rules: RuleSet) -> list[Diagnostic]:
+    return [
+        rules.at(origin, "this rule is always true, so it changes nothing", "warning")
+        for origin, statement in enumerate(rules.statements)
+        if statement.is_tautology
+    ]
+
+
 def idle_statements(rules: RuleSet, normalised: Sequence[Clause], compacted: Sequence[Clause]) -> Lints:
-    lints: Lints = {"tautologies": [], "duplicate rules": [], "subsumed rules": []}
+    lints: Lints = {"tautologies": tautologies(rules), "duplicate rules": [], "subsumed rules": []}
     useful = {clause.origins[0] for clause in compacted}
     idle = [origin for origin, statement in enumerate(rules.statements) if statement.line and origin not in useful]
     if not idle:
@@ -25,8 +33,8 @@ def idle_statements(rules: RuleSet, normalised: Sequence[Clause], compacted: Seq
     for origin in idle:
         own = list(clauses_of(rules.statements[origin]))
         if not own:
-            kind, message = "tautologies", "this rule is always true, so it changes nothing"
-        elif all(first_written[literals] != origin for literals in own):
+            continue
+        if all(first_written[literals] != origin for literals in own):
             lines = spell_lines((first_written[literals] for literals in own), rules.statements)
             kind, message = "duplicate rules", f"this rule is a duplicate of {lines}"
         else:

@@ -8,7 +8,7 @@ from typing import get_args
 
 from ..runtime.errors import ShieldError
 from ..runtime.files import StrPath
-from ..runtime.manifest import Coherency, Scores, Settings
+from ..runtime.manifest import Coherency, Repair, Scores, Settings
 from ..runtime.rules import Labels
 from .frontend.label_files import check_names, read_label_file
 from .frontend.source import Source, read_source
@@ -32,11 +32,16 @@ class Options:
     detection_label: bool = False
     detection_forced: bool = False
     detection_threshold: float | None = None
+    repair: Repair = "ordered"
     range_check: bool = True
     max_rules: int = DEFAULT_MAX_RULES
 
     def __post_init__(self) -> None:
-        for name, choices in (("coherency", get_args(Coherency)), ("scores", get_args(Scores))):
+        for name, choices in (
+            ("coherency", get_args(Coherency)),
+            ("scores", get_args(Scores)),
+            ("repair", get_args(Repair)),
+        ):
             if getattr(self, name) not in choices:
                 raise _bad_option(name, f"expected one of {', '.join(choices)}, found {getattr(self, name)!r}")
         if self.num_labels is not None:
@@ -82,6 +87,7 @@ class Options:
             seed=self.seed,
             coherency=self.coherency,
             scores=self.scores,
+            repair=self.repair,
             range_check=bool(self.range_check),
             thresholds=() if set(thresholds) == {0.5} else thresholds,
             fixed=tuple(label + shift for label in read_label_list(self.fixed, "--fixed", labels)),

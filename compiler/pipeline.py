@@ -6,13 +6,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 
+from msgspec import structs
+
 from ..runtime.manifest import Manifest, Settings, digest
 from ..runtime.plan import Plan
 from ..runtime.rules import Strata
 from .backend.lower import lower
+from .backend.optimal import optimal_program
 from .backend.schedule import schedule
 from .backend.share import share_prefixes
 from .diagnostics import Warn
+from .diagrams.compiling import compile_diagram
 from .frontend.reader import read_rules
 from .frontend.source import Source
 from .ir import RuleSet
@@ -25,9 +29,15 @@ from .passes.normalise import normalise
 from .passes.order import order_labels
 from .passes.resolve import Progress, resolve
 from .passes.stratify import stratify
-from .refusals import check_fixed, check_satisfiable, explaining_resolution
+from .refusals import (
+    check_fixed,
+    check_fixed_inputs,
+    check_satisfiable,
+    explaining_contradiction,
+    explaining_resolution,
+)
 
-PASSES = ("parse", "normalise", "compact", "order", "resolve", "coherency", "stratify", "schedule")
+PASSES = ("parse", "normalise", "compact", "order", "resolve", "coherency", "stratify", "diagram", "schedule")
 
 
 @dataclass(frozen=True)
@@ -44,13 +54,15 @@ def compile_source(source: Source, options: Options, observer: Observer) -> Mani
         rules, settings, choice = read(source, options, observer.warn)
         observer.after("parse", rules.statements, rules)
         budget = Budget.of(options.max_rules)
+        if settings.repair == "optimal":
+            return _compile_optimal(rules, settings, budget, observer)
         clauses = normalise(rules, budget)
         observer.after("normalise", clauses, rules)
         check_satisfiable(rules)
         clauses = compact(clauses)
         observer.after("compact", clauses, rules)
         first = (0,) * settings.has_detection_column + settings.fixed
-        with explaining_resolution(rules, clauses, choice, first, budget):
+        with explaining_contradiction(rules), explaining_resolution(rules, clauses, choice, first, budget):
             order = order_labels(rules, clauses, choice, first, settings.seed, budget)
             observer.after("order", order, rules)
             heads = resolve(clauses, order, budget, observer.progress)
@@ -65,20 +77,36 @@ def compile_source(source: Source, options: Options, observer: Observer) -> Mani
         return manifest
 
 
+def _compile_optimal(rules: RuleSet, settings: Settings, budget: Budget, observer: Observer) -> Manifest:
+    check_satisfiable(rules)
+    with explaining_contradiction(rules):
+        compiled = compile_diagram(rules, budget)
+    observer.after("diagram", compiled, rules)
+    check_fixed_inputs(rules, compiled, settings.fixed)
+    program = optimal_program(compiled, rules.labels.count, rules.mentioned)
+    observer.after("schedule", program, rules)
+    return _manifest(rules, settings, (), (), Plan(program, None))
+
+
 def read(source: Source, options: Options, warn: Warn) -> tuple[RuleSet, Settings, str | tuple[int, ...]]:
     """The front end: the rules over the tensor's columns, the settings, and the choice of order."""
     rules = read_rules(source, options.names(), options.num_labels, warn)
     settings, choice = options.resolve(rules.labels)
+    if not rules.statements:
+        settings = structs.replace(settings, repair="ordered")  # With nothing to repair, both are the identity.
     return add_detection(rules, settings), settings, choice
 
 
 def assemble(rules: RuleSet, settings: Settings, order: tuple[int, ...], strata: Strata) -> Manifest:
     """The back end."""
-    count = rules.labels.count
-    ruled = set().union(*(statement.labels for statement in rules.statements))
+    count, ruled = rules.labels.count, rules.mentioned
     correct, with_goal = (
         schedule(share_prefixes(lower(strata, count, settings, goal)), count, ruled) for goal in (False, True)
     )
+    return _manifest(rules, settings, order, strata, Plan(correct, with_goal))
+
+
+def _manifest(rules: RuleSet, settings: Settings, order: tuple[int, ...], strata: Strata, plan: Plan) -> Manifest:
     return Manifest(
         versions={name: metadata.version(name) for name in ("shieldc", "torch")},
         text=rules.source.text,
@@ -88,7 +116,7 @@ def assemble(rules: RuleSet, settings: Settings, order: tuple[int, ...], strata:
         statements=rules.statements,
         order=order,
         strata=strata,
-        plan=Plan(correct, with_goal),
+        plan=plan,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from ..runtime.plan import Program
 from ..runtime.rules import Head, Statement, Strata
 from ..runtime.spelling import spell_label, spell_lines, spell_literals, spell_rule, spell_statement
+from .diagrams.compiling import Compiled
 from .ir import Clause, RuleSet
 
 
@@ -39,9 +40,21 @@ def _strata(strata: Strata, rules: RuleSet) -> Iterator[str]:
         yield from _heads(heads, rules)
 
 
+def _diagram(compiled: Compiled, rules: RuleSet) -> Iterator[str]:
+    parts = compiled.diagram.parts
+    names: dict[int, str] = {}
+    for number in compiled.diagram.below(compiled.root):
+        kind, args = parts[number]
+        names[number] = spell_literals(args, rules.labels) if kind == "literal" else f"%{len(names)}"
+        if kind != "literal":
+            yield f"{names[number]} = {kind}({', '.join(names[arg] for arg in args)})"
+
+
 def _program(program: Program, rules: RuleSet) -> Iterator[str]:
     for slot, column in enumerate(program.columns):
         yield f"%{slot} = {spell_label(column, rules.labels) if column < rules.labels.count else 'true'}"
+    for slot, value in enumerate(program.constants, len(program.columns)):
+        yield f"%{slot} = {value}"
     for number, steps in enumerate(program.strata, 1):
         yield f"# stratum {number}"
         for step in steps:
@@ -62,5 +75,6 @@ _PRINTERS: dict[str, Callable[[Any, RuleSet], Iterator[str]]] = {
     "resolve": _heads,
     "coherency": _heads,
     "stratify": _strata,
+    "diagram": _diagram,
     "schedule": _program,
 }

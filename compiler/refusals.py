@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ..runtime.rules import Head
-from ..runtime.spelling import counted, spell_label, spell_rule
+from ..runtime.rules import Head, Statement
+from ..runtime.spelling import counted, spell_label, spell_literals, spell_rule
 from .diagnostics import CompileError
+from .diagrams.compiling import Compiled
 from .ir import Clause, RuleSet
 from .limits import Budget
 from .passes.order import order_labels
 from .passes.resolve import Contradiction, OverBudget, resolve
-from .passes.sat import minimal_conflict
+from .passes.sat import impossible_values, minimal_conflict
 
 _ORDERS_TO_SUGGEST = ("compact", "rev-given", "given")
 # Looking for an order that fits must not make a refusal much slower.
@@ -42,6 +43,33 @@ def check_fixed(rules: RuleSet, heads: Sequence[Head], fixed: Sequence[int]) -> 
             raise rules.error(message, rule.origins, "that follows from this rule too")
 
 
+def check_fixed_inputs(rules: RuleSet, compiled: Compiled, fixed: Sequence[int]) -> None:
+    """For optimal repair: whatever values the fixed labels have, some valid labelling must have them too."""
+    values = impossible_values(compiled.diagram, compiled.root, rules.mentioned.intersection(fixed))
+    if values:
+        count = len(rules.statements)
+        conflict = minimal_conflict(
+            [*rules.statements, *(Statement(0, 1, (each,)) for each in values)], rules.labels.count
+        )
+        culprits = [values[origin - count] for origin in conflict if origin >= count] or values
+        message = (
+            "a fixed label would have to be corrected: "
+            f"the rules imply `:- {spell_literals(culprits, rules.labels)}`, which no free label can make true"
+        )
+        raise rules.error(
+            message, [origin for origin in conflict if origin < count] or [0], "that follows from this rule too"
+        )
+
+
+@contextmanager
+def explaining_contradiction(rules: RuleSet) -> Iterator[None]:
+    """For one that the SAT solver ran out of budget to find."""
+    try:
+        yield
+    except Contradiction as contradiction:
+        raise _contradiction(rules, contradiction.origins) from None
+
+
 @contextmanager
 def explaining_resolution(
     rules: RuleSet,
@@ -52,8 +80,6 @@ def explaining_resolution(
 ) -> Iterator[None]:
     try:
         yield
-    except Contradiction as contradiction:
-        raise _contradiction(rules, contradiction.origins) from None
     except OverBudget as over:
         over.__traceback__ = None  # It keeps the whole clause pool alive.
         fitting = _fitting_order(rules, clauses, choice, first, budget)

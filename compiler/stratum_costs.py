@@ -40,9 +40,10 @@ def stratum_costs(manifest: Manifest, rows: int, device: str) -> str:
         with region("forward"):
             code(scores)
         with region("backward"):
-            code._trace(leaf, None, len(manifest.strata)).sum().backward()  # type: ignore[operator]
-        with region("both, with a goal"):
-            code(leaf, goal).sum().backward()
+            code._trace(leaf, None, len(manifest.plan.correct.strata)).sum().backward()  # type: ignore[operator]
+        if manifest.plan.with_goal:
+            with region("both, with a goal"):
+                code(leaf, goal).sum().backward()
 
     step()
     with Profiler() as profiler:

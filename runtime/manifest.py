@@ -14,6 +14,7 @@ FORMAT = 1
 
 Coherency = Literal["strong", "pishield", "none"]
 Scores = Literal["probabilities", "logits"]
+Repair = Literal["ordered", "optimal"]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 
 
@@ -25,6 +26,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     coherency: Coherency
     scores: Scores
     range_check: bool
+    repair: Repair = "ordered"
     # One for each column, or none if all are 0.5.
     thresholds: tuple[Probability, ...] = ()
     fixed: Naturals = ()
@@ -95,8 +97,20 @@ def _is_consistent(manifest: Manifest) -> bool:
         and manifest.sha256 == digest(manifest.text)
         and len(manifest.settings.thresholds) in (0, count)
         and all(origin < len(manifest.statements) for rule in rules for origin in rule.origins)
-        and all(
-            len(program.strata) == len(manifest.strata) and program.is_well_formed(count)
-            for program in (manifest.plan.correct, manifest.plan.with_goal)
-        )
+        and _has_fitting_plan(manifest)
+    )
+
+
+def _has_fitting_plan(manifest: Manifest) -> bool:
+    correct, with_goal, count = manifest.plan.correct, manifest.plan.with_goal, manifest.labels.count
+    if manifest.settings.repair == "optimal":
+        has_shape = with_goal is None and len(correct.columns) == count and len(correct.strata) == 3
+        return has_shape and correct.is_well_formed(count)
+    return all(
+        program is not None
+        and len(program.strata) == len(manifest.strata)
+        and program.is_well_formed(count)
+        and not program.constants
+        and all(step.op in ("min", "max", "not") for steps in program.strata for step in steps)
+        for program in (correct, with_goal)
     )

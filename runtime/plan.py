@@ -4,16 +4,21 @@ A program works on a table of slots, each holding one value for every row of the
 loaded from the scores and corrected in place; the others hold negations and partial bounds.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
 from .rules import Natural, Naturals
 
-Op = Literal["min", "max", "not"]
+Op = Literal["min", "max", "not", "add", "sub"]
+OPS: tuple[Op, ...] = get_args(Op)
+_OPERANDS = {"not": 1, "add": 2, "sub": 2}
 
 # A fact is a bound by this constant, which programs read as one more column after the labels.
 CERTAIN = {"probabilities": 1.0, "logits": 30.0}
+# Optimal repair holds logits within this, and charges this much more for flipping a fixed label.
+LOGIT_LIMIT = 30.0
+FIXED_COST = 2.0**30
 # Gradient keys (templates/torch/trace.py.j2) can name fewer than 2**19 columns.
 MAX_LABELS = 500_000
 
@@ -39,19 +44,23 @@ class Program(Struct, frozen=True):
     # With a goal, the slots after those hold the lowest, then the highest, key that these labels may take.
     floors: Naturals = ()
     ceilings: Naturals = ()
+    # For optimal repair, the slots after the columns hold these, and stratum 1 leaves the least cost in `cost`.
+    constants: tuple[Annotated[float, Meta(ge=-1e30, le=1e30)], ...] = ()
+    cost: Natural = 0
 
     def is_well_formed(self, num_labels: int) -> bool:
         """Whether every label is loaded once and every step stays inside the table."""
         steps = [step for stratum in self.strata for step in stratum]
-        loaded = len(self.columns) + len(self.floors) + len(self.ceilings)
+        loaded = len(self.columns) + len(self.floors) + len(self.ceilings) + len(self.constants)
         return (
             len(self.columns) - num_labels in (0, 1)
             and sorted(self.columns) == list(range(len(self.columns)))
             and self.ruled <= num_labels
+            and self.cost < self.slots
             and all(label < num_labels for label in self.floors + self.ceilings)
             and loaded <= self.slots <= loaded + sum(step.size for step in steps)
             and all(
-                (len(step.args) == 1) == (step.op == "not")
+                len(step.args) == _OPERANDS.get(step.op, max(len(step.args), 2))
                 and 0 < step.size <= self.slots - step.out
                 and all(len(arg) == step.size and max(arg) < self.slots for arg in step.args)
                 for step in steps
@@ -61,4 +70,5 @@ class Program(Struct, frozen=True):
 
 class Plan(Struct, frozen=True):
     correct: Program
-    with_goal: Program
+    # Optimal repair takes no goal.
+    with_goal: Program | None

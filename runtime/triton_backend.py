@@ -53,7 +53,7 @@ class _TritonKernel:
         settings, kernels = manifest.settings, _kernels()
         self._width = manifest.labels.count
         self._depth = len(manifest.strata)
-        self._has_thresholds = bool(settings.thresholds) or settings.detection_threshold is not None
+        self._falls_back = bool(settings.thresholds or settings.detection_threshold) or settings.repair == "optimal"
         self._checks_range = settings.range_check and settings.scores == "probabilities"
         is_interpreted = not isinstance(kernels.forward, kernels.triton.JITFunction)
         self._device_types = ("cuda", "cpu") if is_interpreted else ("cuda",)
@@ -63,7 +63,7 @@ class _TritonKernel:
 
     def __call__(self, scores: Tensor, goal: Tensor | None, strata: int | None) -> Tensor | None:
         depth = self._depth if strata is None else strata
-        if self._has_thresholds or not isinstance(depth, int) or depth < 0 or not self._takes(scores, goal):
+        if self._falls_back or not isinstance(depth, int) or depth < 0 or not self._takes(scores, goal):
             return None
         rows = scores.reshape(-1, self._width)
         goal_rows = None if goal is None else goal.detach().reshape(-1, self._width)
@@ -160,6 +160,7 @@ class _Launcher:
         device = rows.device
         if device not in self._tables:
             # Both at once, so that no later call copies from the host.
+            assert self._plan.with_goal is not None
             self._tables[device] = _tabulate(self._plan.correct, device), _tabulate(self._plan.with_goal, device)
         tables = self._tables[device][goal is not None]
         program = tables.program

@@ -56,10 +56,10 @@ def _batch_stratum(circuit: Circuit, roots: Iterable[int], placed: set[int]) -> 
         for arg in node.args:
             if arg in distance:
                 distance[arg] = max(distance[arg], level + 1)
-    return [batch for key in sorted(levels, reverse=True) for batch in _split_by_width(circuit, levels[key])]
+    return [batch for key in sorted(levels, reverse=True) for batch in split_by_width(circuit, levels[key])]
 
 
-def _split_by_width(circuit: Circuit, nodes: Batch) -> list[Batch]:
+def split_by_width(circuit: Circuit, nodes: Batch) -> list[Batch]:
     """The cheapest cut of the nodes, sorted by width, into batches."""
     by_width: defaultdict[int, Batch] = defaultdict(list)
     for node in nodes:

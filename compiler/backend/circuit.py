@@ -1,17 +1,19 @@
-"""A circuit of minima, maxima and negations. Nodes are interned, so equal subexpressions are built once."""
+"""A circuit of the plan's ops. Nodes are interned, so equal subexpressions are built once."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from ...runtime.plan import Op
 
 Leaf = Literal["score", "floor", "ceiling"]
 Lattice = Literal["min", "max"]
 
 
 class Node(NamedTuple):
-    """The `args` of a leaf are its column; those of any other node are earlier nodes, in ascending order."""
+    """The `args` of a leaf are its column; those of any other node are earlier nodes."""
 
-    op: Leaf | Lattice | Literal["not"]
+    op: Leaf | Op
     args: tuple[int, ...]
 
     @property
@@ -35,6 +37,9 @@ class Circuit:
     def combine(self, op: Lattice, operands: Iterable[int]) -> int:
         args = tuple(sorted(set(operands)))
         return args[0] if len(args) == 1 else self._intern(Node(op, args))
+
+    def arithmetic(self, op: Literal["add", "sub"], left: int, right: int) -> int:
+        return self._intern(Node(op, (left, right)))
 
     def extend(self, op: Lattice, node: int, others: Iterable[int]) -> int:
         """`op` of a partial result and some others; one wider node if the partial result is an `op` too."""

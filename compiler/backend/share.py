@@ -12,9 +12,10 @@ would have paid for that step.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import cast
 
 from .batches import STEP_COST
-from .circuit import Circuit, Lattice
+from .circuit import Circuit, Lattice, Leaf
 
 # A node's operands, most used first, and the lengths of the prefixes to share.
 _Cuts = dict[int, tuple[list[int], list[int]]]
@@ -38,7 +39,7 @@ def share_prefixes(circuit: Circuit) -> Circuit:
         elif node.op == "not":
             renamed[number] = shared.negation(renamed[node.args[0]])
         else:
-            renamed[number] = shared.leaf(node.op, node.args[0])
+            renamed[number] = shared.leaf(cast(Leaf, node.op), node.args[0])
     shared.strata = [{label: renamed[root] for label, root in corrected.items()} for corrected in circuit.strata]
     return shared
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from ...runtime.files import file_error
-from ...runtime.manifest import Coherency, Scores
+from ...runtime.manifest import Coherency, Repair, Scores
 from ..limits import DEFAULT_MAX_RULES
 from ..passes.order import ORDERS
 from ..pipeline import PASSES
@@ -73,6 +73,13 @@ _COMPILER_OPTIONS = (
         type=float,
         metavar="T",
         help="Add a column 0, and correct only the rows where it exceeds T.",
+    ),
+    click.option(
+        "--repair",
+        type=click.Choice(get_args(Repair)),
+        default="ordered",
+        show_default=True,
+        help="Correct labels one after another, or return the most probable valid labelling.",
     ),
     click.option(
         "--no-range-check",

@@ -8,7 +8,7 @@ from ...runtime.manifest import Manifest
 from ..diagnostics import Diagnostic, briefly
 from ..frontend.source import read_source
 from ..ir import RuleSet
-from ..lints import Lints, forced_labels, idle_statements
+from ..lints import Lints, forced_labels, idle_statements, tautologies
 from ..options import Options
 from ..pipeline import Observer, compile_source
 from ..printing import print_pass
@@ -28,6 +28,10 @@ def compile_and_report(path: str, options: Options, print_after: Collection[str]
             _report_in_full({"warnings": warnings}) if in_full else _echo(*briefly(warnings))
         elif name == "normalise":
             results[name] = result
+        elif name == "diagram":
+            # The other lints compare clauses, which optimal repair never spells out.
+            lints = {"tautologies": tautologies(rules)}
+            _report_in_full(lints | forced_labels(rules)) if in_full else _report_briefly(lints)
         elif name == "compact":
             lints = idle_statements(rules, results.pop("normalise"), result)  # type: ignore[arg-type]
             _report_in_full(lints | forced_labels(rules)) if in_full else _report_briefly(lints)

@@ -5,7 +5,7 @@ tautologies or subsumed, but strays on sudoku, where min-fill on the graph of la
 """
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import permutations
 
@@ -20,14 +20,14 @@ _RULES_PER_STRATUM = 30
 # Past this many pairs of clauses, their number stands in for the clauses that they would add.
 _MOST_PAIRS_TRIED = 2_000
 # networkx's min-fill looks at every label in every round.
-_MOST_LABELS_FOR_MIN_FILL = 300
+MOST_LABELS_FOR_MIN_FILL = 300
 
 
 def compact_order(clauses: Sequence[Clause], first: Sequence[int], budget: Budget) -> list[int]:
     """The labels of the clauses that are not among the `first`."""
     labels = sorted({label_of(literal) for clause in clauses for literal in clause.literals}.difference(first))
     heuristics: list[Callable[[Sequence[Clause], list[int], Budget], list[int]]] = [_ascending, _fewest_new_clauses]
-    if len(labels) <= _MOST_LABELS_FOR_MIN_FILL:
+    if len(labels) <= MOST_LABELS_FOR_MIN_FILL:
         heuristics.insert(0, _min_fill)
     trial = budget
     results = []
@@ -51,6 +51,11 @@ def _ascending(clauses: Sequence[Clause], labels: list[int], budget: Budget) -> 
 
 
 def _min_fill(clauses: Sequence[Clause], labels: list[int], budget: Budget) -> list[int]:
+    return min_fill(map(set, {frozenset(map(label_of, clause.literals)) for clause in clauses}), labels)
+
+
+def min_fill(scopes: Iterable[set[int]], labels: list[int]) -> list[int]:
+    """The labels, first to last, such that eliminating them from the last links few that no scope links."""
     from networkx.algorithms.approximation.treewidth import min_fill_in_heuristic
 
     neighbours: dict[int, set[int]] = {label: set() for label in labels}
@@ -59,8 +64,8 @@ def _min_fill(clauses: Sequence[Clause], labels: list[int], budget: Budget) -> l
         for one, other in permutations(clique, 2):
             neighbours[one].add(other)
 
-    for members in {frozenset(map(label_of, clause.literals)) for clause in clauses}:
-        connect(neighbours.keys() & members)
+    for scope in scopes:
+        connect(neighbours.keys() & scope)
     eliminated = []
     # None once the rest is a clique, where the order makes no difference.
     while (label := min_fill_in_heuristic(neighbours)) is not None:

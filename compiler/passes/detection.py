@@ -28,8 +28,7 @@ def add_detection(rules: RuleSet, settings: Settings) -> RuleSet:
         for statement in rules.statements
     ]
     if settings.detection_forced:
-        mentioned = sorted(set().union(*(statement.labels for statement in rules.statements)))
-        statements += [Statement(0, 1, (_DETECTED,), (literal_of(label + 1),)) for label in mentioned]
+        statements += [Statement(0, 1, (_DETECTED,), (literal_of(label + 1),)) for label in sorted(rules.mentioned)]
     names = rules.labels.names
     return replace(
         rules,

@@ -1,6 +1,6 @@
 """Questions about the statements that a SAT solver answers without resolution: conflicts and forced labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from types import TracebackType
 from typing import Self
 
@@ -9,6 +9,7 @@ from pysat.card import CardEnc, EncType
 from pysat.solvers import Solver
 
 from ...runtime.rules import Statement, is_negated, label_of, literal_of
+from ..diagrams.diagram import Diagram
 from ..limits import SAT_CONFLICTS
 
 
@@ -54,6 +55,24 @@ def forced_literals(statements: Sequence[Statement], num_labels: int) -> list[in
             elif answer is False:
                 forced.append(literal_of(abs(candidate) - 1, candidate < 0))
     return sorted(forced)
+
+
+def impossible_values(diagram: Diagram, root: int, labels: Collection[int]) -> list[int]:
+    """Literals, one for each of the labels, that no labelling of the diagram has together; empty if none."""
+    if not labels:
+        return []
+    # The variable after the labels for each part says that the values rule the part out.
+    first = max(labels) + 2
+    with Solver(name="minisat22", bootstrap_with=[[first + root]]) as solver:
+        for number in diagram.below(root):
+            kind, args = diagram.parts[number]
+            if kind == "literal":
+                solver.add_clause([-first - number, *_dimacs(each ^ 1 for each in args if label_of(each) in labels)])
+            else:
+                for causes in [args] if kind == "both" else [args[:1], args[1:]]:
+                    solver.add_clause([-first - number, *(first + cause for cause in causes)])
+        model = solver.get_model() if solver.solve() else None
+    return [literal_of(label, model[label] < 0) for label in sorted(labels)] if model else []
 
 
 def _dimacs(literals: Iterable[int]) -> list[int]:

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from ...runtime.manifest import Manifest
 from ...runtime.rules import Head
-from ...runtime.spelling import counted, printable, spell_label, spell_lines, spell_rule
+from ...runtime.spelling import counted, printable, spell_label, spell_lines, spell_rule, spell_statement
 
 # A large group gives each member a rule for every other, which would make the comments quadratic.
 _LONGEST_RUN = 12
@@ -25,14 +25,19 @@ def summary(manifest: Manifest) -> list[tuple[str, str]]:
         "range check": "" if settings.range_check else "off",
         "built with": ", ".join(f"{name} {version}" for name, version in manifest.versions.items()),
     }
+    if settings.repair == "optimal":
+        facts.update(order="", coherency="", repair="optimal")
     return [(name, printable(value)) for name, value in facts.items() if value]
 
 
 def describe_size(manifest: Manifest) -> str:
-    return (
-        f"{counted(manifest.labels.count, 'label')}, {counted(len(manifest.statements), 'statement')}; "
-        f"{counted(manifest.num_rules, 'compiled rule')} in {counted(len(manifest.strata), 'stratum', 'strata')}"
-    )
+    written = f"{counted(manifest.labels.count, 'label')}, {counted(len(manifest.statements), 'statement')}"
+    if manifest.settings.repair == "optimal":
+        steps = [step for stratum in manifest.plan.correct.strata for step in stratum]
+        nodes = sum(step.size for step in steps)
+        return f"{written}; a circuit of {counted(nodes, 'node')} in {counted(len(steps), 'step')}"
+    rules, strata = counted(manifest.num_rules, "compiled rule"), counted(len(manifest.strata), "stratum", "strata")
+    return f"{written}; {rules} in {strata}"
 
 
 def _thresholds(thresholds: Sequence[float]) -> str:
@@ -52,7 +57,28 @@ def _detection(manifest: Manifest) -> str:
 def strata_notes(manifest: Manifest) -> list[list[str]]:
     """For each stratum: each head with its slot, and its rules with the source lines that they follow from."""
     slot_of = {column: slot for slot, column in enumerate(manifest.plan.correct.columns)}
+    if manifest.settings.repair == "optimal":
+        return _circuit_notes(manifest)
     return [list(_stratum_notes(heads, manifest, slot_of)) for heads in manifest.strata]
+
+
+def _circuit_notes(manifest: Manifest) -> list[list[str]]:
+    program, labels = manifest.plan.correct, manifest.labels
+    costs = [
+        "Costs, up a diagram of the valid labellings: a literal costs its logit's size if it goes against it,",
+        f"independent parts add, and a choice takes the cheaper side. Slot {program.cost} gets the least cost.",
+        *(f"{spell_label(label, labels)} (slot {slot})" for slot, label in enumerate(program.columns[: program.ruled])),
+        "The valid labellings are those that obey:",
+        *(
+            f"    {spell_statement(statement, labels)}  [{spell_lines([origin], manifest.statements)}]"
+            for origin, statement in enumerate(manifest.statements)
+        ),
+    ]
+    return [
+        costs,
+        ["Choices: the cheaper side of each has no regret, and the other the difference. None is a tie."],
+        ["Regrets, down the diagram. Last, each label gets the regret of its being false less that of its being true."],
+    ]
 
 
 def _stratum_notes(heads: Sequence[Head], manifest: Manifest, slot_of: Mapping[int, int]) -> Iterator[str]:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from ...runtime.manifest import Manifest
-from ...runtime.plan import CERTAIN, Program
+from ...runtime.plan import CERTAIN, OPS, Program
 from .notes import strata_notes, summary
 from .rendering import render
 from .tables import Tables
+from .torch_optimal import optimal_context
 from .torch_steps import Listing, listing, stratum_code
 from .truth_tables import truth_tables
 
@@ -56,7 +57,9 @@ class TorchSource:
         self._context = {
             "settings": settings,
             "width": width,
-            "depth": len(manifest.strata),
+            "depth": len(plan.correct.strata),
+            "ops": OPS,
+            "optimal": optimal_context(manifest, self.tables) if settings.repair == "optimal" else None,
             "logits": logits,
             "middle": 0.0 if logits else 0.5,
             "certain": CERTAIN[settings.scores],
@@ -69,10 +72,10 @@ class TorchSource:
                 "certain": _GOAL_LIFT - 1 + (width + 1) / _KEY_TAGS,
             },
             "correct": _sweep(plan.correct, width, self.tables),
-            "with_goal": _sweep(plan.with_goal, width, self.tables),
+            "with_goal": plan.with_goal and _sweep(plan.with_goal, width, self.tables),
             "truth": truth,
             "block_rows": _program_rows(plan.correct, _CACHED_VALUES),
-            "key_rows": _program_rows(plan.with_goal, _CACHED_VALUES // 2),
+            "key_rows": _program_rows(plan.with_goal or plan.correct, _CACHED_VALUES // 2),
             "truth_rows": max(16, _CACHED_VALUES * 4 // (truth.reads + width)),
         }
 

@@ -8,12 +8,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
-from typing import get_args
 
-from ...runtime.plan import Op, Step
+from ...runtime.plan import OPS, Step
 from .tables import Tables
 
-_PAIRWISE = {"min": "minimum", "max": "maximum"}
+_PAIRWISE = {"min": "minimum", "max": "maximum", "add": "add", "sub": "sub"}
 # Up to this many operands that can be read in place, a chain of calls beats a gather and a reduction.
 _LONGEST_CHAIN = 3
 
@@ -28,14 +27,13 @@ class Listing:
     ends: str
     steps: str
     slots: str
-    ops: tuple[Op, ...] = get_args(Op)
 
 
 def listing(strata: Sequence[Sequence[Step]], tables: Tables) -> Listing:
     steps: list[int] = []
     slots: list[int] = []
     for step in chain.from_iterable(strata):
-        steps += [Listing.ops.index(step.op), step.out, step.size, len(step.args), len(slots)]
+        steps += [OPS.index(step.op), step.out, step.size, len(step.args), len(slots)]
         slots += chain.from_iterable(step.args)
     ends = accumulate(map(len, strata), initial=0)
     return Listing(tables.host_list("ends", ends), tables.host_list("steps", steps), tables.vector("slots", slots))

@@ -1,0 +1,90 @@
+"""Splits the rules into independent components, and keeps the smallest diagram found for each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ...runtime.rules import Statement, literal_of
+from ...runtime.spelling import counted, spell_label
+from ..ir import RuleSet
+from ..limits import Budget
+from ..passes.resolve import Contradiction
+from .diagram import Diagram
+from .search import Search, TooLarge
+from .trees import candidate_orders, children_of
+
+# A level takes about as long to run as this many parts.
+_PARTS_PER_LEVEL = 10
+# An order that needs this many times the steps of the best so far is given up.
+_HOPELESS = 4
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """`root` covers every label that a statement mentions."""
+
+    diagram: Diagram
+    root: int
+
+
+def compile_diagram(rules: RuleSet, budget: Budget) -> Compiled:
+    """There must be at least one statement."""
+    diagram = Diagram()
+    roots = []
+    bound: set[int] = set()
+    for origins in _components(rules.statements):
+        statements = [rules.statements[origin] for origin in origins]
+        labels = sorted(set().union(*(statement.labels for statement in statements)))
+        try:
+            root = _smallest(diagram, statements, budget)
+        except TooLarge as error:
+            named = ", ".join(spell_label(label, rules.labels) for label in labels[:_MOST_NAMED])
+            message = (
+                f"the component of {counted(len(labels), 'label')} ({named}{', ...' * (len(labels) > _MOST_NAMED)}) "
+                f"and {counted(len(origins), 'rule')} that starts here passes {error}; try --repair ordered"
+            )
+            raise rules.error(message, origins[:1], "") from None
+        if root is None:
+            raise Contradiction(tuple(origins))
+        roots.append(root)
+        bound.update(labels)
+    for label in sorted(rules.mentioned - bound):
+        roots.append(diagram.either(*(diagram.literal(literal_of(label, negated)) for negated in (True, False))))
+    return Compiled(diagram, diagram.all_of(roots))
+
+
+def _components(statements: Sequence[Statement]) -> Iterator[list[int]]:
+    """The numbers of the statements that are linked by shared labels, tautologies aside."""
+    import networkx as nx
+
+    graph: nx.Graph[int] = nx.Graph()
+    for origin, statement in enumerate(statements):
+        if not statement.is_tautology:
+            graph.add_edges_from((~origin, label) for label in statement.labels)
+    for nodes in nx.connected_components(graph):
+        yield sorted(~node for node in nodes if node < 0)
+
+
+def _smallest(diagram: Diagram, statements: Sequence[Statement], budget: Budget) -> int | None:
+    scopes = [statement.labels for statement in statements]
+    most_steps = budget.steps // 2
+    found = []
+    for order in dict.fromkeys(map(tuple, candidate_orders(scopes))):
+        search = Search(statements, order, children_of(order, scopes))
+        try:
+            root = search.run(diagram, most_steps)
+        except TooLarge:
+            # Halving keeps all the failed attempts together within one budget.
+            most_steps = most_steps if found else most_steps // 2
+            continue
+        if root is None:
+            return None
+        size = len(diagram.below(root))
+        found.append((size + _PARTS_PER_LEVEL * diagram.depths[root], size, root))
+        most_steps = min(most_steps, _HOPELESS * search.steps + 100_000)
+    if not found:
+        raise TooLarge(f"the limit of {budget.steps:,} steps of search (it grows with --max-rules)")
+    _, size, root = min(found)
+    if size > budget.rules:
+        raise TooLarge(f"the limit of {budget.rules:,} nodes (--max-rules)")
+    return root
