@@ -11,6 +11,7 @@ from ..runtime.figures import aligned, spell_bytes, spell_seconds
 from ..runtime.generated import instantiate
 from ..runtime.manifest import Manifest
 from ..runtime.profiling import Cost, Profiler, region
+from .audit.inspecting import stages
 
 _CALLS = 10
 # A long program has one such method, whose last argument is the number.
@@ -21,7 +22,7 @@ def stratum_costs(manifest: Manifest, rows: int, device: str) -> str:
     """A table of the mean time for a call.
 
     The strata have no backward of their own. Their share of it is the sweep that traces where each output
-    came from, which with a goal also gives the values.
+    came from, which with a goal also gives the values. Optimal repair's backward is not split by stage.
     """
     try:
         scores = torch.rand(rows, manifest.labels.count, device=device)
@@ -59,14 +60,24 @@ def _in_region(number: str | None, method: Callable[..., None], *arguments: obje
 
 def _table(manifest: Manifest, costs: dict[tuple[str, ...], Cost]) -> str:
     phases = [path[0] for path in costs if len(path) == 1]
-    table = [["stratum", "heads", "rules", *phases]]
-    outside = {phase: costs[phase,].total_seconds for phase in phases}
-    for number, heads in enumerate(manifest.strata, 1):
-        seconds = {phase: costs[phase, str(number)].total_seconds for phase in phases}
-        outside = {phase: outside[phase] - seconds[phase] for phase in phases}
-        sizes = [f"{size:,}" for size in (len(heads), sum(len(head.rules) for head in heads))]
-        table.append([str(number), *sizes, *(spell_seconds(each / _CALLS) for each in seconds.values())])
-    table.append(["in and out", "", "", *(spell_seconds(each / _CALLS) for each in outside.values())])
+    if circuit := stages(manifest):
+        table = [["stage", "steps", "nodes", *phases]]
+        parts = [(stage.name, stage.steps, stage.nodes) for stage in circuit]
+    else:
+        table = [["stratum", "heads", "rules", *phases]]
+        parts = [
+            (str(number), len(heads), sum(len(head.rules) for head in heads))
+            for number, heads in enumerate(manifest.strata, 1)
+        ]
+    split = ["forward"] if circuit else phases
+    blanks = [""] * (len(phases) - len(split))
+    outside = {phase: costs[phase,].total_seconds for phase in split}
+    for number, (name, *sizes) in enumerate(parts, 1):
+        seconds = {phase: costs[phase, str(number)].total_seconds for phase in split}
+        outside = {phase: outside[phase] - seconds[phase] for phase in split}
+        times = [spell_seconds(each / _CALLS) for each in seconds.values()]
+        table.append([name, *(f"{size:,}" for size in sizes), *times, *blanks])
+    table.append(["in and out", "", "", *(spell_seconds(each / _CALLS) for each in outside.values()), *blanks])
     table.append(["total", "", "", *(spell_seconds(costs[phase,].total_seconds / _CALLS) for phase in phases)])
     table.append(["peak memory", "", "", *(spell_bytes(costs[phase,].peak_memory) for phase in phases)])
     return aligned(table)

@@ -1,58 +1,26 @@
 """Why a shield changed the scores of one row.
 
-The strata are replayed one score at a time, in the steps of compiler/backend/lower.py, to find the bound that
-each head ends on. The scores that are reported are always the shield's own.
+Under ordered repair, the strata are replayed one score at a time, in the steps of compiler/backend/lower.py,
+to find the bound that each head ends on. The scores that are reported are always the shield's own.
 """
 
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from .changes import Cause, Change, quoted, rounding, shortened, source_lines, spell_score
+from .changes import Explanation as Explanation
 from .errors import ShieldError
+from .flips import explain_flips
 from .manifest import Manifest
 from .plan import CERTAIN
 from .rules import Head, Rule, is_negated, label_of, literal_of
-from .spelling import counted, printable, spell_label, spell_rule
+from .spelling import counted, spell_label, spell_rule
 
-Cause = Literal["rule", "fact", "pivot", "swap", "threshold"]
-
-# Many changes can share one long line, rule or chain, so without these the text would grow quadratically.
-_MOST_CHARACTERS = 160
-_MOST_LINES = 8
+# Many changes can share one long chain, so without this the text would grow quadratically.
 _MOST_LINKS = 4
-
-
-@dataclass(frozen=True)
-class Change:
-    """A changed score. It is that of the column `source` after correction, or its negation; or has no source."""
-
-    label: int
-    old: float
-    new: float
-    cause: Cause
-    rule: str | None
-    lines: tuple[tuple[int, str], ...]
-    source: int | None
-    _text: str = field(repr=False, compare=False)
-
-    def __str__(self) -> str:
-        return self._text
-
-
-@dataclass(frozen=True)
-class Explanation:
-    """The `changes` to one row. Each comes after the one that it took its score from."""
-
-    changes: tuple[Change, ...]
-    _note: str = field(repr=False, compare=False)
-
-    def __str__(self) -> str:
-        summary = f"{counted(len(self.changes), 'score')} changed.{self._note}"
-        return "\n\n".join([summary, *map(str, self.changes)])
 
 
 class _Bound(NamedTuple):
@@ -79,6 +47,9 @@ def explain(manifest: Manifest, code: Any, row: Tensor, corrected: Tensor) -> Ex
         name = spell_label(int(row.isnan().nonzero()[0]), manifest.labels)
         raise ShieldError(f"the score of {name} is NaN, and a row with a NaN has no guarantee")
     settings, rows = manifest.settings, row.detach()[None]
+    note = _detection_note(manifest, code, rows, has_changed=not torch.equal(row, corrected))
+    if settings.repair == "optimal":
+        return explain_flips(manifest, code, row, corrected, note)
     centred = code._centre(rows) if settings.thresholds else rows
     replay = _Replay(manifest, centred[0])
     replayed = centred.new_tensor([replay.scores])
@@ -88,16 +59,16 @@ def explain(manifest: Manifest, code: Any, row: Tensor, corrected: Tensor) -> Ex
     report = _Report(manifest, row, corrected)
     for label in manifest.order:
         report.add(label, replay.bindings.get(label), float(replayed[0, label]))
-    note = ""
-    if settings.detection_threshold and not code._detected(rows):
-        note = " Column 0 does not exceed the detection threshold, so no rule applies to this row."
-    elif settings.has_detection_column and report.changes:
-        note = " y_0 is the detection score, so y_1 is the first label of the rule file."
-    return Explanation(tuple(report.changes.values()), note)
+    changes = tuple(report.changes.values())
+    return Explanation(changes, "\n\n".join([f"{counted(len(changes), 'score')} changed.{note}", *map(str, changes)]))
 
 
-def _rounding(dtype: torch.dtype) -> Callable[[float], float]:
-    return float if dtype == torch.float64 else lambda value: torch.tensor(value, dtype=dtype).item()
+def _detection_note(manifest: Manifest, code: Any, rows: Tensor, has_changed: bool) -> str:
+    if manifest.settings.detection_threshold and not code._detected(rows):
+        return " Column 0 does not exceed the detection threshold, so no rule applies to this row."
+    if manifest.settings.has_detection_column and has_changed:
+        return " y_0 is the detection score, so y_1 is the first label of the rule file."
+    return ""
 
 
 class _Replay:
@@ -108,7 +79,7 @@ class _Replay:
         self._logits = settings.scores == "logits"
         self._certain = CERTAIN[settings.scores]
         self._holds_short_rules = settings.coherency != "pishield"
-        self._rounded = _rounding(centred.dtype)
+        self._rounded = rounding(centred.dtype)
         self._negations: dict[int, float] = {}
         self.scores: list[float] = centred.tolist()
         self.bindings: dict[int, _Binding] = {}
@@ -185,10 +156,10 @@ class _Report:
     def __init__(self, manifest: Manifest, row: Tensor, corrected: Tensor) -> None:
         self.changes: dict[int, Change] = {}
         self._manifest = manifest
-        self._source_lines = dict(enumerate(re.split(r"\r\n|\r|\n", manifest.text), 1))
+        self._source_lines = source_lines(manifest.text)
         self._old: list[float] = row.tolist()
         self._new: list[float] = corrected.tolist()
-        self._rounded = _rounding(row.dtype)
+        self._dtype = row.dtype
         self._roots: dict[int, tuple[int, int]] = {}  # The end of each label's chain, and the links to it.
 
     def add(self, label: int, binding: _Binding | None, replayed: float) -> None:
@@ -209,7 +180,7 @@ class _Report:
         parts = [title, *self._reasons(label, binding)]
         if replayed != new:
             parts.append("then moved off the threshold, where readers could disagree on the label")
-        parts += _quoted(lines)
+        parts += quoted(lines)
         if source is not None:
             parts.append(self._chain(label, source))
         rule = spell_rule(bound.rule, self._manifest.labels)
@@ -245,27 +216,13 @@ class _Report:
         return f"chain: {' <- '.join(names)} <- {self._name(root)} ({end})"
 
     def _name(self, label: int) -> str:
-        return _shortened(spell_label(label, self._manifest.labels))
+        return shortened(spell_label(label, self._manifest.labels))
 
     def _rule(self, rule: Rule) -> str:
-        spelled = _shortened(spell_rule(rule, self._manifest.labels))
+        spelled = shortened(spell_rule(rule, self._manifest.labels))
         if not rule.body:
             return f"the {'derived ' * (len(rule.origins) > 1)}fact `{spelled.removesuffix(' :-')}`"
         return f"the {'derived ' * (len(rule.origins) > 1)}rule `{spelled}`"
 
     def _number(self, score: float) -> str:
-        """The fewest digits that give the score back in its dtype."""
-        nearby = (float(f"{score:.{digits}g}") for digits in range(2, 10))
-        return repr(next((short for short in nearby if self._rounded(short) == score), score))
-
-
-def _quoted(lines: Sequence[tuple[int, str]]) -> list[str]:
-    shown = [
-        f"line {number}: {printable(_shortened(text).expandtabs(1).strip())}" if number else "from --detection-forced"
-        for number, text in lines[:_MOST_LINES]
-    ]
-    return shown + [f"and {counted(len(lines) - _MOST_LINES, 'more line')}"] * (len(lines) > _MOST_LINES)
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}..."
+        return spell_score(score, self._dtype)

@@ -52,6 +52,16 @@ class Manifest(Struct, frozen=True, kw_only=True):
     plan: Plan
 
     @property
+    def core(self) -> list[int]:
+        """The columns that no rule corrects, in ascending order."""
+        if self.settings.repair == "optimal":
+            program = self.plan.correct
+            corrected = set(program.columns[: program.ruled]).difference(self.settings.fixed)
+        else:
+            corrected = {head.label for stratum in self.strata for head in stratum}
+        return [label for label in range(self.labels.count) if label not in corrected]
+
+    @property
     def num_rules(self) -> int:
         return sum(len(head.rules) for stratum in self.strata for head in stratum)
 

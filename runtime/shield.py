@@ -68,8 +68,7 @@ class Shield(torch.nn.Module):
     @property
     def core(self) -> list[int]:
         """The columns that no rule corrects, in ascending order."""
-        heads = {head.label for stratum in self._manifest.strata for head in stratum}
-        return [label for label in range(self._manifest.labels.count) if label not in heads]
+        return self._manifest.core
 
     @property
     def strata(self) -> list[list[int]]:
@@ -80,6 +79,10 @@ class Shield(torch.nn.Module):
         """The core and as many whole strata as fit in `ratio` of the columns: those columns, and that count."""
         if not 0 <= ratio <= 1:
             raise ShieldError(f"expected a ratio from 0 to 1, found {ratio}")
+        if self._manifest.settings.repair == "optimal":
+            raise ShieldError(
+                "optimal repair has no strata to take a ratio of; train through it, or with loss(scores, 'semantic')"
+            )
         # Rounded first, since 0.29 * 100 is just under 29.
         most = math.floor(round(ratio * self._manifest.labels.count, 9))
         covered, count = self.core, 0

@@ -58,17 +58,20 @@ def train_epoch(
     """Take one step for each (inputs, labels) batch, with the labels as the goal. Returns the mean loss.
 
     `loss_fn(scores, labels)` returns a mean, and sees only the columns of `shield.gradual_prefix(ratio)`.
+    Optimal repair is trained through with no goal, and takes no ratio below 1.
     Warns with `ShieldWarning`, once, if the labels themselves break rules.
     """
     check_shield(shield)
     manifest, device = shield._manifest, device_of(model, shield)
-    covered, strata = shield.gradual_prefix(ratio)
+    is_optimal = manifest.settings.repair == "optimal"
+    covered, strata = (range(manifest.labels.count), 0) if is_optimal and ratio == 1 else shield.gradual_prefix(ratio)
     if not covered:
         raise ShieldError(f"a ratio of {ratio} covers no label, as every label heads a rule; raise it")
     columns = torch.tensor(covered, device=device) if len(covered) < manifest.labels.count else None
 
     def step(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        corrected, targets = shield(scores, labels, strata), labels.to(scores.dtype)
+        corrected = shield(scores) if is_optimal else shield(scores, labels, strata)
+        targets = labels.to(scores.dtype)
         if columns is not None:
             corrected, targets = corrected.index_select(-1, columns), targets.index_select(-1, columns)
         loss = _mean_loss(loss_fn, corrected, targets)

@@ -8,6 +8,7 @@ import torch
 
 from ...runtime.explanation import explain
 from ...runtime.files import file_error, reading, replacing
+from ...runtime.flips import flipped
 from ...runtime.generated import instantiate
 from ...runtime.manifest import Manifest
 from ...runtime.spelling import counted, printable, spell_lines, spell_statement
@@ -34,24 +35,37 @@ class _Corrector:
 
 
 class _Tally:
-    def __init__(self, manifest: Manifest) -> None:
-        self._manifest = manifest
+    def __init__(self, manifest: Manifest, code: Any) -> None:
+        self._manifest, self._code = manifest, code
         self._rows = self._changed_rows = self._changed_scores = self._invalid_rows = 0
+        self._flipped_rows = self._flipped_labels = 0
         self._breaks = np.zeros(len(manifest.statements), np.int64)
 
-    def add(self, changed: np.ndarray, broken: np.ndarray) -> None:
+    def add(self, scores: Matrix, corrected: Matrix) -> None:
+        changed, broken = corrected != scores, ~self._code.satisfied(torch.from_numpy(scores)).numpy()
         self._rows += len(changed)
         self._changed_rows += int(changed.any(axis=1).sum())
         self._changed_scores += int(changed.sum())
         self._invalid_rows += int(broken.any(axis=1).sum())
         self._breaks += broken.sum(axis=0)
+        if self._manifest.settings.repair == "optimal":
+            flips = flipped(self._manifest, self._code, torch.from_numpy(scores), torch.from_numpy(corrected))
+            self._flipped_rows += int(flips.any(dim=1).sum())
+            self._flipped_labels += int(flips.sum())
+
+    def _headline(self) -> str:
+        rows, scores = counted(self._rows, "row"), counted(self._changed_scores, "score")
+        invalid = f"{counted(self._invalid_rows, 'row')} broke a rule"
+        if self._manifest.settings.repair != "optimal":
+            return f"{self._changed_rows:,} of {rows} changed ({scores}); {invalid}"
+        # Optimal repair moves the scores of valid rows too, so their count says little.
+        return (
+            f"labels changed in {self._flipped_rows:,} of {rows} ({counted(self._flipped_labels, 'label')}); "
+            f"scores moved in {self._changed_rows:,} ({scores}); {invalid}"
+        )
 
     def __str__(self) -> str:
-        statements = self._manifest.statements
-        lines = [
-            f"{self._changed_rows:,} of {counted(self._rows, 'row')} changed "
-            f"({counted(self._changed_scores, 'score')}); {counted(self._invalid_rows, 'row')} broke a rule"
-        ]
+        statements, lines = self._manifest.statements, [self._headline()]
         worst = [int(number) for number in np.argsort(-self._breaks, kind="stable") if self._breaks[number]]
         if worst:
             lines.append(f"most broken, of {counted(len(worst), 'broken rule')}:")
@@ -64,15 +78,15 @@ class _Tally:
 
 def apply_to_file(manifest: Manifest, path: str, output: str, warn: Warn, report_bytes: Callable[[int], object]) -> str:
     """Returns a summary. `report_bytes` is told how far the work has got, in bytes of the input."""
-    tally = _Tally(manifest)
     with reading(path) as stream:
         source = open_scores(stream, path, manifest)
         corrector = _Corrector(manifest, source, writes_text=not writes_array(source, output))
+        tally = _Tally(manifest, corrector.code)
 
         def results() -> Iterator[tuple[Block, Matrix]]:
             for block in source.blocks():
                 corrected = corrector(block.scores)
-                tally.add(corrected != block.scores, ~corrector.code.satisfied(torch.from_numpy(block.scores)).numpy())
+                tally.add(block.scores, corrected)
                 yield block, corrected
                 if not isinstance(source, TableFile):
                     report_bytes((block.first_row + len(corrected)) * corrected[0].nbytes)

@@ -15,6 +15,12 @@ from ..targets import notes
 VIEW_VERSION = 1
 
 _NAMES_IN_SUMMARY = 8
+# The strata of the program in compiler/backend/optimal.py.
+_STAGES = (
+    ("costs", "up a diagram of the valid labellings, the least cost of each part"),
+    ("choices", "at each choice, how much more the dearer side costs"),
+    ("regrets", "down the diagram, the best labelling with each label true and with it false"),
+)
 
 
 class StatementView(Struct, frozen=True):
@@ -38,6 +44,13 @@ class HeadView(Struct, frozen=True):
     rules: list[RuleView]
 
 
+class StageView(Struct, frozen=True):
+    name: str
+    computes: str
+    nodes: int
+    steps: int
+
+
 class ShieldView(Struct, frozen=True):
     """The output of --json. docs/inspect.md promises that its fields keep their names and meanings."""
 
@@ -52,6 +65,7 @@ class ShieldView(Struct, frozen=True):
     core: list[str]
     statements: list[StatementView]
     strata: list[list[HeadView]]
+    circuit: list[StageView]
     text: str
 
 
@@ -72,8 +86,19 @@ def view_of(manifest: Manifest) -> ShieldView:
             for statement in manifest.statements
         ],
         strata=[[_head_view(head, manifest) for head in heads] for heads in manifest.strata],
+        circuit=stages(manifest),
         text=manifest.text,
     )
+
+
+def stages(manifest: Manifest) -> list[StageView]:
+    """The stages of optimal repair's circuit. Ordered repair has none."""
+    if manifest.settings.repair != "optimal":
+        return []
+    return [
+        StageView(name, computes, sum(step.size for step in steps), len(steps))
+        for (name, computes), steps in zip(_STAGES, manifest.plan.correct.strata, strict=False)
+    ]
 
 
 def _head_view(head: Head, manifest: Manifest) -> HeadView:
@@ -99,8 +124,8 @@ def _is_derived(rule: Rule) -> bool:
 
 
 def _core(manifest: Manifest) -> list[str]:
-    heads = {head.label for stratum in manifest.strata for head in stratum}
-    return [spell_label(label, manifest.labels) for label in manifest.order if label not in heads]
+    core = set(manifest.core)
+    return [spell_label(label, manifest.labels) for label in manifest.order or manifest.core if label in core]
 
 
 def _size(manifest: Manifest) -> dict[str, int]:
@@ -113,26 +138,34 @@ def _size(manifest: Manifest) -> dict[str, int]:
         "split_rules": sum(head.splits(rule) for head in heads for rule in head.rules),
         "heads": len(heads),
         "strata": len(manifest.strata),
+        "nodes": sum(stage.nodes for stage in stages(manifest)),
         "steps": sum(map(len, manifest.plan.correct.strata)),
     }
 
 
 def summary(manifest: Manifest) -> list[tuple[str, str]]:
-    size = _size(manifest)
     rules, overall, *options = notes.summary(manifest)
     names = [spell_label(label, manifest.labels) for label in range(manifest.labels.count)]
     return [
         rules,
         ("labels", abridged(names, _NAMES_IN_SUMMARY)),
         overall,
-        (
-            "compiled",
-            f"{counted(size['heads'], 'head')}, {counted(size['derived_rules'], 'derived rule')}, "
-            f"{counted(size['split_rules'], 'split rule')}; {counted(size['steps'], 'step')} deep",
-        ),
+        ("compiled", _compiled(manifest)),
         *options,
         ("format", f"version {manifest.format}"),
     ]
+
+
+def _compiled(manifest: Manifest) -> str:
+    size = _size(manifest)
+    if circuit := stages(manifest):
+        parts = ", ".join(f"{counted(stage.nodes, 'node')} for {stage.name}" for stage in circuit)
+    else:
+        parts = (
+            f"{counted(size['heads'], 'head')}, {counted(size['derived_rules'], 'derived rule')}, "
+            f"{counted(size['split_rules'], 'split rule')}"
+        )
+    return f"{parts}; {counted(size['steps'], 'step')} deep"
 
 
 def abridged(names: list[str], most: int) -> str:
@@ -153,7 +186,18 @@ def strata_text(manifest: Manifest) -> str:
         lines += ["", f"stratum {number}: {counted(len(heads), 'head')}, {counted(rules, 'rule')}"]
         for head in heads:
             lines += _head_lines(head, manifest)
+    if view.circuit:
+        lines += _circuit_lines(view, manifest)
     return "\n".join(lines)
+
+
+def _circuit_lines(view: ShieldView, manifest: Manifest) -> Iterator[str]:
+    yield from ("", "optimal repair has no strata: one circuit decides the other labels together")
+    for stage in view.circuit:
+        yield f"  {stage.name}: {counted(stage.nodes, 'node')} in {counted(stage.steps, 'step')}; {stage.computes}"
+    yield from ("", f"its labellings obey {counted(len(view.statements), 'statement')}")
+    for origin, statement in enumerate(view.statements):
+        yield f"  {statement.rule}  # {spell_lines([origin], manifest.statements)}"
 
 
 def _head_lines(head: HeadView, manifest: Manifest) -> Iterator[str]:

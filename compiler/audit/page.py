@@ -13,6 +13,7 @@ from pygments.token import Token
 
 from ...runtime.files import StrPath, reading
 from ...runtime.manifest import Manifest, Settings
+from ...runtime.plan import LOGIT_LIMIT
 from ...runtime.spelling import printable, spell_lines
 from ..frontend.source import Source
 from ..targets.rendering import render
@@ -98,6 +99,21 @@ def _guarantees(settings: Settings) -> Iterator[tuple[str, str]]:
     threshold = "its threshold" if settings.thresholds else "0" if logits else "0.5"
     yield "G1, valid", f"The output's labels obey every rule. A label is true when its score is above {threshold}."
     yield "G2, scores agree", _agreement(settings)
+    yield from _optimal_guarantees(settings) if settings.repair == "optimal" else _ordered_guarantees(settings)
+    if settings.fixed:
+        yield "Fixed labels", "They are never corrected, though one exactly on the threshold moves to the false side."
+    if settings.detection_label:
+        yield "Detection", "Each written rule applies only to rows where column 0 is true."
+    if settings.detection_threshold is not None:
+        yield (
+            "Detection",
+            f"Only rows whose column 0 exceeds {settings.detection_threshold} are corrected. "
+            "The others pass through, and may break the rules.",
+        )
+
+
+def _ordered_guarantees(settings: Settings) -> Iterator[tuple[str, str]]:
+    logits = settings.scores == "logits"
     yield (
         "G3, least change",
         "A label flips only if the labels before it leave no choice. A valid row keeps its labels.",
@@ -113,26 +129,32 @@ def _guarantees(settings: Settings) -> Iterator[tuple[str, str]]:
         f"Each output is one input, its {'negation' if logits else 'complement'} or a constant"
         f"{', mapped between thresholds' if settings.thresholds else ''}, and its gradient says so.",
     )
-    if settings.fixed:
-        yield "Fixed labels", "They are never corrected, though one exactly on the threshold moves to the false side."
-    if settings.detection_label:
-        yield "Detection", "Each written rule applies only to rows where column 0 is true."
-    if settings.detection_threshold is not None:
-        yield (
-            "Detection",
-            f"Only rows whose column 0 exceeds {settings.detection_threshold} are corrected. "
-            "The others pass through, and may break the rules.",
-        )
+
+
+def _optimal_guarantees(settings: Settings) -> Iterator[tuple[str, str]]:
+    yield (
+        "Best labelling",
+        f"Of the valid labellings{' that keep the fixed labels' if settings.fixed else ''}, the output's has the "
+        "largest sum of logits over its true labels, within rounding. Each logit is "
+        f"{'measured from its threshold and ' if settings.thresholds else ''}held within ±{LOGIT_LIMIT:g}.",
+    )
+    yield "Valid rows", "A valid row keeps its labels, though its scores may move, and move again if shielded twice."
+    yield "Independence", "A label in no rule comes back bit for bit. Rows do not affect each other."
+    yield "Differentiable", "The output has a gradient almost everywhere."
 
 
 def _agreement(settings: Settings) -> str:
-    if settings.coherency == "pishield":
+    is_optimal = settings.repair == "optimal"
+    if settings.coherency == "pishield" and not is_optimal:
         return "Does not apply: pishield coherency can leave a child's score above its parent's."
     if settings.thresholds:
         return "Does not apply at thresholds other than 0.5: scores are mapped before they are compared."
     if settings.detection_label and not settings.detection_forced:
         return "Does not apply: it covers only the rules that --detection-forced adds."
     clauses = "rule that --detection-forced adds" if settings.detection_forced else "two-literal clause"
+    if is_optimal:
+        total, scope = int(settings.scores != "logits"), " without a fixed label" if settings.fixed else ""
+        return f"The two values of every {clauses}{scope} sum to at least {total}, within one rounding step."
     if settings.scores == "logits":
         return (
             f"The two values of every {clauses} sum to at least 0, within one rounding step. "
