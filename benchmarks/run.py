@@ -6,7 +6,7 @@ from importlib import import_module
 import click
 import torch
 
-SECTIONS = ("inference", "training", "native", "targets", "compiling", "memory", "applying", "gpu")
+SECTIONS = ("inference", "training", "native", "targets", "compiling", "memory", "applying", "repair", "maxsat", "gpu")
 
 
 @click.command()
