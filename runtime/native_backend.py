@@ -21,6 +21,7 @@ class _NativeKernel:
         self._name = path.stem
         self._width = manifest.labels.count
         self._depth = len(manifest.strata)
+        self._takes_strata = manifest.settings.repair == "ordered"
         self._traces = can_trace(manifest)
         if self._name not in LIBRARIES:
             LIBRARIES[self._name] = Library(path, self._width, self._traces)
@@ -60,7 +61,7 @@ class _NativeKernel:
             and scores.dim() > 0
             and scores.shape[-1] == self._width
             and (goal is None or (isinstance(goal, Tensor) and goal.is_cpu and goal.shape == scores.shape))
-            and (strata is None or (isinstance(strata, int) and strata >= 0))
+            and (strata is None or (self._takes_strata and isinstance(strata, int) and strata >= 0))
         )
 
 

@@ -59,6 +59,8 @@ _OPERATIONS = {
     "min": _Operation("min{bits}({0}, {1})", is_lattice=True),
     "max": _Operation("max{bits}({0}, {1})", is_lattice=True),
     "not": _Operation("total - {0}"),
+    "add": _Operation("{0} + {1}"),
+    "sub": _Operation("{0} - {1}"),
     "copy": _Operation("{0}"),
 }
 
@@ -87,9 +89,9 @@ class _Case(NamedTuple):
 
 
 class CProgram:
-    """`total` is what a literal and its negation add up to."""
+    """`total` is what a literal and its negation add up to. The table ends in `kept` slots that no step touches."""
 
-    def __init__(self, name: str, program: Program, element: Element, total: float) -> None:
+    def __init__(self, name: str, program: Program, element: Element, total: float, kept: int = 0) -> None:
         self.name = name
         self.element = element
         self.total = total
@@ -99,7 +101,7 @@ class CProgram:
         ]
         assignments = [assignment for stratum in self._strata for assignment in stratum]
         self.ops = sorted({assignment.op for assignment in assignments})
-        self.slots = max(program.slots, max((assignment.out + 1 for assignment in assignments), default=0))
+        self.slots = kept + max(program.slots, max((assignment.out + 1 for assignment in assignments), default=0))
         self.reads = sum(len(assignment.operands) for assignment in assignments)
         self.is_inline = self.reads + _ASSIGNMENT_SIZE * len(assignments) <= MOST_INLINE_SIZE
         self.slot_type = index_type(self.slots)

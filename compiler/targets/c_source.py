@@ -4,6 +4,7 @@ import re
 
 from ...runtime.manifest import Manifest
 from ...runtime.plan import CERTAIN, Program
+from .c_optimal import fixed_slots, optimal_context
 from .c_program import DOUBLE, FLOAT, CProgram, index_type
 from .cuts import detection_cut, float32_thresholds
 from .notes import strata_notes, summary
@@ -31,14 +32,14 @@ def c_file(manifest: Manifest) -> str:
 
 def can_trace(manifest: Manifest) -> bool:
     """Whether the library serves goals and gradients. A key has no room for a score centred in float64."""
-    return not manifest.settings.thresholds
+    return manifest.settings.repair == "ordered" and not manifest.settings.thresholds
 
 
 def library_source(manifest: Manifest) -> str:
     """The source is rendered from checked numbers alone; no text of the manifest's gets into it."""
     plan, correct = manifest.plan, _correcting(manifest)
     tracing = {}
-    if can_trace(manifest):
+    if can_trace(manifest) and plan.with_goal is not None:
         tracing = {
             "plain": CProgram("apply_strata_to_keys", plan.correct, DOUBLE, 0.0),
             "goal": CProgram("apply_goal_strata", plan.with_goal, DOUBLE, 0.0),
@@ -49,15 +50,17 @@ def library_source(manifest: Manifest) -> str:
         notes=[],
         tracing=tracing,
         with_goal=plan.with_goal,
-        goal_slot_of=_slot_of(plan.with_goal),
+        goal_slot_of=[] if plan.with_goal is None else _slot_of(plan.with_goal),
         most_slots=max(program.slots for program in (correct, *tracing.values())),
     )
 
 
 def _correcting(manifest: Manifest) -> CProgram:
     settings = manifest.settings
-    total = 0.0 if settings.scores == "logits" else 1.0
-    return CProgram("apply_strata", manifest.plan.correct, DOUBLE if settings.thresholds else FLOAT, total)
+    program, element = manifest.plan.correct, DOUBLE if settings.thresholds else FLOAT
+    if settings.repair == "optimal":
+        return CProgram("apply_strata", program, element, 0.0, kept=len(fixed_slots(manifest)))
+    return CProgram("apply_strata", program, element, 0.0 if settings.scores == "logits" else 1.0)
 
 
 def _context(manifest: Manifest, correct: CProgram) -> dict[str, object]:
@@ -67,7 +70,8 @@ def _context(manifest: Manifest, correct: CProgram) -> dict[str, object]:
     detection = settings.detection_threshold
     return {
         "width": manifest.labels.count,
-        "depth": len(manifest.strata),
+        "depth": len(program.strata),
+        "optimal": optimal_context(manifest, correct.element) if settings.repair == "optimal" else None,
         "logits": logits,
         "checks_range": settings.range_check and not logits,
         "certain": CERTAIN[settings.scores],
