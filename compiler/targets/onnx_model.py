@@ -5,6 +5,7 @@ from onnx import TensorProto, helper
 from ...runtime.embedded import ONNX_KEY
 from ...runtime.manifest import Manifest, encode
 from .onnx_graph import Graph
+from .onnx_optimal import OptimalNodes
 from .onnx_scores import ScoreNodes
 from .onnx_steps import stack, translate
 
@@ -38,8 +39,13 @@ def onnx_bytes(manifest: Manifest) -> bytes:
 def _corrected(graph: Graph, manifest: Manifest) -> str:
     program, width = manifest.plan.correct, manifest.labels.count
     scores = ScoreNodes(graph, manifest.settings, width)
-    table = translate(graph, program, scores.loaded(scores.centred(_INPUT), program), scores.total)
+    loaded = scores.loaded(scores.centred(_INPUT), program)
+    if manifest.settings.repair == "optimal":
+        table = OptimalNodes(graph, manifest.settings).repaired(program, loaded)
+    else:
+        table = translate(graph, program, loaded, scores.total)
     slot_of = {column: slot for slot, column in enumerate(program.columns)}
     result = graph.node("Transpose", stack(graph, [table[slot_of[label]] for label in range(width)]), perm=[1, 0])
-    result = scores.restored(result, _INPUT, set(program.columns[: program.ruled]))
-    return scores.with_nans(scores.where_detected(result, _INPUT), _INPUT)
+    ruled = set(program.columns[: program.ruled])
+    result = scores.restored(result, _INPUT, ruled)
+    return scores.with_nans(scores.where_detected(result, _INPUT, ruled), _INPUT)

@@ -64,16 +64,18 @@ class ScoreNodes:
         true = node("Max", moved, graph.constant([each.least_true for each in self._thresholds], np.float32))
         false = node("Min", moved, graph.constant([each.most_false for each in self._thresholds], np.float32))
         held = node("Where", node("Greater", corrected, self._number(0.0 if self._logits else 0.5)), true, false)
-        return node("Where", graph.constant([label in ruled for label in range(self._width)], np.bool_), held, scores)
+        return node("Where", self._mask(ruled), held, scores)
 
-    def where_detected(self, corrected: str, scores: str) -> str:
+    def where_detected(self, corrected: str, scores: str, ruled: Collection[int]) -> str:
         """Rows without an object pass through."""
         if self._settings.detection_threshold is None:
             return corrected
         graph = self._graph
         objects = graph.cast(graph.node("Gather", scores, graph.constant([0], np.int64), axis=1), np.float64)
         cut = graph.constant(detection_cut(self._settings.detection_threshold, self._logit), np.float64)
-        return graph.node("Where", graph.node("Greater", objects, cut), corrected, scores)
+        # Labels in no rule take the last operand too: only there does ONNX Runtime keep the sign of a zero.
+        is_corrected = graph.node("And", graph.node("Greater", objects, cut), self._mask(ruled))
+        return graph.node("Where", is_corrected, corrected, scores)
 
     def with_nans(self, corrected: str, scores: str) -> str:
         """ONNX leaves open whether a minimum keeps a NaN, and ONNX Runtime's reductions do not."""
@@ -105,6 +107,9 @@ class ScoreNodes:
         above = node("Sub", one, node("Mul", node("Mul", node("Sub", one, values), two), node("Sub", one, cut)))
         below = node("Mul", node("Mul", values, two), cut)
         return self._graph.cast(node("Where", node("Greater", values, self._number(0.5)), above, below), np.float32)
+
+    def _mask(self, labels: Collection[int]) -> str:
+        return self._graph.constant([label in labels for label in range(self._width)], np.bool_)
 
     def _cut(self) -> str:
         return self._graph.constant([each.cut for each in self._thresholds], np.float64)

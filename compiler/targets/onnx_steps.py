@@ -26,6 +26,8 @@ _OPERATORS = {
     "min": _Operator("Min", "ReduceMin", ignores_repeats=True),
     "max": _Operator("Max", "ReduceMax", ignores_repeats=True),
     "not": _Operator("Sub"),
+    "add": _Operator("Add"),
+    "sub": _Operator("Sub"),
 }
 
 # Up to this many results, a node for each beats copying their operands together.
