@@ -87,13 +87,38 @@ def test_public_rules_pass(file, coherency):
     assert re.findall(r"^\w[^:]*", output, re.MULTILINE) == ["Proved", "Only tested", "Limits", "shield.pt"]
 
 
-def test_every_harmful_change_of_a_table_entry_fails():
-    members = members_of()
+@pytest.mark.parametrize("seed", range(6))
+def test_random_optimal_shields_pass(seed):
+    rules = random_rule_set(seed)
+    extras = [{}, {"threshold": 0.3}, {"detection_forced": True, "num_labels": 10}]
+    members_of(
+        rules.text + "at most 3 of 0 1 2 3 :- n0\n1 :- 9",
+        repair="optimal",
+        fixed=[9] * (seed % 2),
+        scores="logits" if seed > 2 else "probabilities",
+        **extras[seed % 3],
+    )
+    assert verify("shield.pt").failures == ()
+
+
+def test_an_optimal_shield_is_proved_against_other_rules():
+    members_of("at most 2 of " + " ".join(map(str, range(250))), repair="optimal")
+    assert "exactly those" in verify("shield.pt").proved[0]
+    members_of("1 :- 0\n2 :- 1", repair="optimal")
+    assert "admits a labelling that breaks more:2" in verify("shield.pt", saved("more", "1 :- 0\n0 :- 2")).failures[0]
+    assert "enforces more" in verify("shield.pt", saved("fewer", "1 :- 0")).failures[0]
+
+
+@pytest.mark.parametrize(("repair", "values"), [("ordered", 3), ("optimal", 1)])
+def test_every_harmful_change_of_a_table_entry_fails(repair, values):
+    members = members_of(repair=repair)
     rng = random.Random(0)
     harmful = 0
     for name in [name for name in members if re.fullmatch(r"archive/data/\d+", name)]:
         table = np.frombuffer(members[name], "<i8")
-        for position, value in itertools.product(range(len(table)), rng.sample(range(7), 3)):
+        for position, value in itertools.product(
+            range(len(table) if repair == "ordered" else min(len(table), 8)), rng.sample(range(7), values)
+        ):
             altered = table.copy()
             altered[position] = value
             path = written({**members, name: altered.tobytes()})
@@ -103,14 +128,16 @@ def test_every_harmful_change_of_a_table_entry_fails():
     assert harmful >= 15
 
 
-@pytest.mark.parametrize("kind", ["probabilities", "logits"])
-def test_every_harmful_change_of_an_operator_or_constant_fails(kind):
-    members = members_of(scores=kind)
+@pytest.mark.parametrize(
+    ("kind", "repair"), [("probabilities", "ordered"), ("logits", "ordered"), ("logits", "optimal")]
+)
+def test_every_harmful_change_of_an_operator_or_constant_fails(kind, repair):
+    members = members_of(scores=kind, repair=repair)
     code = members[CODE].decode()
     swaps = {"minimum": "maximum", "maximum": "minimum", "amin": "amax", "amax": "amin", "sub": "add", "ge": "lt"}
-    swaps |= {"mul": "add", "abs": "neg", "sign": "abs", "0.5": "0.6", "-1.": "0.", "1.": "0."}
+    swaps |= {"add": "sub", "mul": "add", "abs": "neg", "sign": "abs", "0.5": "0.6", "-1.": "0.", "1.": "0."}
     harmful = 0
-    for method in re.finditer(r"def (_correct|_strata|_stratum_\d+)\(.*?(?=\n  def )", code, re.DOTALL):
+    for method in re.finditer(r"def (_correct|_logits|_solve|_strata|_stratum_\d+)\(.*?(?=\n  def )", code, re.DOTALL):
         for found in re.finditer(r"(?<=torch\.)\w+|-?\d\.\d*", method[0]):
             if found[0] in swaps:
                 start, stop = method.start() + found.start(), method.start() + found.end()

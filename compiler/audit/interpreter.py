@@ -18,10 +18,10 @@ DTYPE_NUMBERS = {torch.int64: 4, torch.float16: 5, torch.float32: 6, torch.float
 _TENSOR_OPERATORS = frozenset(
     """
     __or__ abs add add_ addcmul amax amin aminmax any arange argsort bitwise_not cat ceil_ channel_shuffle chunk
-    clamp clamp_ constant_pad_nd contiguous copy_ detach dim div embedding eq expand gather ge gt index_select
-    is_contiguous le log_ logit logit_ lt maximum minimum mul mul_ nan_to_num nan_to_num_ ne neg new_empty
-    new_full new_ones new_zeros numel permute reciprocal relu_ reshape round sigmoid sign size slice sort split
-    squeeze sub sub_ sum t threshold to unsqueeze view where
+    clamp clamp_ constant_pad_nd contiguous copy_ detach dim div embedding eq exp expand fill_ gather ge gt
+    index_select is_contiguous le log log_ logit logit_ lt maximum minimum mul mul_ nan_to_num nan_to_num_ ne neg
+    new_empty new_full new_ones new_zeros numel permute reciprocal relu_ reshape round select sigmoid sign size
+    slice sort split squeeze sub sub_ sum t threshold to unsqueeze view where
     """.split()  # noqa: SIM905
 )
 _PLAIN_OPERATORS: dict[str, Callable[..., Any]] = {
@@ -33,6 +33,7 @@ _PLAIN_OPERATORS: dict[str, Callable[..., Any]] = {
     "__derive_index": lambda index, start, step: start + index * step,
     "format": lambda text, *values: text,
     "is_grad_enabled": torch.is_grad_enabled,
+    "append": list.append,
     "len": len,
     "list": list,
     "slice": lambda values, start=None, stop=None, step=1: values[start:stop:step],

@@ -20,7 +20,12 @@ class Logic:
         self.true = num_labels + 1
         # The operands of each `and` gate, oldest first.
         self.gates: dict[frozenset[int], int] = {}
+        self._last = self.true
         self._solver = Solver(name="glucose4", bootstrap_with=[[self.true]])
+
+    def variable(self) -> int:
+        self._last += 1
+        return self._last
 
     def all_of(self, signals: Iterable[int]) -> int:
         operands = frozenset(signals) - {self.true}
@@ -29,7 +34,7 @@ class Logic:
         if len(operands) <= 1:
             return next(iter(operands), self.true)
         if operands not in self.gates:
-            gate = self.gates[operands] = self.true + len(self.gates) + 1
+            gate = self.gates[operands] = self.variable()
             self._solver.add_clause([gate, *(-operand for operand in operands)])
             for operand in operands:
                 self._solver.add_clause([-gate, operand])

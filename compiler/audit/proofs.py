@@ -1,11 +1,13 @@
 """Proves, for all inputs, that a circuit's outputs obey the rules and that it keeps valid labellings."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from ...runtime.rules import Strata, is_negated, label_of
 from ...runtime.spelling import spell_label, spell_rule
 from ..ir import RuleSet
 from .logic import Logic, signals_of
+from .optimal_circuit import OptimalCircuit
 from .written import cite, spell_labelling
 
 
@@ -54,6 +56,23 @@ def changed_labellings(logic: Logic, outputs: Sequence[int], rules: RuleSet) -> 
             logic.require(-before, after)
 
 
+def other_labellings(logic: Logic, circuit: OptimalCircuit, rules: RuleSet) -> Iterator[str]:
+    """For optimal repair: the circuit's labellings are exactly the rules', and its margins pick out one."""
+    shown = partial(_input, logic=logic, rules=rules)
+    holding = [logic.holds(statement, logic.labels) for statement in rules.statements]
+    for statement, holds in zip(rules.statements, holding, strict=True):
+        if example := logic.example(circuit.accepts, -holds):
+            yield f"its circuit admits a labelling that breaks {cite(rules, statement)}\n{shown(example)}"
+    if example := logic.example(-circuit.accepts, *holding):
+        yield f"its circuit lacks a labelling that obeys every rule, so it enforces more\n{shown(example)}"
+    if example := logic.example(circuit.is_torn):
+        yield f"its regrets need not single out one labelling\n{shown(example)}"
+    logic.require(-circuit.is_torn)
+
+
+def _input(example: Callable[[int], bool], logic: Logic, rules: RuleSet) -> str:
+    return f"input   {spell_labelling(list(map(example, logic.labels)), rules.labels)}"
+
+
 def _show(example: Callable[[int], bool], logic: Logic, outputs: Sequence[int], rules: RuleSet) -> str:
-    given, returned = (spell_labelling(list(map(example, each)), rules.labels) for each in (logic.labels, outputs))
-    return f"input   {given}\noutput  {returned}"
+    return f"{_input(example, logic, rules)}\noutput  {spell_labelling(list(map(example, outputs)), rules.labels)}"

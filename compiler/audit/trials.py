@@ -12,7 +12,7 @@ from ...runtime.rules import Statement
 from ...runtime.spelling import spell_label
 from ..ir import RuleSet
 from .interpreter import Interpreter
-from .logic import Logic
+from .predictions import Prediction
 from .stored_script import StoredScript
 from .written import cite
 
@@ -50,8 +50,8 @@ class Trials:
         """A shield refuses a dtype in which a threshold rounds to 1."""
         return bool((self._thresholds < 1).all())
 
-    def failures(self, logic: Logic, outputs: Sequence[int] | None, are_own_rules: bool) -> Iterator[str]:
-        """`outputs` is the circuit that was proved, if any. Only the shield's own rules are in `satisfied`."""
+    def failures(self, predict: Prediction | None, own: RuleSet) -> Iterator[str]:
+        """`predict` is None if nothing was proved. `own` are the rules that the file carries."""
         self._code.run("forward", self._scores(1))
         rows = min(self._code.block_rows + _FEWEST_ROWS, max(_MOST_VALUES // len(self._cuts), _FEWEST_ROWS))
         scores = self._scores(rows)
@@ -59,19 +59,19 @@ class Trials:
         if not isinstance(result, torch.Tensor) or (result.shape, result.dtype) != (scores.shape, scores.dtype):
             yield "its output does not have the shape and dtype of its input"
             return
-        yield from self._check_output(scores, result, logic, outputs)
+        yield from self._check_output(scores, result, predict, own)
         few = scores[:_FEWEST_ROWS]
         with torch.enable_grad():
             tracked = self._code.run("forward", few.clone().requires_grad_()).detach()
         if differing := _first((tracked != result[:_FEWEST_ROWS]).numpy()):
             yield self._failure("its output changes when the input needs a gradient", few[differing[0]])
-        if are_own_rules:
+        if self._rules is own:
             expected = _obeyed(self._rules.statements, self._labels(few)) | ~self._detected(few)
             if not np.array_equal(self._code.run("satisfied", few), expected):
                 yield "its `satisfied` does not report on these rules"
 
     def _check_output(
-        self, scores: torch.Tensor, result: torch.Tensor, logic: Logic, outputs: Sequence[int] | None
+        self, scores: torch.Tensor, result: torch.Tensor, predict: Prediction | None, own: RuleSet
     ) -> Iterator[str]:
         statements, detected = self._rules.statements, self._detected(scores)
         probabilities = result.sigmoid() if self._logits else result
@@ -86,12 +86,12 @@ class Trials:
                 return
         if passed := _first((result != scores).numpy() & ~detected):
             yield self._failure("it changes a row that holds no object", scores[passed[0]])
-        if outputs is None:
+        if predict is None:
             return
-        expected = _evaluate(logic, outputs, self._labels(scores))
-        # A label that the circuit passes through may be in no rule, and then may stay on the threshold.
-        is_corrected = np.array(outputs) != np.array(logic.labels)
-        wrong = (readings[0] != expected) | ((readings[1] != readings[2]) & is_corrected) | result.isnan().numpy()
+        expected = predict(self._code, scores, self._labels(scores))
+        # A label in no rule may stay on the threshold.
+        is_ruled = np.isin(range(len(self._cuts)), list(own.mentioned))
+        wrong = (readings[0] != expected) | ((readings[1] != readings[2]) & is_ruled) | result.isnan().numpy()
         if found := _first(wrong & detected):
             label = spell_label(found[1], self._rules.labels)
             yield self._failure(f"{label} does not come out as in the circuit that was proved", scores[found[0]])
@@ -154,20 +154,3 @@ def _obeyed(statements: Sequence[Statement], labels: np.ndarray) -> np.ndarray:
     most = np.array([each.count if each.bound in ("at most", "exactly") else np.inf for each in statements])
     obeyed: np.ndarray = ((fewest <= listed) & (listed <= most)) | (count([each.escapes for each in statements]) > 0)
     return obeyed
-
-
-def _evaluate(logic: Logic, outputs: Sequence[int], labels: np.ndarray) -> np.ndarray:
-    """The circuit on every row at once: a signal's values are the bits of one integer."""
-    packed = np.packbits(labels.T, axis=1)
-    bits = [0, *(int.from_bytes(column.tobytes()) for column in packed), -1]
-    last = max(map(abs, outputs))
-    for operands, gate in logic.gates.items():
-        if gate > last:
-            break
-        value = -1
-        for signal in operands:
-            value &= bits[signal] if signal > 0 else ~bits[-signal]
-        bits.append(value)
-    size = packed.shape[1]
-    columns = b"".join(((bits[x] if x > 0 else ~bits[-x]) % (1 << 8 * size)).to_bytes(size) for x in outputs)
-    return np.unpackbits(np.frombuffer(columns, np.uint8).reshape(-1, size), axis=1, count=len(labels)).T.astype(bool)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import torch
@@ -14,9 +15,11 @@ from ..frontend.source import read_source
 from ..ir import RuleSet
 from ..targets.torchscript import torchscript_bytes
 from .logic import Logic
-from .proofs import broken_rules, changed_labellings, misdescriptions
+from .optimal_circuit import OptimalRun
+from .ordered_circuit import OrderedRun
+from .predictions import Prediction, by_gates, by_margins
+from .proofs import broken_rules, changed_labellings, misdescriptions, other_labellings
 from .stored_script import StoredScript, Unverifiable, read_script
-from .symbolic import output_signals
 from .trials import Trials
 from .written import on_columns, own_labels, read_written, stored_rules
 
@@ -64,7 +67,7 @@ def verify(path: StrPath, rules_path: StrPath | None = None) -> Verdict:
         )
     elif members.get(f"extra/{SOURCE_NAME}") != generated_members[f"extra/{SOURCE_NAME}"]:
         return _failed("the commented source that `inspect --code` shows is not the code that runs")
-    return Verdict(_proved(rules), _tested(manifest, rules is own), (), tuple(caveats))
+    return Verdict(_proved(manifest.settings, rules), _tested(manifest, rules is own), (), tuple(caveats))
 
 
 def _failed(*failures: str) -> Verdict:
@@ -83,27 +86,36 @@ def _failures(script: StoredScript, manifest: Manifest, rules: RuleSet, own: Rul
 
 def _findings(script: StoredScript, manifest: Manifest, rules: RuleSet, own: RuleSet) -> Iterator[str]:
     logic = Logic(rules.labels.count)
-    outputs: list[int] | None = None
+    predict: Prediction | None = None
     try:
-        outputs = _circuit(script, manifest.settings, logic, rules)
+        if manifest.settings.repair == "optimal":
+            circuit = OptimalRun(script, logic).circuit(manifest.plan.correct)
+            outputs, predict = circuit.outputs, partial(by_margins, manifest)
+            proofs = [other_labellings(logic, circuit, rules), broken_rules(logic, outputs, rules)]
+        else:
+            outputs = _ordered_outputs(script, manifest.settings, logic, rules)
+            predict = partial(by_gates, logic, outputs)
+            proofs = [
+                broken_rules(logic, outputs, rules),
+                islice(misdescriptions(logic, outputs, manifest.strata, own), 1),
+            ]
     except Unverifiable as error:
         # The trials may still find an input that shows the harm.
         yield f"nothing can be proved: {printable(str(error))}"
     else:
-        if found := list(islice(broken_rules(logic, outputs, rules), _MOST_FAILURES)):
-            yield from found
-            return
-        yield from islice(misdescriptions(logic, outputs, manifest.strata, own), 1)
-        yield from islice(changed_labellings(logic, outputs, rules), 1)
+        for proof in [*proofs, islice(changed_labellings(logic, outputs, rules), 1)]:
+            if found := list(islice(proof, _MOST_FAILURES)):
+                yield from found
+                return
     for dtype in _DTYPES:
         trials = Trials(script, manifest.settings, rules, dtype)
-        if trials.is_possible and (found := list(trials.failures(logic, outputs, rules is own))):
+        if trials.is_possible and (found := list(trials.failures(predict, own))):
             yield from found
             return
 
 
-def _circuit(script: StoredScript, settings: Settings, logic: Logic, rules: RuleSet) -> list[int]:
-    first, *others = (output_signals(script, settings, logic, dtype) for dtype in _DTYPES)
+def _ordered_outputs(script: StoredScript, settings: Settings, logic: Logic, rules: RuleSet) -> list[int]:
+    first, *others = (OrderedRun(script, settings, logic).outputs(dtype) for dtype in _DTYPES)
     for signals in (first, *others):
         if None in signals:
             label = spell_label(signals.index(None), rules.labels)
@@ -113,7 +125,12 @@ def _circuit(script: StoredScript, settings: Settings, logic: Logic, rules: Rule
     return [signal for signal in first if signal is not None]
 
 
-def _proved(rules: RuleSet) -> tuple[str, ...]:
+def _proved(settings: Settings, rules: RuleSet) -> tuple[str, ...]:
+    if settings.repair == "optimal":
+        return (
+            f"The circuit's labellings are exactly those that obey the {counted(len(rules.statements), 'statement')}.",
+            "Whatever logits it is handed, the signs it returns are one such labelling: theirs, if that is valid.",
+        )
     return (
         f"For every row without a NaN, in all four dtypes, the output obeys each of the "
         f"{counted(len(rules.statements), 'statement')}, read with > or with >= (G1).",
@@ -135,6 +152,12 @@ def _tested(manifest: Manifest, are_own_rules: bool) -> tuple[str, ...]:
 
 
 def _limits(settings: Settings) -> list[str]:
+    if settings.repair == "optimal":
+        return [
+            "The proof covers the circuit, on the CPU, for a row of a small batch. It trusts torch's operators and "
+            "the SAT solver. The way from scores to logits and back is only tested.",
+            "Not checked: that the labelling is the most probable, the sizes of the scores, gradients and losses.",
+        ]
     limits = [
         "The proof follows `forward` on the CPU, for a row of a small batch, with no goal and all strata. "
         "It trusts torch's operators and the SAT solver."

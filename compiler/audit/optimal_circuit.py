@@ -1,0 +1,87 @@
+"""Finds what the stored circuit of optimal repair computes, by asking of each value only whether it is zero.
+
+Costs and regrets are never negative, so a sum is zero if both its terms are, and a minimum if either is. Which
+side of a choice is cheaper is left to the solver, except where just one side costs nothing. What is proved
+therefore holds whatever the sizes of the logits, and however sums round.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ...runtime.plan import Program
+from .stored_script import Unverifiable
+from .symbolic import ANYTHING, SymbolicRun, Symbols
+
+# Logits are multiples of 2**-102, so adding less than that never gives zero. float32 must still hold it.
+_TIE_BREAKS = (2.0**-126, 2.0**-103)
+
+
+@dataclass(frozen=True)
+class OptimalCircuit:
+    # True if the input's own labelling costs nothing, which makes it one of the circuit's.
+    accepts: int
+    # For each label, true if it comes out true.
+    outputs: list[int]
+    # True if some label's margin might be zero, or of no known sign.
+    is_torn: int
+
+
+class OptimalRun(SymbolicRun):
+    """A plain signal stands for a cost, and is true if that is zero. A "signed" term is a value that never is."""
+
+    def circuit(self, program: Program) -> OptimalCircuit:
+        logits = [[self.term("signed", signal), ANYTHING] for signal in self.logic.labels]
+        table = self.run("_solve", Symbols(torch.tensor(logits), torch.float32), len(program.strata))
+        if not isinstance(table, Symbols) or table.ids.shape != (program.slots, 2):
+            raise Unverifiable("its circuit does not have the size that its plan says")
+        values = [self.expanded(symbol) for symbol in table.ids[:, 0].tolist()]
+        outputs, torn = list(self.logic.labels), []
+        for label, margin in zip(program.columns[: program.ruled], values, strict=False):
+            match margin:
+                case "difference", if_false, if_true:
+                    outputs[label] = if_true
+                    torn += [self.logic.all_of((if_false, if_true)), self.logic.all_of((-if_false, -if_true))]
+                case _:
+                    raise Unverifiable(f"the margin of column {label} is not a difference of two regrets")
+        if (accepts := _cost(values[program.cost])) is None:
+            raise Unverifiable("its least cost is not made of sums and minima of costs")
+        return OptimalCircuit(accepts, outputs, self.logic.any_of(torn))
+
+    def meaning(self, name: str, operands: list[Any], dtype: torch.dtype) -> int:
+        logic = self.logic
+        match name, *operands:
+            case "constant", float(value) if value == 0 or value >= 1:
+                return -logic.true if value else logic.true
+            case "constant", float(value) if _TIE_BREAKS[0] <= value <= _TIE_BREAKS[1]:
+                return self.term("tie break")
+            case "sub", 0.0, ("signed", signal) if type(operands[0]) is float:
+                return self.term("signed", -signal)
+            case ("maximum", ("signed", signal) as whole, int(zero)) | (
+                "maximum",
+                int(zero),
+                ("signed", signal) as whole,
+            ):
+                return self.term("positive part", signal, whole) if zero == logic.true else ANYTHING
+            case "sub", ("positive part", signal, whole), other if other is whole:
+                return self.term("positive part", -signal, None)
+            case "add", ("difference", left, right), ("tie break",):
+                # Positive if only the right side is zero, negative if only the left is, and otherwise either.
+                unless_left = logic.all_of((logic.any_of((-left, right)), logic.variable()))
+                return self.term("signed", logic.any_of((logic.all_of((-left, right)), unless_left)))
+        costs = [cost for operand in operands if (cost := _cost(operand)) is not None]
+        if len(costs) < len(operands) or name not in ("add", "minimum", "sub"):
+            return ANYTHING
+        if name == "sub":
+            return self.term("difference", *costs)
+        return logic.all_of(costs) if name == "add" else logic.any_of(costs)
+
+
+def _cost(value: Any) -> int | None:
+    match value:
+        case int(signal):
+            return signal
+        case "positive part", int(signal), _:
+            return -signal
+    return None
