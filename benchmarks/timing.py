@@ -38,6 +38,11 @@ def ratio(value: float) -> str:
     return f"{value:,.0f}x" if value >= 10 else f"{value:.1f}x"
 
 
+def beside(theirs: float, ours: Sequence[float]) -> list[str]:
+    """Each of our times, and its speed-up."""
+    return [cell for own in ours for cell in (duration(own), ratio(theirs / own))]
+
+
 def print_header(title: str, columns: Sequence[str]) -> None:
     print(f"\n### {title}\n")
     print_row(columns)

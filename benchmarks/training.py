@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from timing import duration, print_header, print_row, race, ratio
+from timing import beside, duration, print_header, print_row, race, ratio
 from workloads import FUNCAT, ROAD_R, clause_signs
 
 SIZES = (64, 4096)
@@ -15,17 +15,20 @@ def step(function: Callable[..., torch.Tensor], scores: torch.Tensor, *arguments
 
 
 def run() -> None:
-    print_header("Training step with a goal", ["rules", "rows", "PiShield", "TorchScript", "speed-up"])
+    print_header(
+        "Training step with a goal", ["rules", "rows", "PiShield", "TorchScript", "speed-up", "native", "speed-up"]
+    )
     for workload in (ROAD_R, FUNCAT):
-        peer, shield = workload.peer(), workload.scripted()
+        peer, shield, native = workload.peer(), workload.scripted(), workload.native()
         for rows in SIZES:
             scores = workload.scores(rows).requires_grad_()
             goal = (shield(scores.detach().flip(0)) > 0.5).float()
             modes = workload.peer_modes(rows)
             peers = {f"peer {mode}": partial(step, peer, scores, goal, iterative=mode) for mode in modes}
-            times = race({**peers, "ours": partial(step, shield, scores, goal)})
-            theirs, ours = min(times[name] for name in peers), times["ours"]
-            print_row([workload.name, f"{rows:,}", duration(theirs), duration(ours), ratio(theirs / ours)])
+            ours = {"script": partial(step, shield, scores, goal), "native": partial(step, native, scores, goal)}
+            times = race({**peers, **ours})
+            theirs = min(times[name] for name in peers)
+            print_row([workload.name, f"{rows:,}", duration(theirs), *beside(theirs, [times[name] for name in ours])])
 
     # pishield 1.0.0 has no rule loss, so the yardstick is the same formula on a dense rules x labels mask.
     print_header(f"Rule losses on {ROAD_R.name}", ["t-norm", "rows", "dense formula", "TorchScript", "speed-up"])

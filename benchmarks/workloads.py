@@ -37,6 +37,9 @@ class Workload:
     def scripted(self) -> Any:
         return jit_load(self.artefact())
 
+    def native(self) -> shieldc.Shield:
+        return shieldc.load(self.artefact(), backend="native")
+
     def peer(self) -> Any:
         from pishield.propositional_requirements.profiler import Profiler
         from pishield.propositional_requirements.shield_layer import ShieldLayer

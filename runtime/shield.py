@@ -33,7 +33,7 @@ class Shield(torch.nn.Module):
             raise ShieldError("a Shield comes from shieldc.compile or shieldc.load")
         self._manifest = _manifest
         self._backend = _backend
-        self._code: Any = instantiate(_manifest)
+        self._generated: Any = instantiate(_manifest)
         self._kernel = build_kernel(_manifest, _backend)
 
     def forward(self, scores: Tensor, goal: Tensor | None = None, strata: int | None = None) -> Tensor:
@@ -41,29 +41,29 @@ class Shield(torch.nn.Module):
 
         With the true labels as `goal`, the result is for a training loss and carries no guarantee.
         """
-        if self._kernel is not None:
+        if not torch.jit.is_scripting() and self._kernel is not None:  # type: ignore[attr-defined]
             fused = self._kernel(scores, goal, strata)
             if fused is not None:
                 return fused
-        corrected: Tensor = self._code.forward(scores, goal, strata)
+        corrected: Tensor = self._generated.forward(scores, goal, strata)
         return corrected
 
     @torch.jit.export
     def satisfied(self, scores: Tensor) -> Tensor:
         """Whether the labels obey each statement, in the order written: bool, of shape (..., statements)."""
-        obeyed: Tensor = self._code.satisfied(scores)
+        obeyed: Tensor = self._generated.satisfied(scores)
         return obeyed
 
     @torch.jit.export
     def loss(self, scores: Tensor, tnorm: str = "godel") -> Tensor:
         """One minus the mean truth of the statements under "godel", "product" or "lukasiewicz"."""
-        loss: Tensor = self._code.loss(scores, tnorm)
+        loss: Tensor = self._generated.loss(scores, tnorm)
         return loss
 
     def explain(self, row: Tensor) -> Explanation:
         """Why each score of `row`, of shape (labels,), changes. Print the result, or read its `changes`."""
         with torch.no_grad():
-            return explain(self._manifest, self._code, row, self.forward(row))
+            return explain(self._manifest, self._generated, row, self.forward(row))
 
     @property
     def core(self) -> list[int]:
@@ -102,21 +102,21 @@ class Shield(torch.nn.Module):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         # A checkpoint of the TorchScript form holds its tables. Those of other rules stay, as unexpected keys.
-        own = {prefix + name for name, _ in self._code.named_buffers()}
+        own = {prefix + name for name, _ in self._generated.named_buffers()}
         others = {key: value for key, value in state_dict.items() if key not in own}
         super()._load_from_state_dict(others, prefix, *args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
         # The generated class exists only in this process, so a pickle holds the versioned manifest instead.
         state = super().__getstate__()  # type: ignore[no-untyped-call]
-        anchor = torch.empty(0, device=next(self._code.buffers()).device)  # A tensor obeys map_location.
+        anchor = torch.empty(0, device=next(self._generated.buffers()).device)  # A tensor obeys map_location.
         state.update(_manifest=encode(self._manifest).decode(), _modules={}, _kernel=None, _anchor=anchor)
         return dict(state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({key: value for key, value in state.items() if key != "_anchor"})  # type: ignore[no-untyped-call]
         self._manifest = decode(state["_manifest"].encode())
-        self._code = instantiate(self._manifest).to(state["_anchor"].device)
+        self._generated = instantiate(self._manifest).to(state["_anchor"].device)
         self._kernel = build_kernel(self._manifest, self._backend)
 
 

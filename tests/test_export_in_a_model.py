@@ -81,3 +81,8 @@ def test_torchscript(model, how, tmp_path):
     loaded = jit_load(tmp_path / "model.pt")
     assert_same_at_any_batch(loaded, model)
     assert_same_gradient(loaded, model)
+
+
+def test_a_shield_exports_on_its_own():
+    shield, scores = shieldc.compile(text="0 :- 1"), torch.tensor([[0.25, 0.75]] * 3)
+    assert torch.equal(torch.export.export(shield, (scores,)).module()(scores), torch.full((3, 2), 0.25))

@@ -34,7 +34,7 @@ def shields(form, tmp_path, seed=0, **options):
     build = partial(shieldc.compile, text=rules.text, num_labels=rules.num_labels, order=rules.order, **options)
     if form == "triton":
         on_gpu = build(backend="triton")
-        on_gpu._code.forward = lambda *_: pytest.fail("the call fell back to the torch code")
+        on_gpu._generated.forward = lambda *_: pytest.fail("the call fell back to the torch code")
     else:
         on_gpu = as_target(build(), form, tmp_path)
     return build(), on_gpu.to(DEVICE), rules.num_labels

@@ -65,7 +65,7 @@ def both(text=RULES, num_labels=6, **options):
 
 
 def without_fallback(shield):
-    shield._code.forward = lambda *_: pytest.fail("the call fell back to the torch code")
+    shield._generated.forward = lambda *_: pytest.fail("the call fell back to the torch code")
     return shield
 
 

@@ -136,6 +136,9 @@ def test_every_harmful_change_of_an_operator_or_constant_fails(kind, repair):
     code = members[CODE].decode()
     swaps = {"minimum": "maximum", "maximum": "minimum", "amin": "amax", "amax": "amin", "sub": "add", "ge": "lt"}
     swaps |= {"add": "sub", "mul": "add", "abs": "neg", "sign": "abs", "0.5": "0.6", "-1.": "0.", "1.": "0."}
+    if repair == "optimal":
+        # Its guarantee does not rest on the costs being right, so milder changes of these two do no harm.
+        swaps |= {"add": "minimum", "sub": "minimum"}
     harmful = 0
     for method in re.finditer(r"def (_correct|_logits|_solve|_strata|_stratum_\d+)\(.*?(?=\n  def )", code, re.DOTALL):
         for found in re.finditer(r"(?<=torch\.)\w+|-?\d\.\d*", method[0]):

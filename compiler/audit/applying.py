@@ -36,20 +36,20 @@ class _Corrector:
 
 class _Tally:
     def __init__(self, manifest: Manifest, code: Any) -> None:
-        self._manifest, self._code = manifest, code
+        self._manifest, self._generated = manifest, code
         self._rows = self._changed_rows = self._changed_scores = self._invalid_rows = 0
         self._flipped_rows = self._flipped_labels = 0
         self._breaks = np.zeros(len(manifest.statements), np.int64)
 
     def add(self, scores: Matrix, corrected: Matrix) -> None:
-        changed, broken = corrected != scores, ~self._code.satisfied(torch.from_numpy(scores)).numpy()
+        changed, broken = corrected != scores, ~self._generated.satisfied(torch.from_numpy(scores)).numpy()
         self._rows += len(changed)
         self._changed_rows += int(changed.any(axis=1).sum())
         self._changed_scores += int(changed.sum())
         self._invalid_rows += int(broken.any(axis=1).sum())
         self._breaks += broken.sum(axis=0)
         if self._manifest.settings.repair == "optimal":
-            flips = flipped(self._manifest, self._code, torch.from_numpy(scores), torch.from_numpy(corrected))
+            flips = flipped(self._manifest, self._generated, torch.from_numpy(scores), torch.from_numpy(corrected))
             self._flipped_rows += int(flips.any(dim=1).sum())
             self._flipped_labels += int(flips.sum())
 

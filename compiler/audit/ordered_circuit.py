@@ -50,8 +50,8 @@ class OrderedRun(SymbolicRun):
         match name, *operands:
             case "constant", float(value) if value >= 1:
                 return self.logic.true
-            case "minimum" | "maximum", *signals if all(type(each) is int for each in signals):
-                return self.logic.all_of(signals) if name == "minimum" else self.logic.any_of(signals)
+            case "minimum" | "maximum", *_ if all(type(each) is int for each in operands):
+                return self.logic.all_of(operands) if name == "minimum" else self.logic.any_of(operands)
             case "sub", float(total), int(signal) if total == 2 * self._middle:
                 return -signal
             # x if x > 0.5, else min(x, low), where 1 - low is a float above 0.5.

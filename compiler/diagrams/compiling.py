@@ -68,7 +68,7 @@ def _components(statements: Sequence[Statement]) -> Iterator[list[int]]:
 def _smallest(diagram: Diagram, statements: Sequence[Statement], budget: Budget) -> int | None:
     scopes = [statement.labels for statement in statements]
     most_steps = budget.steps // 2
-    found = []
+    found: list[tuple[int, int, int]] = []
     for order in dict.fromkeys(map(tuple, candidate_orders(scopes))):
         search = Search(statements, order, children_of(order, scopes))
         try:

@@ -51,8 +51,8 @@ class Search:
                 if self.steps > most_steps:
                     raise TooLarge
                 for branch in filter(None, branches):
-                    for child, below in zip(self._children[label], branch, strict=True):
-                        states[child].setdefault(below, [])
+                    for child, child_state in zip(self._children[label], branch, strict=True):
+                        states[child].setdefault(child_state, [])
 
         parts: dict[int, dict[State, int | None]] = {}
         for label in reversed(self._order):

@@ -69,7 +69,7 @@ def _fewest_neighbours_last(scopes: Scopes) -> list[int]:
     degree = {label: sum(len(members[key]) - 1 for key in keys) for label, keys in scopes_of.items()}
     height = dict.fromkeys(degree, 0)
     queue = sorted((degree[label], 0, -label) for label in degree)
-    eliminated = []
+    eliminated: list[int] = []
     while queue:
         entry = heapq.heappop(queue)
         label = -entry[-1]
