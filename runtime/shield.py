@@ -41,8 +41,8 @@ class Shield(torch.nn.Module):
 
         With the true labels as `goal`, the result is for a training loss and carries no guarantee.
         """
-        if not torch.jit.is_scripting() and self._kernel is not None:  # type: ignore[attr-defined]
-            fused = self._kernel(scores, goal, strata)
+        if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+            fused = self._kernel(scores, goal, strata) if self._kernel is not None else None
             if fused is not None:
                 return fused
         corrected: Tensor = self._generated.forward(scores, goal, strata)

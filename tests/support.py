@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 import torch
 
+import shieldc
+
 ROOT = Path(__file__).resolve().parent.parent
 
 _serial = itertools.count()
@@ -22,6 +24,11 @@ def data_file(relative):
     if not path.exists():
         pytest.skip(f"public data not found: {relative} (set SHIELDC_DATA)")
     return path
+
+
+def compiled(rules, **options):
+    """The shield for a rule set of random_rules.py, in its order."""
+    return shieldc.compile(text=rules.text, num_labels=rules.num_labels, order=rules.order, **options)
 
 
 def require_torchscript():

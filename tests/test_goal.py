@@ -12,17 +12,13 @@ import reference
 import torch
 from random_rules import as_rule, awkward_scores, plain_scores, random_rule_set
 from reference import negate
-from support import as_target, data_file, peer_layer
+from support import as_target, compiled, data_file, peer_layer
 from test_pishield_parity import comparable_rule_sets
 from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits
 
 import shieldc
 
 MODES = ["strong", "pishield", "none"]
-
-
-def compiled(rules, **options):
-    return shieldc.compile(text=rules.text, num_labels=rules.num_labels, order=rules.order, **options)
 
 
 def with_goal(rules, scores, goal, coherency):

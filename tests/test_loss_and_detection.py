@@ -7,7 +7,7 @@ import pytest
 import reference
 import torch
 from random_rules import awkward_scores, plain_scores, random_rule_set
-from support import as_target
+from support import as_target, compiled
 from test_language import random_statement
 
 import shieldc
@@ -102,10 +102,6 @@ def test_nothing_to_break_gives_zero(text, rows, target, tmp_path):
 def test_an_unknown_tnorm_is_named():
     with pytest.raises(shieldc.ShieldError, match="found goedel"):
         shieldc.compile(text="0 :- 1").loss(torch.rand(2), "goedel")
-
-
-def compiled(rules, **options):
-    return shieldc.compile(text=rules.text, num_labels=rules.num_labels, order=rules.order, **options)
 
 
 @pytest.mark.parametrize("forced", [False, True])

@@ -14,6 +14,7 @@ import pytest
 import torch
 from c_support import CC, OPTIONS, assert_same, hard_scores, needs_compiler, random_shield, use_style
 from random_rules import plain_scores
+from support import require_torchscript
 
 import shieldc
 from shieldc.compiler.targets.c_source import library_source
@@ -263,3 +264,10 @@ def test_no_working_compiler_is_a_clear_error(compiler, empty_cache, monkeypatch
     with pytest.raises(shieldc.ShieldError, match=r'needs a C compiler.*name it in CC, or use backend="torch"'):
         shieldc.compile(text="1 :- 0", backend="native")
     assert not list(empty_cache.glob("*"))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_scripting_runs_the_torch_code():
+    require_torchscript()
+    scripted = torch.jit.script(torch.nn.Sequential(shieldc.compile(text="0 :- 1", backend="native")))
+    assert scripted(torch.tensor([0.25, 0.75])).tolist() == [0.25, 0.25]

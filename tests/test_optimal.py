@@ -9,7 +9,7 @@ import torch
 from pysat.examples.rc2 import RC2Stratified
 from pysat.formula import CNF, WCNF
 from random_rules import awkward_scores, plain_scores, random_hierarchy, random_rule_set
-from support import as_target, data_file
+from support import as_target, compiled, data_file
 from test_check import run, sudoku
 from test_language import holds, random_statement
 from test_thresholds import around, random_thresholds
@@ -22,7 +22,7 @@ KINDS = ["probabilities", "logits"]
 
 
 def optimal(rules, **options):
-    return shieldc.compile(text=rules.text, num_labels=rules.num_labels, repair="optimal", **options)
+    return compiled(rules, repair="optimal", **options)
 
 
 def by_enumeration(models, logits):

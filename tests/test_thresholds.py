@@ -6,13 +6,9 @@ import pytest
 import reference
 import torch
 from random_rules import awkward_scores, plain_scores, random_rule_set
-from support import as_target, data_file
+from support import as_target, compiled, data_file
 
 import shieldc
-
-
-def compiled(rules, **options):
-    return shieldc.compile(text=rules.text, num_labels=rules.num_labels, order=rules.order, **options)
 
 
 def random_thresholds(seed, count):
