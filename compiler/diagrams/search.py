@@ -4,8 +4,9 @@
 
 A state is what remains of the statements that decided labels have touched. The result is an AND/OR decision
 diagram (Mateescu, Dechter and Marinescu, 2008). A plain BDD has no `and` nodes, so a tree of implications
-would be as deep as it is large. The SDD library's vtree search is bounded by time, and a single `apply` not
-at all, which rules out repeatable builds and a quick refusal.
+would be as deep as it is large. PySDD's diagrams, before smoothing, are two to four times smaller on ROAD-R
+and sudoku, but three times deeper and far slower to build on FunCat. And its search is bounded by time, which
+rules out builds that give the same bytes on every machine.
 """
 
 from collections import defaultdict
