@@ -40,6 +40,8 @@ def check_fixed(rules: RuleSet, heads: Sequence[Head], fixed: Sequence[int]) -> 
                 f"{spell_label(head.label, rules.labels)} is fixed, but would have to be corrected: "
                 f"the rules imply `{spell_rule(rule, rules.labels)}`, which no free label can make true"
             )
+            if any(not rules.statements[origin].line for origin in rule.origins):
+                message += "; --detection-forced adds that rule, with y_0 as the detection score and labels from y_1"
             raise rules.error(message, rule.origins, "that follows from this rule too")
 
 

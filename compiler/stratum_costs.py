@@ -28,7 +28,8 @@ def stratum_costs(manifest: Manifest, rows: int, device: str) -> str:
         scores = torch.rand(rows, manifest.labels.count, device=device)
         scores.cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise ShieldError(f"--device: error: cannot run on {device}: {str(error).splitlines()[0]}") from error
+        reason = re.split(r"\. |\n", str(error))[0]
+        raise ShieldError(f"--device: error: cannot run on {device}: {reason}") from error
     logits = manifest.settings.scores == "logits"
     scores = scores.logit() if logits else scores
     code = instantiate(manifest).to(device)

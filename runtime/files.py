@@ -19,6 +19,8 @@ def file_error(path: StrPath, message: str) -> ShieldError:
 
 @contextmanager
 def reading(path: StrPath) -> Iterator[BinaryIO]:
+    if not isinstance(path, str | os.PathLike):
+        raise ShieldError(f"expected the path of a file, found {type(path).__name__}")
     try:
         with open(path, "rb") as stream:
             yield stream

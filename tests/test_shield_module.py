@@ -231,3 +231,28 @@ def test_checkpoint_of_the_torchscript_form_loads_only_into_the_same_rules(shiel
     assert torch.nn.Sequential(shield).load_state_dict(checkpoint).unexpected_keys == []
     with pytest.raises(RuntimeError, match="Unexpected key"):
         torch.nn.Sequential(shieldc.compile(text=OTHER_RULES)).load_state_dict(checkpoint)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # Forward mode uses it inside torch.
+@pytest.mark.parametrize("repair", ["ordered", "optimal"])
+def test_forward_mode_gradients_equal_reverse_mode(repair):
+    shield, row = shieldc.compile(text="0 :- 1\n:- 1, 2", repair=repair), torch.tensor([0.1, 0.9, 0.8])
+    expected = torch.func.jacrev(shield)(row)
+    assert expected.any()
+    torch.testing.assert_close(torch.func.jacfwd(shield)(row), expected)
+
+
+def test_a_shield_made_in_inference_mode_trains_later():
+    with torch.inference_mode():
+        shield = shieldc.compile(text="0 :- 1", repair="optimal")
+    row = torch.tensor([0.25, 0.75], requires_grad=True)
+    (shield.loss(row) + shield(row)[0]).backward()
+    assert row.grad.all()
+
+
+def test_arguments_of_the_wrong_type_are_named(shield):
+    for options in ({"goal": [0] * WIDTH}, {"strata": 1.5}):
+        with pytest.raises(shieldc.ShieldError, match=r"goal as a torch\.Tensor and strata as a whole number"):
+            shield(scores(), **options)
+    with pytest.raises(shieldc.ShieldError, match="expected the path"):
+        shieldc.load(b"PK")

@@ -13,7 +13,7 @@ import shieldc
 
 def random_thresholds(seed, count):
     rng = random.Random(seed)
-    choices = [0.3, 0.5, 0.25, 0.9, 0.01, 0.99, 1e-5, rng.uniform(0.05, 0.95)]
+    choices = [0.3, 0.5, 0.25, 0.9, 0.01, 0.99, 1e-5, 1e-6, rng.uniform(0.05, 0.95)]
     return [rng.choice(choices)] * count if seed % 2 else rng.choices(choices, k=count)
 
 
@@ -110,3 +110,18 @@ def test_fixed_labels_that_constrain_each_other_cite_the_rules():
     assert [line.split(":")[1] for line in headlines] == ["2", "4"]
     assert "b is fixed" in headlines[0]
     assert "not b :- a" in headlines[0]
+
+
+def test_a_tiny_threshold_survives_a_sigmoid_in_float16():
+    out = shieldc.compile(text="0 or 1", scores="logits", threshold=1e-6)(
+        torch.linspace(-14, -13.6, 200).half().view(-1, 2)
+    )
+    probabilities, threshold = out.sigmoid(), torch.tensor(1e-6).half()
+    assert (probabilities != threshold).all()
+    assert (probabilities > threshold).any(1).all()
+
+
+def test_a_list_of_thresholds_leaves_the_detection_column_alone():
+    row = torch.tensor([0.7, 0.2])
+    listed, single = (shieldc.compile(text="0 :-", detection_label=True, threshold=each) for each in ([0.9], 0.9))
+    assert listed(row)[1] > 0.9 > single(row)[1]

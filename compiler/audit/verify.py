@@ -132,7 +132,7 @@ def _proved(settings: Settings, rules: RuleSet) -> tuple[str, ...]:
             "Whatever logits it is handed, the signs it returns are one such labelling: theirs, if that is valid.",
         )
     return (
-        f"For every row without a NaN, in all four dtypes, the output obeys each of the "
+        f"For every row without a NaN, in all four dtypes, the output obeys the "
         f"{counted(len(rules.statements), 'statement')}, read with > or with >= (G1).",
         "A labelling that obeys them all is kept, so the shield enforces nothing more.",
         "Each label is corrected by the compiled rules listed for it, and these follow from the lines they cite.",

@@ -40,9 +40,9 @@ def text_source(name: str, text: str) -> Source:
 
 
 def read_source(path: StrPath, max_bytes: int = MAX_FILE_BYTES) -> Source:
-    name = os.fspath(path)
     with reading(path) as stream:
         data = stream.read(max_bytes + 1)
+    name = os.fspath(path)
     if len(data) > max_bytes:
         raise Source(name, "").error(f"the file is larger than the limit of {max_bytes >> 20} MiB")
     try:

@@ -92,12 +92,13 @@ def read_thresholds(value: Thresholds, labels: Labels, shift: int) -> tuple[floa
     """One for each column. `shift` is 1 if a detection score comes before the labels."""
     source = Source("--threshold", "")
     if isinstance(value, str):
+        is_list = value.startswith("@")
         source, fields = _open(value, source.name)
         values = [check_probability(text, source, *place) for field in fields for text, *place in field.words()]
     else:
         is_list = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
         values = [check_probability(item, source) for item in (_elements(value, source) if is_list else [value])]
-    if len(values) == 1:
+    if len(values) == 1 and not (is_list and labels.count == 1):
         return tuple(values) * (labels.count + shift)
     if len(values) not in (labels.count, labels.count + shift):
         raise source.error(
