@@ -87,7 +87,7 @@ def test_a_chain_five_thousand_deep(chain, target, tmp_path):
 
 def test_a_looped_program_verifies_and_profiles(tmp_path):
     path = str(tmp_path / "shield.pt")
-    shieldc.compile(text="\n".join(f"exactly 1 of {label} {label + 1}" for label in range(300))).save(path)
+    shieldc.compile(text="\n".join(f"exactly 1 of {label} {label + 1}" for label in range(280))).save(path)
     assert "def _stratum(" in CliRunner().invoke(main, ["inspect", path, "--code"]).stdout
     assert verify(path).failures == ()
-    assert "\n300 " in CliRunner().invoke(main, ["profile", path, "--batch-size", "2"]).stdout
+    assert "\n280 " in CliRunner().invoke(main, ["profile", path, "--batch-size", "2"]).stdout

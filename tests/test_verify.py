@@ -136,15 +136,18 @@ def test_every_harmful_change_of_an_operator_or_constant_fails(kind, repair):
     code = members[CODE].decode()
     swaps = {"minimum": "maximum", "maximum": "minimum", "amin": "amax", "amax": "amin", "sub": "add", "ge": "lt"}
     swaps |= {"add": "sub", "mul": "add", "abs": "neg", "sign": "abs", "0.5": "0.6", "-1.": "0.", "1.": "0."}
+    changes = list(swaps.items())
     if repair == "optimal":
-        # Its guarantee does not rest on the costs being right, so milder changes of these two do no harm.
-        swaps |= {"add": "minimum", "sub": "minimum"}
+        # Its guarantee does not rest on the costs being right, so it takes more kinds of change to do harm.
+        changes += [("add", "minimum"), ("sub", "minimum")]
     harmful = 0
-    for method in re.finditer(r"def (_correct|_logits|_solve|_strata|_stratum_\d+)\(.*?(?=\n  def )", code, re.DOTALL):
+    for method in re.finditer(
+        r"def (_correct|_logits|_solve|_strata|_stratum_\d+)\(.*?(?=\n  def |\Z)", code, re.DOTALL
+    ):
         for found in re.finditer(r"(?<=torch\.)\w+|-?\d\.\d*", method[0]):
-            if found[0] in swaps:
+            for new in {new for old, new in changes if old == found[0]}:
                 start, stop = method.start() + found.start(), method.start() + found.end()
-                path = written({**members, CODE: code[:start] + swaps[found[0]] + code[stop:]})
+                path = written({**members, CODE: code[:start] + new + code[stop:]})
                 if can_break_a_rule(path, kind):
                     harmful += 1
                     assert not verify(path).passed, code[start - 40 : stop + 40]

@@ -24,6 +24,12 @@ _TENSOR_OPERATORS = frozenset(
     slice sort split squeeze sub sub_ sum t threshold to unsqueeze view where
     """.split()  # noqa: SIM905
 )
+# torch.ops finds an overload by trying each and wording why it does not fit, which is too slow for the strata.
+_DIRECT: dict[str, Callable[..., Any]] = {
+    **{name: getattr(torch, name) for name in ("add", "amax", "amin", "index_select", "maximum", "minimum", "sub")},
+    "slice": torch.ops.aten.slice.Tensor,
+    "view": torch.ops.aten.view.default,
+}
 _PLAIN_OPERATORS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "eq", "ne", "lt", "le", "gt", "ge")},
     "__is__": operator.is_,
@@ -124,7 +130,7 @@ class Interpreter:
             return _PLAIN_OPERATORS[short](*arguments)
         if short not in _TENSOR_OPERATORS:
             raise Unverifiable(f"its code calls {name}, which no shield needs")
-        return getattr(torch.ops.aten, short)(*arguments, **keywords)
+        return (_DIRECT.get(short) or getattr(torch.ops.aten, short))(*arguments, **keywords)
 
     def _value(self, node: ast.expr, variables: dict[str, Any]) -> Any:
         match node:

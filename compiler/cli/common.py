@@ -111,7 +111,7 @@ def resolution_progress(labels: Sequence[int]) -> Iterable[int]:
         return labels
     from tqdm import tqdm
 
-    return tqdm(labels, desc="resolving", unit=" labels", delay=1.0, leave=False, miniters=1)
+    return tqdm(labels, desc="resolving", unit=" labels", leave=False, miniters=1)
 
 
 output_option = click.option(

@@ -1,6 +1,6 @@
 """Splits the rules into independent components, and keeps the smallest diagram found for each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...runtime.rules import Statement, literal_of
@@ -14,8 +14,7 @@ from .trees import candidate_orders, children_of
 
 # A level takes about as long to run as this many parts.
 _PARTS_PER_LEVEL = 10
-# An order that needs this many times the steps of the best so far is given up.
-_HOPELESS = 4
+_SHORT_SHARE = 100
 _MOST_NAMED = 5
 
 
@@ -67,24 +66,33 @@ def _components(statements: Sequence[Statement]) -> Iterator[list[int]]:
 
 def _smallest(diagram: Diagram, statements: Sequence[Statement], budget: Budget) -> int | None:
     scopes = [statement.labels for statement in statements]
-    most_steps = budget.steps // 2
-    found: list[tuple[int, int, int]] = []
-    for order in dict.fromkeys(map(tuple, candidate_orders(scopes))):
-        search = Search(statements, order, children_of(order, scopes))
-        try:
-            root = search.run(diagram, most_steps)
-        except TooLarge:
-            # Halving keeps all the failed attempts together within one budget.
-            most_steps = most_steps if found else most_steps // 2
-            continue
-        if root is None:
-            return None
-        size = len(diagram.below(root))
-        found.append((size + _PARTS_PER_LEVEL * diagram.depths[root], size, root))
-        most_steps = min(most_steps, _HOPELESS * search.steps + 100_000)
-    if not found:
+    trees = {tuple(order): children_of(order, scopes) for order in candidate_orders(scopes)}
+    # Every order gets a short try first, so that a good one does not wait behind a bad one.
+    roots = _attempts(diagram, statements, trees, budget.steps // _SHORT_SHARE, is_shared=False)
+    roots = roots or _attempts(diagram, statements, trees, budget.steps // 2, is_shared=True)
+    if not roots:
         raise TooLarge(f"the limit of {budget.steps:,} steps of search (it grows with --max-rules)")
-    _, size, root = min(found)
-    if size > budget.rules:
+    sizes = {root: len(diagram.below(root)) for root in roots if root is not None}
+    if not sizes:
+        return None
+    best = min(sizes, key=lambda root: sizes[root] + _PARTS_PER_LEVEL * diagram.depths[root])
+    if sizes[best] > budget.rules:
         raise TooLarge(f"the limit of {budget.rules:,} nodes (--max-rules)")
-    return root
+    return best
+
+
+def _attempts(
+    diagram: Diagram,
+    statements: Sequence[Statement],
+    trees: Mapping[tuple[int, ...], Mapping[int, list[int]]],
+    most_steps: int,
+    is_shared: bool,
+) -> list[int | None]:
+    """The results of the searches that finish. If `is_shared`, each that fails halves what the next may take."""
+    roots = []
+    for order, children in trees.items():
+        try:
+            roots.append(Search(statements, order, children).run(diagram, most_steps))
+        except TooLarge:
+            most_steps = most_steps // 2 if is_shared else most_steps
+    return roots
