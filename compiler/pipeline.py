@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 
 from msgspec import structs
@@ -108,7 +109,7 @@ def assemble(rules: RuleSet, settings: Settings, order: tuple[int, ...], strata:
 
 def _manifest(rules: RuleSet, settings: Settings, order: tuple[int, ...], strata: Strata, plan: Plan) -> Manifest:
     return Manifest(
-        versions={name: metadata.version(name) for name in ("shieldc", "torch")},
+        versions=_versions(),
         text=rules.source.text,
         sha256=digest(rules.source.text),
         labels=rules.labels,
@@ -118,6 +119,11 @@ def _manifest(rules: RuleSet, settings: Settings, order: tuple[int, ...], strata
         strata=strata,
         plan=plan,
     )
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in ("shieldc", "torch")}
 
 
 @contextmanager

@@ -27,6 +27,7 @@ _TENSOR_OPERATORS = frozenset(
 # torch.ops finds an overload by trying each and wording why it does not fit, which is too slow for the strata.
 _DIRECT: dict[str, Callable[..., Any]] = {
     **{name: getattr(torch, name) for name in ("add", "amax", "amin", "index_select", "maximum", "minimum", "sub")},
+    "select": torch.ops.aten.select.int,
     "slice": torch.ops.aten.slice.Tensor,
     "view": torch.ops.aten.view.default,
 }

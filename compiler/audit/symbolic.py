@@ -15,7 +15,7 @@ from .stored_script import StoredScript, Unverifiable
 # The symbol of a value about which nothing is known. Those below it are signals, and those above number terms.
 ANYTHING = 1 << 40
 # Operators that only move values around, and so can run on the symbols themselves.
-_MOVES = frozenset({"contiguous", "detach", "embedding", "index_select", "reshape", "slice", "t", "view"})
+_MOVES = frozenset({"contiguous", "detach", "embedding", "index_select", "reshape", "select", "slice", "t", "view"})
 _SHAPES = frozenset({"dim", "is_contiguous", "numel", "size"})
 _POINTWISE = frozenset({"abs", "add", "clamp", "maximum", "minimum", "mul", "sign", "sub", "threshold"})
 # All that may happen under a condition on the scores: looking at them, and refusing them.

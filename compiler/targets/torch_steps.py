@@ -64,7 +64,10 @@ def _calls(step: Step, tables: Tables) -> list[_Call]:
     # A chain overwrites its result as it goes, so later operands must not be read from there.
     can_chain = len(spans) <= _LONGEST_CHAIN and None not in spans and out not in spans[2:]
     if len(spans) > 2 and not can_chain:
-        gathered = f"torch.embedding(table, self.{tables.matrix('slots', step.args)})"
+        if step.size == 1:
+            gathered = f"table.index_select(0, self.{tables.vector('slots', chain.from_iterable(step.args))})"
+        else:
+            gathered = f"torch.embedding(table, self.{tables.matrix('slots', step.args)})"
         return [(f"torch.a{step.op}({gathered}, 0, out={{}})", [out])]
     calls = []
     left = read(0)
@@ -81,7 +84,7 @@ def _span(slots: tuple[int, ...]) -> range | None:
 
 
 def _slice(span: range) -> str:
-    return f"table[{span.start}:{span.stop}]"
+    return f"table[{span.start}]" if len(span) == 1 else f"table[{span.start}:{span.stop}]"
 
 
 def _name(span: range) -> str:
