@@ -1,7 +1,6 @@
 """Training with a goal and with a prefix of the strata."""
 
 import copy
-import gc
 import pickle
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import reference
 import torch
 from random_rules import as_rule, awkward_scores, plain_scores, random_rule_set
 from reference import negate
-from support import as_target, compiled, data_file, peer_layer
+from support import as_target, compiled, data_file, peer_layer, require_torchscript
 from test_pishield_parity import comparable_rule_sets
 from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits
 
@@ -235,20 +234,35 @@ def test_two_processes_give_the_gradients_of_one(tmp_path):
         torch.testing.assert_close(torch.load(tmp_path / f"gradient{rank}"), model[0].weight.grad)
 
 
+STEPS = """
+import gc, sys, torch, shieldc
+shield = {"shield": shieldc.load, "pt": getattr(torch.jit, "load", None)}[sys.argv[1]]("shield.pt")
+layer, (inputs, labels) = torch.nn.Linear(2, 4), torch.load("batch")
+def train(steps):
+    for _ in range(steps):
+        torch.nn.functional.binary_cross_entropy(shield(layer(inputs).sigmoid(), labels), labels).backward()
+    gc.collect()
+def pages():
+    with open("/proc/self/statm") as stream:
+        return stream.read().split()[1]
+train(100)
+# Listing the objects takes over a megabyte itself, so it stays outside the two readings of the pages.
+print(len(gc.get_objects()), pages())
+train(10_000)
+print(pages(), len(gc.get_objects()))
+"""
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("kind", ["shield", "pt"])
 def test_memory_is_flat_over_ten_thousand_steps(kind, tmp_path):
-    inputs, labels = (each[:16] for each in problem())
-    layer, shield = torch.nn.Linear(2, 4), as_target(shieldc.compile(text=RULES), kind, tmp_path)
-
-    def pages_after(steps):
-        for _ in range(steps):
-            binary_cross_entropy(shield(layer(inputs).sigmoid(), labels), labels).backward()
-        gc.collect()
-        with open("/proc/self/statm") as stream:
-            return int(stream.read().split()[1]), len(gc.get_objects())
-
-    (pages, objects), (later_pages, later_objects) = pages_after(100), pages_after(10_000)
+    if kind == "pt":
+        require_torchscript()
+    shieldc.compile(text=RULES).save(tmp_path / "shield.pt")
+    torch.save([each[:16] for each in problem()], tmp_path / "batch")
+    # In a process of its own: the resident size of this one depends on what earlier tests left in its heap.
+    output = subprocess.check_output([sys.executable, "-W", "ignore", "-c", STEPS, kind], cwd=tmp_path)
+    objects, pages, later_pages, later_objects = map(int, output.split())
     # Keeping even one tensor for each step would exceed these.
     assert later_pages - pages < 256
     assert later_objects - objects < 1000
