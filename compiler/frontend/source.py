@@ -39,10 +39,7 @@ def text_source(name: str, text: str) -> Source:
     return source
 
 
-def read_source(path: StrPath, max_bytes: int = MAX_FILE_BYTES) -> Source:
-    with reading(path) as stream:
-        data = stream.read(max_bytes + 1)
-    name = os.fspath(path)
+def decode_source(name: str, data: bytes, max_bytes: int = MAX_FILE_BYTES) -> Source:
     if len(data) > max_bytes:
         raise Source(name, "").error(f"the file is larger than the limit of {max_bytes >> 20} MiB")
     try:
@@ -50,3 +47,9 @@ def read_source(path: StrPath, max_bytes: int = MAX_FILE_BYTES) -> Source:
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="surrogateescape")
     return text_source(name, text)
+
+
+def read_source(path: StrPath, max_bytes: int = MAX_FILE_BYTES) -> Source:
+    with reading(path) as stream:
+        data = stream.read(max_bytes + 1)
+    return decode_source(os.fspath(path), data, max_bytes)
