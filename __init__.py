@@ -11,13 +11,17 @@ from .runtime.errors import ShieldError, ShieldWarning
 if TYPE_CHECKING:
     from . import compat
     from .compiler.api import compile
+    from .runtime.changes import Change, Explanation
     from .runtime.plotting import plot_scores
-    from .runtime.profiling import Profiler, region
+    from .runtime.profiling import Cost, Profiler, region
     from .runtime.shield import Shield, load
     from .runtime.training import Evaluation, evaluate, train_epoch
 
 __all__ = [
+    "Change",
+    "Cost",
     "Evaluation",
+    "Explanation",
     "Profiler",
     "Shield",
     "ShieldError",
@@ -34,10 +38,13 @@ __all__ = [
 # Imported on first use: the command line must start without torch, and `load` without the parser.
 _HOMES = {
     "Profiler": ".runtime.profiling",
+    "Cost": ".runtime.profiling",
     "region": ".runtime.profiling",
     "compile": ".compiler.api",
     "load": ".runtime.shield",
     "Shield": ".runtime.shield",
+    "Explanation": ".runtime.changes",
+    "Change": ".runtime.changes",
     "train_epoch": ".runtime.training",
     "evaluate": ".runtime.training",
     "Evaluation": ".runtime.training",

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from ..runtime.errors import ShieldError
 from ..runtime.spelling import counted, printable
@@ -54,6 +54,10 @@ class CompileError(ShieldError):
         if len(self.diagnostics) > _MOST_SHOWN:
             lines.append(f"... and {counted(len(self.diagnostics) - _MOST_SHOWN, 'more line')}")
         return "\n".join(lines)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # As the public class with the same text, so that a pickle names nothing private.
+        return ShieldError, (str(self),), {name: value for name, value in vars(self).items() if name != "diagnostics"}
 
 
 def raise_if_any(errors: Iterable[Diagnostic]) -> None:

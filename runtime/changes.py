@@ -24,6 +24,8 @@ class Change:
     Under optimal repair, `cost` is what flipping the label cost, or 0 if it did not flip.
     """
 
+    __module__ = "shieldc"  # Pickles name the class, and must outlive any move of this file.
+
     label: int
     old: float
     new: float
@@ -44,6 +46,8 @@ class Explanation:
 
     Optimal repair also gives the lines that the row has `broken`, and the `cost` of all its flips.
     """
+
+    __module__ = "shieldc"
 
     changes: tuple[Change, ...]
     _text: str = field(repr=False, compare=False)

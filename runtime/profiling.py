@@ -22,6 +22,8 @@ _is_on = False
 class Cost:
     """Of all the runs of one region. Memory is in bytes of tensors: CUDA's if any was used, else the CPU's."""
 
+    __module__ = "shieldc"  # Pickles name the class, and must outlive any move of this file.
+
     count: int = 0
     total_seconds: float = 0.0
     largest_seconds: float = 0.0
@@ -55,6 +57,8 @@ class Profiler:
 
     `regions` maps each path of names, such as ("step", "forward"), to its cost.
     """
+
+    __module__ = "shieldc"
 
     def __init__(self) -> None:
         self.regions: dict[tuple[str, ...], Cost] = {}

@@ -1,6 +1,7 @@
 """PiShield's rule loss. It reads only the statements, so the rules are never resolved and may be of any size."""
 
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -64,6 +65,17 @@ class ShieldLoss(torch.nn.Module):
 
     def _loss(self, preds: Tensor, tnorm: str) -> Tensor:
         return self._rules.loss(preds[..., : self.num_variables], tnorm)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The bare Shield, so that a pickle names nothing private.
+        return {**super().__getstate__(), "_rules": self._rules._shield}  # type: ignore[no-untyped-call]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        rules = state["_rules"]
+        if isinstance(rules, Shield):  # A pickle of 0.1.0 holds the wrapper itself.
+            rules = object.__new__(_UnresolvedRules)
+            rules._shield = state["_rules"]
+        super().__setstate__({**state, "_rules": rules})  # type: ignore[no-untyped-call]
 
 
 def build_shield_loss(
