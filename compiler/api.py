@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Sequence
 
 from ..runtime.backends import Backend
 from ..runtime.errors import ShieldError, ShieldWarning
@@ -11,8 +10,9 @@ from ..runtime.manifest import Coherency, Repair, Scores
 from ..runtime.shield import Shield
 from .diagnostics import Diagnostic, briefly
 from .frontend.source import read_source, text_source
+from .frontend.value_lists import LabelList, LabelSet, Thresholds
 from .limits import DEFAULT_MAX_RULES
-from .options import Options
+from .options import LabelNames, Options
 from .pipeline import Observer, compile_source
 
 
@@ -21,13 +21,13 @@ def compile(
     *,
     text: str | None = None,
     num_labels: int | None = None,
-    labels: StrPath | Sequence[str] | None = None,
-    order: str | Sequence[int | str] = "given",
+    labels: LabelNames | None = None,
+    order: LabelList = "given",
     seed: int = 0,
     coherency: Coherency = "strong",
     scores: Scores = "probabilities",
-    threshold: float | str | Sequence[float] = 0.5,
-    fixed: str | Sequence[int | str] = (),
+    threshold: Thresholds = 0.5,
+    fixed: LabelSet = (),
     detection_label: bool = False,
     detection_forced: bool = False,
     detection_threshold: float | None = None,
@@ -39,7 +39,8 @@ def compile(
     """Compile the rule file at `path`, or the rules in `text`.
 
     The options are those of `shieldc compile`, and take the same strings. `labels`, `order`, `threshold` and
-    `fixed` also take Python lists. Raises `ShieldError` on bad input, and warns with `ShieldWarning`.
+    `fixed` also take Python lists, `labels` a `label2id` or an `id2label`, and `threshold` a dict or a pandas
+    Series by label. Raises `ShieldError` on bad input, and warns with `ShieldWarning`.
     """
     if isinstance(path, str) and (":-" in path or "\n" in path) and not os.path.exists(path):
         raise ShieldError('the first argument is the path of a rule file; pass the rules themselves as text="..."')

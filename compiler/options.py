@@ -2,19 +2,31 @@
 
 import numbers
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import get_args
+from typing import Any, get_args
 
 from ..runtime.errors import ShieldError
 from ..runtime.files import StrPath
 from ..runtime.manifest import Coherency, Repair, Scores, Settings
 from ..runtime.rules import Labels
+from .frontend.containers import elements, entries
 from .frontend.label_files import check_names, read_label_file
+from .frontend.label_maps import names_in_config, names_in_map
 from .frontend.source import Source, read_source
-from .frontend.value_lists import LabelList, Thresholds, check_probability, read_label_list, read_thresholds
+from .frontend.value_lists import (
+    LabelList,
+    LabelSet,
+    Thresholds,
+    check_probability,
+    read_fixed,
+    read_label_list,
+    read_thresholds,
+)
 from .limits import DEFAULT_MAX_RULES, MAX_LABELS
 from .passes.order import ORDERS, is_order_name
+
+LabelNames = StrPath | Sequence[str] | Mapping[Any, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,13 +34,13 @@ class Options:
     """As a user gives them; `shieldc.compile` documents each."""
 
     num_labels: int | None = None
-    labels: StrPath | Sequence[str] | None = None
+    labels: LabelNames | None = None
     order: LabelList = "given"
     seed: int = 0
     coherency: Coherency = "strong"
     scores: Scores = "probabilities"
     threshold: Thresholds = 0.5
-    fixed: LabelList = ()
+    fixed: LabelSet = ()
     detection_label: bool = False
     detection_forced: bool = False
     detection_threshold: float | None = None
@@ -62,10 +74,14 @@ class Options:
     def names(self) -> tuple[str, ...]:
         if isinstance(self.labels, str | os.PathLike):
             return read_label_file(read_source(self.labels))
-        names = [] if self.labels is None else list(self.labels)
+        source = Source("--labels", "")
+        if pairs := entries(self.labels):
+            names = names_in_config(self.labels, source) or names_in_map(pairs, source)
+        else:
+            names = [] if self.labels is None else elements(self.labels, source)
         if not all(isinstance(name, str) for name in names):
-            raise _bad_option("labels", "expected a path, or a list of names")
-        return check_names(Source("--labels", ""), [(str(name), 0, 1) for name in names])
+            raise _bad_option("labels", "expected a path, or a list of names, a label2id or an id2label")
+        return check_names(source, [(str(name), 0, 1) for name in names])
 
     def resolve(self, labels: Labels) -> tuple[Settings, str | tuple[int, ...]]:
         """The settings and the choice of order, with labels turned into tensor columns."""
@@ -90,7 +106,7 @@ class Options:
             repair=self.repair,
             range_check=bool(self.range_check),
             thresholds=() if set(thresholds) == {0.5} else thresholds,
-            fixed=tuple(label + shift for label in read_label_list(self.fixed, "--fixed", labels)),
+            fixed=tuple(label + shift for label in read_fixed(self.fixed, labels)),
             detection_label=detection_label,
             detection_forced=bool(self.detection_forced),
             detection_threshold=detection_threshold,

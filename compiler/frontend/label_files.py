@@ -1,7 +1,6 @@
 """The list of labels: read from a --labels file, checked, and counted."""
 
 import csv
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -10,6 +9,8 @@ from ...runtime.rules import Labels, Statement
 from ...runtime.spelling import counted, spell_name
 from ..diagnostics import raise_if_any
 from ..limits import MAX_LABELS
+from .json_files import read_json
+from .label_maps import names_in_config
 from .names import composed
 from .source import Source
 
@@ -22,11 +23,11 @@ _NUMBER = re.compile(r"[+-]?[0-9.]*[0-9](?:[eE][+-]?[0-9]+)?")
 # An empty row, a comment, or a Markdown fence.
 _NO_NAME = re.compile(r"[\s,;]*|\s*#\s.*|```\w*\s*")
 # Not any bracket: a list of tokens may well start with [PAD].
-_JSON_OPENING = re.compile(r"""\s*(?:\[\s*(?:["'\]\[{]|[0-9]+\s*,)|\{\s*["}])""")
+_JSON_OPENING = re.compile(r"""\s*(?:\[\s*(?:["'\]\[{]|[0-9]+\s*,)|\{\s*(?:["'}]|[0-9]+\s*:))""")
 
 
 def read_label_file(source: Source) -> tuple[str, ...]:
-    """One name a line, a CSV header row, or a JSON list."""
+    """One name a line, a CSV header row, a JSON list, or a Hugging Face config.json."""
     lines = [(number, text) for number, text in enumerate(source.lines, 1) if not _NO_NAME.fullmatch(text)]
     if not lines:
         raise source.error("the file names no labels")
@@ -49,14 +50,13 @@ def read_label_file(source: Source) -> tuple[str, ...]:
 
 
 def _json_names(source: Source) -> Iterator[Placed]:
-    try:
-        names = json.loads(source.text.replace("\xa0", " "), strict=False)
-    except json.JSONDecodeError as error:
-        raise source.error(f"this is not valid JSON: {error.msg}", error.lineno, error.colno) from None
-    except (RecursionError, ValueError):
-        names = None
+    value = read_json(source)
+    names = names_in_config(value, source) or value
     if not isinstance(names, list) or not names or not all(isinstance(name, str) for name in names):
-        raise source.error('expected a JSON list of names, such as ["cat", "dog"]')
+        raise source.error(
+            'expected a JSON list of names, such as ["cat", "dog"], '
+            'or an object that holds an id2label or a label2id, such as {"id2label": {"0": "cat", "1": "dog"}}'
+        )
     return ((name, 0, 1) for name in names)
 
 

@@ -2,21 +2,29 @@
 
 import numbers
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from ...runtime.rules import Labels
 from ...runtime.spelling import INDEX, counted, spell_label
 from ..diagnostics import raise_if_any
+from .containers import Entries, elements, entries, is_series, is_unordered
+from .json_files import read_json
 from .names import BadLabel, Columns
 from .source import Source, read_source, text_source
 
 LabelList = str | Sequence[int | str]
-Thresholds = float | str | Sequence[float]
+LabelSet = LabelList | Set[int | str]
+Thresholds = float | str | Sequence[float] | Mapping[Any, float]
+
+# A value with its line and column.
+_Item = tuple[object, int, int]
 
 # Brackets count as separators, so that a JSON list reads too.
 _FIELD = re.compile(r'"(?:[^"\\]|\\.)*"|#.*|[^\s,;\[\]](?:[^,;\t\]#]*[^\s,;\]#])?')
 _WORD = re.compile(r"\S+")
+_NUMBER_START = re.compile(r"[-+.\d]")
 
 
 class _Field(NamedTuple):
@@ -42,7 +50,7 @@ def _open(value: str, option: str) -> tuple[Source, list[_Field]]:
 def read_label_list(value: LabelList, option: str, labels: Labels, advice: str = "") -> tuple[int, ...]:
     """Labels by name or index. `advice` is added if the value is a single word that is no label."""
     columns = Columns(labels.names, labels.count)
-    items: list[tuple[object, int, int]] = []
+    items: list[_Item] = []
     if isinstance(value, str):
         source, fields = _open(value, option)
         if not fields:
@@ -52,13 +60,26 @@ def read_label_list(value: LabelList, option: str, labels: Labels, advice: str =
             items += [field] if is_whole else field.words()
     else:
         source = Source(option, "")
-        items += [(item, 0, 1) for item in _elements(value, source)]
+        items += [(item, 0, 1) for item in elements(value, source)]
+    return _distinct_labels(items, source, labels, isinstance(value, str), advice)
 
+
+def read_fixed(value: Any, labels: Labels) -> tuple[int, ...]:
+    """A set is sorted, since Python's order for it changes from run to run."""
+    if is_unordered(value):
+        return tuple(sorted(read_label_list(list(value), "--fixed", labels)))
+    return read_label_list(value, "--fixed", labels)
+
+
+def _distinct_labels(
+    items: Sequence[_Item], source: Source, labels: Labels, is_typed: bool, advice: str = ""
+) -> tuple[int, ...]:
+    columns = Columns(labels.names, labels.count)
     found: dict[int, None] = {}
     errors = []
     for item, line, column in items:
         try:
-            label = _label(item, columns, is_typed=isinstance(value, str))
+            label = _label(item, columns, is_typed)
             if label in found:
                 raise BadLabel(f"{spell_label(label, labels)} is listed twice")
             found[label] = None
@@ -71,21 +92,17 @@ def read_label_list(value: LabelList, option: str, labels: Labels, advice: str =
     return tuple(found)
 
 
-def _elements(value: object, source: Source) -> list[object]:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(value, Iterable):
-        raise source.error(f"expected a list, found {value!r}")
-    return list(value)
-
-
 def _label(item: object, columns: Columns, is_typed: bool) -> int:
     if isinstance(item, numbers.Integral) and not isinstance(item, bool):
         return columns.checked(int(item))
     if not isinstance(item, str):
         raise BadLabel(f"expected a label's name or index, found {item!r}")
     # Typed text follows the rule language, where digits are an index. A Python string is first a name.
-    named = None if is_typed and (INDEX.fullmatch(item) or item.startswith('"')) else columns.find(item)
-    return columns.label(item) if named is None else named
+    is_spelled = INDEX.fullmatch(item) or item.startswith('"')
+    named = None if is_typed and is_spelled else columns.find(item)
+    if named is not None:
+        return named
+    return columns.label(item) if is_typed or is_spelled else columns.named(item)
 
 
 def read_thresholds(value: Thresholds, labels: Labels, shift: int) -> tuple[float, ...]:
@@ -94,10 +111,16 @@ def read_thresholds(value: Thresholds, labels: Labels, shift: int) -> tuple[floa
     if isinstance(value, str):
         is_list = value.startswith("@")
         source, fields = _open(value, source.name)
+        if source.text.lstrip().startswith("{") and (pairs := entries(read_json(source))) is not None:
+            return _keyed_thresholds(pairs, source, labels, shift)
+        if is_list and fields and not _NUMBER_START.match(fields[0].text):
+            return (0.5,) * shift + _tabled_thresholds(fields, source, labels)
         values = [check_probability(text, source, *place) for field in fields for text, *place in field.words()]
+    elif (pairs := entries(value)) is not None and not _is_plain_series(value, labels.count + shift):
+        return _keyed_thresholds(pairs, source, labels, shift)
     else:
         is_list = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
-        values = [check_probability(item, source) for item in (_elements(value, source) if is_list else [value])]
+        values = [check_probability(item, source) for item in (elements(value, source) if is_list else [value])]
     if len(values) == 1 and not (is_list and labels.count == 1):
         return tuple(values) * (labels.count + shift)
     if len(values) not in (labels.count, labels.count + shift):
@@ -105,6 +128,37 @@ def read_thresholds(value: Thresholds, labels: Labels, shift: int) -> tuple[floa
             f"expected one threshold, or one for each of {counted(labels.count, 'label')}; found {len(values)}"
         )
     return (0.5,) * (labels.count + shift - len(values)) + tuple(values)
+
+
+def _is_plain_series(value: Any, width: int) -> bool:
+    """Whether it is a Series whose index only counts its rows: pandas' default, or one for each column."""
+    if not is_series(value):
+        return False
+    return list(value.index) == list(range(len(value))) and (hasattr(value.index, "step") or len(value) == width)
+
+
+def _keyed_thresholds(pairs: Entries, source: Source, labels: Labels, shift: int) -> tuple[float, ...]:
+    detection = (0.5,) * shift
+    if shift and len(pairs) == labels.count + 1:
+        # The detection column has no name, so it is told by coming first, with every label after it.
+        key, value = pairs[0]
+        if isinstance(key, str) and not INDEX.fullmatch(key) and Columns(labels.names, labels.count).find(key) is None:
+            detection, pairs = (check_probability(value, source),), pairs[1:]
+    listed = _distinct_labels([(key, 0, 1) for key, _ in pairs], source, labels, is_typed=False)
+    return detection + _spread(listed, [check_probability(value, source) for _, value in pairs], labels)
+
+
+def _tabled_thresholds(fields: Sequence[_Field], source: Source, labels: Labels) -> tuple[float, ...]:
+    for _, (first, *others) in groupby(fields, lambda field: field.line):
+        if len(others) != 1:
+            raise source.error("expected only numbers, or a label and a number on each line, as in cat,0.3", first.line)
+    listed = _distinct_labels(fields[::2], source, labels, is_typed=True)
+    return _spread(listed, [check_probability(text, source, *place) for text, *place in fields[1::2]], labels)
+
+
+def _spread(listed: Sequence[int], values: Sequence[float], labels: Labels) -> tuple[float, ...]:
+    given = dict(zip(listed, values, strict=True))
+    return tuple(given.get(label, 0.5) for label in range(labels.count))
 
 
 def check_probability(value: object, source: Source, line: int = 0, column: int = 1) -> float:

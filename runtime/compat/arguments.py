@@ -4,6 +4,8 @@ import operator
 import os
 from collections.abc import Iterable
 
+from shieldc.compiler.frontend.containers import elements
+from shieldc.compiler.frontend.source import Source
 from shieldc.compiler.passes.order import ORDERS
 from shieldc.runtime.errors import ShieldError
 
@@ -33,7 +35,8 @@ def order_option(ordering_choice: str | None, custom_ordering: CustomOrdering) -
     if custom_ordering is not None and ("given" in choice or "custom" in choice):
         if isinstance(custom_ordering, str):
             return ",".join(reversed(custom_ordering.split(","))) if reverse else custom_ordering
-        labels = [label if isinstance(label, str) else operator.index(label) for label in custom_ordering]
+        listed = elements(custom_ordering, Source("custom_ordering", ""))
+        labels = [label if isinstance(label, str) else operator.index(label) for label in listed]
         return labels[::-1] if reverse else labels
     if "custom" in choice:
         raise ShieldError(f"the ordering_choice {choice!r} needs a custom_ordering")
