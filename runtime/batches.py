@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn import Module
 
 from .errors import ShieldError
+from .known_labels import KnownLabels
 from .shield import Shield
 
 # Pairs of inputs and labels. A DataLoader yields them as lists.
 Batches = Iterable[Sequence[Any]]
-LossFunction = Callable[[Tensor, Tensor], Tensor]
 
 
 def check_shield(shield: object) -> None:
@@ -42,7 +42,7 @@ def evaluating(model: Module) -> Iterator[None]:
 
 
 def sum_over_batches(
-    model: Module, batches: Batches, device: torch.device, measure: Callable[[Tensor, Tensor], Sequence[Tensor]]
+    model: Module, batches: Batches, device: torch.device, measure: Callable[[Tensor, KnownLabels], Sequence[Tensor]]
 ) -> tuple[int, list[Tensor]]:
     """The number of rows, and the totals of `measure(scores, labels)`, which gets both as (..., labels).
 
@@ -61,7 +61,7 @@ def sum_over_batches(
             raise ShieldError(f"expected the model to return a tensor of scores, found {type(scores).__name__}")
         if labels.shape != scores.shape:
             raise ShieldError(f"expected labels of the scores' shape {list(scores.shape)}, found {list(labels.shape)}")
-        parts = [part.detach().double() for part in measure(scores, labels)]
+        parts = [part.detach().double() for part in measure(scores, KnownLabels(labels, given=batch[1]))]
         totals = [total + part for total, part in zip(totals, parts, strict=True)] if totals else parts
         rows += count_rows(labels)
     if not rows:

@@ -11,16 +11,16 @@ from torch.nn import Module
 
 from .batches import (
     Batches,
-    LossFunction,
     check_shield,
-    count_rows,
     count_true,
     device_of,
     evaluating,
     sum_over_batches,
 )
 from .errors import ShieldError, ShieldWarning
+from .known_labels import KnownLabels, LossFunction
 from .manifest import Manifest
+from .partial_goals import PartialGoals
 from .shield import Shield
 from .spelling import counted, spell_lines, spell_statement
 
@@ -32,6 +32,7 @@ class Evaluation:
     """What `evaluate` found: for the shielded scores and, under `raw_`, for the model's own.
 
     `loss` is the mean over the rows. `accuracy` has, for each column, the share of rows that are right.
+    Both leave out unknown labels, and are NaN where none is known.
     `violations` has, for each statement in the order written, the number of rows that break it.
     """
 
@@ -59,6 +60,7 @@ def train_epoch(
 
     `loss_fn(scores, labels)` returns a mean, and sees only the columns of `shield.gradual_prefix(ratio)`.
     Optimal repair is trained through with no goal, and takes no ratio below 1.
+    A negative or NaN label is unknown, and is left out of the loss.
     Warns with `ShieldWarning`, once, if the labels themselves break rules.
     """
     check_shield(shield)
@@ -68,24 +70,43 @@ def train_epoch(
     if not covered:
         raise ShieldError(f"a ratio of {ratio} covers no label, as every label heads a rule; raise it")
     columns = torch.tensor(covered, device=device) if len(covered) < manifest.labels.count else None
+    is_logits = manifest.settings.scores == "logits"
+    partial, read_labels = PartialGoals(manifest, device), _label_reader(manifest, device)
 
-    def step(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        corrected = shield(scores) if is_optimal else shield(scores, labels, strata)
-        targets = labels.to(scores.dtype)
+    def correct(scores: Tensor, labels: KnownLabels) -> Tensor:
+        if is_optimal or labels.is_complete:
+            corrected: Tensor = shield(scores) if is_optimal else shield(scores, labels.values, strata)
+            return corrected
+        goal, is_usable = partial.fill(
+            labels, repair=lambda true: read_labels(shield(_as_scores(true, manifest, scores.dtype)))
+        )
+        return torch.where(is_usable, shield(scores, goal, strata), scores)
+
+    def step(scores: Tensor, labels: KnownLabels) -> tuple[Tensor, Tensor, Tensor]:
+        corrected, targets = correct(scores, labels), labels
         if columns is not None:
-            corrected, targets = corrected.index_select(-1, columns), targets.index_select(-1, columns)
-        loss = _mean_loss(loss_fn, corrected, targets)
+            corrected = corrected.index_select(-1, columns)
+            targets = KnownLabels(labels.values.index_select(-1, columns), given=labels.given)
+        loss, weight = targets.mean_loss(loss_fn, corrected, is_logits), targets.weight
         optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        optimizer.step()
-        obeyed = shield.satisfied(_as_scores(labels, manifest, scores.dtype))
-        return loss.detach().double() * count_rows(labels), count_true(~obeyed)
+        if not labels.has_none_in(covered):  # Momentum and weight decay would move the model even so.
+            loss.backward()  # type: ignore[no-untyped-call]
+            optimizer.step()
+        if labels.is_complete:
+            broken = ~shield.satisfied(_as_scores(labels.values, manifest, scores.dtype))
+        else:
+            broken = partial.broken(labels)
+        return loss.detach().double() * weight, weight, count_true(broken)
 
     model.train()
-    rows, (loss, violations) = sum_over_batches(model, batches, device, step)
+    rows, (loss, weight, violations) = sum_over_batches(model, batches, device, step)
     if violations.any():
         warnings.warn(_describe_violations(_counts(violations), rows, manifest), ShieldWarning, stacklevel=2)
-    return float(loss) / rows
+    if not weight:
+        warnings.warn(
+            "every training label is unknown (negative or NaN), so there is no loss", ShieldWarning, stacklevel=2
+        )
+    return float(loss / weight)
 
 
 def evaluate(model: Module, shield: Shield, batches: Batches, *, loss_fn: LossFunction) -> Evaluation:
@@ -93,36 +114,30 @@ def evaluate(model: Module, shield: Shield, batches: Batches, *, loss_fn: LossFu
     check_shield(shield)
     device = device_of(model, shield)
     read_labels = _label_reader(shield._manifest, device)
+    is_logits = shield._manifest.settings.scores == "logits"
 
-    def measure(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def measure(scores: Tensor, labels: KnownLabels) -> tuple[Tensor, Tensor, Tensor]:
         return (
-            _mean_loss(loss_fn, scores, labels.to(scores.dtype)).double() * count_rows(labels),
-            count_true(read_labels(scores) == (labels > 0.5)),
+            labels.mean_loss(loss_fn, scores, is_logits).double() * labels.weight,
+            count_true(labels.matches(read_labels(scores))),
             count_true(~shield.satisfied(scores)),
         )
 
-    def measure_both(scores: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
-        return measure(shield(scores), labels) + measure(scores, labels)
+    def measure_both(scores: Tensor, labels: KnownLabels) -> tuple[Tensor, ...]:
+        return labels.weight, count_true(labels.known), *measure(shield(scores), labels), *measure(scores, labels)
 
     with evaluating(model):
         rows, totals = sum_over_batches(model, batches, device, measure_both)
-    loss, right, violations, raw_loss, raw_right, raw_violations = totals
+    weight, known, loss, right, violations, raw_loss, raw_right, raw_violations = totals
     return Evaluation(
         rows=rows,
-        loss=float(loss) / rows,
-        accuracy=tuple((right / rows).tolist()),
+        loss=float(loss / weight),
+        accuracy=tuple((right / known).tolist()),
         violations=_counts(violations),
-        raw_loss=float(raw_loss) / rows,
-        raw_accuracy=tuple((raw_right / rows).tolist()),
+        raw_loss=float(raw_loss / weight),
+        raw_accuracy=tuple((raw_right / known).tolist()),
         raw_violations=_counts(raw_violations),
     )
-
-
-def _mean_loss(loss_fn: LossFunction, scores: Tensor, targets: Tensor) -> Tensor:
-    loss = loss_fn(scores, targets)
-    if loss.numel() != 1:
-        raise ShieldError(f"expected loss_fn to return one number, the batch's mean; found shape {list(loss.shape)}")
-    return loss
 
 
 def _counts(totals: Tensor) -> tuple[int, ...]:

@@ -107,6 +107,8 @@ def test_orderings(rules, choice, custom, order):
     [
         (lambda rules: compat.build_shield_layer(5, rules, "best"), "ordering_choice among"),
         (lambda rules: compat.build_shield_layer(5, rules, "custom"), "needs a custom_ordering"),
+        (lambda rules: compat.build_shield_layer(5, rules, "custom", {2, 0, 1}), "a set has no order"),
+        (lambda rules: compat.build_shield_layer(5, rules, "rev-custom", {0: 1, 1: 0}), "found a mapping"),
         (lambda rules: compat.build_shield_layer(5, rules, requirements_type="linear"), "not supported"),
         (lambda rules: compat.ShieldLayer(5, [rules]), "path of a rule file"),
         (lambda rules: compat.ShieldLayer(5, rules)(SCORES[:, :4]), r"shape \(\.\.\., 5\)"),
@@ -116,6 +118,18 @@ def test_orderings(rules, choice, custom, order):
 def test_mistakes_are_named(rules, call, message):
     with pytest.raises(ShieldError, match=message):
         call(rules)
+
+
+@pytest.mark.parametrize("unknown", [-1, float("nan")])
+def test_the_loops_leave_out_unknown_labels(rules, unknown):
+    def run(labels):
+        torch.manual_seed(0)
+        layer, model = compat.ShieldLayer(5, rules), nn.Sequential(nn.Linear(6, 6), nn.Sigmoid())
+        loader = [(SCORES[: len(labels)], labels)]
+        loss = compat.train(loader, model, layer, nn.BCELoss(), torch.optim.SGD(model.parameters(), 0.5), "cpu")
+        return loss, model.state_dict(), compat.test(loader, model, layer, nn.BCELoss(), "cpu")
+
+    torch.testing.assert_close(run(torch.cat([LABELS[:7], torch.full([3, 6], unknown)])), run(LABELS[:7]))
 
 
 def test_ranges_are_not_checked(rules):

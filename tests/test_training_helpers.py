@@ -1,9 +1,12 @@
 """shieldc.train_epoch, shieldc.evaluate and shieldc.plot_scores."""
 
 import copy
+import itertools
+import math
 import pickle
 import sys
 import warnings
+from functools import partial
 
 import pytest
 import torch
@@ -140,6 +143,140 @@ def test_mistakes_are_named(shield, helper, changes, message):
 def test_a_ratio_that_covers_nothing_is_refused():
     with pytest.raises(ShieldError, match="covers no label"):
         train(network(nn.Sigmoid(), labels=1), shieldc.compile(text="0 :-"), [(INPUTS, LABELS[:, :1])], ratio=0.5)
+
+
+def step(shield, scores, labels, loss_fn=bce, **options):
+    """The loss of one batch, and its gradient with respect to the scores."""
+    model = nn.Embedding.from_pretrained(torch.as_tensor(scores).clone(), freeze=False)
+    loss = train(model, shield, [(torch.arange(len(scores)), torch.as_tensor(labels))], loss_fn, **options)
+    return loss, model.weight.grad
+
+
+def smoothed_bce(logits, labels, reduction="mean"):
+    return bce_with_logits(logits, 0.05 + 0.9 * labels, reduction=reduction)
+
+
+def written_out_bce(scores, labels, reduction="mean"):
+    terms = -(labels * scores.log() + (1 - labels) * (1 - scores).log())
+    return terms.mean() if reduction == "mean" else terms
+
+
+@pytest.mark.parametrize("repair", ["ordered", "optimal"])
+@pytest.mark.parametrize("unknown", [-1, -100, math.nan])
+@pytest.mark.parametrize(
+    ("kind", "loss_fn"),
+    [
+        ("probabilities", bce),
+        ("probabilities", written_out_bce),
+        ("probabilities", partial(bce, weight=torch.tensor([1.0, 2, 7]))),
+        ("logits", partial(bce_with_logits, pos_weight=torch.tensor([1.0, 2, 7]))),
+        ("logits", smoothed_bce),
+    ],
+)
+def test_the_loss_is_the_mean_over_the_known_labels(kind, loss_fn, unknown, repair):
+    shield = shieldc.compile(text="0 :- 1", num_labels=3, scores=kind, repair=repair)
+    scores = torch.tensor([[0.9, 0.6, 0.3], [0.8, 0.1, 0.4], [0.7, 0.2, 0.6], [0.6, 0.4, 0.2]])
+    scores = (scores.logit() if kind == "logits" else scores).requires_grad_()
+    labels = torch.tensor([[1, 1, unknown], [1, 0, 1], [unknown] * 3, [1, unknown, 0]])
+    known = labels >= 0
+    mean, raw = (
+        loss_fn(each, (labels == 1).float(), reduction="none")[known].mean() for each in (shield(scores), scores)
+    )
+    expected = mean.item()
+
+    loss, gradient = step(shield, scores.detach(), labels, loss_fn)
+    assert loss == pytest.approx(expected, rel=1e-5)
+    torch.testing.assert_close(gradient, torch.autograd.grad(mean, scores)[0])
+    assert not gradient[2].any()
+    assert gradient[0, 2] == 0
+    batches = list(zip(scores.detach().split([2, 1, 1]), labels.split([2, 1, 1]), strict=True))
+    result = shieldc.evaluate(nn.Identity(), shield, batches, loss_fn=loss_fn)
+    assert (result.loss, result.raw_loss) == pytest.approx((expected, raw.item()), rel=1e-5)
+    assert (result.rows, result.accuracy, result.raw_accuracy) == (4, (1, 1, 0.5), (1, 1, 0.5))
+
+
+@pytest.mark.parametrize("threshold", [0.5, 0.3])
+@pytest.mark.parametrize("kind", ["probabilities", "logits"])
+@pytest.mark.parametrize("order", ["given", "rev-given"])
+@pytest.mark.parametrize(
+    ("labels", "goal"),
+    [([1, -1, -1, -1], [1, 1, 1, 1]), ([-1, -1, 0, -1], [0, 0, 0, 0]), ([-1, 1, -1, 1], [0, 1, 1, 1])],
+)
+def test_the_goal_is_filled_in_to_obey_the_rules(labels, goal, order, kind, threshold):
+    shield = shieldc.compile(text="1 :- 0\n2 :- 1\n3 :- 2", order=order, scores=kind, threshold=threshold)
+    scores, loss_fn = torch.tensor([[0.8, 0.4, 0.6, 0.2]]), bce_with_logits if kind == "logits" else bce
+    labels, goal = torch.tensor([labels]), torch.tensor([goal]).float()
+    with warnings.catch_warnings(action="error", category=ShieldWarning):
+        loss, gradient = step(shield, scores, labels, loss_fn)
+    expected = loss_fn(shield(scores.requires_grad_(), goal)[labels >= 0], goal[labels >= 0])
+    assert loss == pytest.approx(expected.item())
+    torch.testing.assert_close(gradient, torch.autograd.grad(expected, scores)[0])
+
+
+def test_a_row_with_no_valid_goal_is_trained_uncorrected():
+    # Label 2 needs 0 or 1, and nothing says which.
+    loss, gradient = step(shieldc.compile(text="0 or 1 or not 2"), [[0.1, 0.1, 0.5]], [[-1, -1, 1]])
+    assert (loss, gradient.tolist()) == (pytest.approx(math.log(2)), [[0, 0, -2]])
+
+
+@pytest.mark.parametrize("detected", [1, 0, -1])
+def test_the_goal_is_filled_in_wherever_the_model_detects_an_object(detected):
+    shield = shieldc.compile(text="0 :- 1", detection_threshold=0.3)
+    loss, _ = step(shield, [[0.5, 0.25, 0.75]], [[detected, -1, 1]])
+    assert loss == pytest.approx(math.log(4) if detected < 0 else (math.log(4) + math.log(2)) / 2)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"detection_label": True}, {"detection_threshold": 0.3}, {"repair": "optimal"}]
+)
+@pytest.mark.parametrize(
+    "rule",
+    ["0 :- 1, n2", ":- 0, 1", "at most 1 of 0, 1, n2", "exactly 2 of 0, 1, 2 :- 3", "at least 3 of 0, 1 :- 2, 3"],
+)
+def test_a_rule_is_broken_only_if_no_unknown_label_can_mend_it(rule, options):
+    shield = shieldc.compile(text=rule, num_labels=4, **options)
+    width = shield._manifest.labels.count
+    labels = torch.tensor(list(itertools.product([-1.0, 0, 1], repeat=width)))
+    whole = labels[(labels >= 0).all(1)]
+    completes = ((labels.unsqueeze(1) == whole) | (labels.unsqueeze(1) < 0)).all(2)
+    broken = (~(completes & shield.satisfied(whole)[:, 0]).any(1)).sum()
+    with pytest.warns(ShieldWarning, match=rf"\({broken} of {len(labels)} rows\)"):
+        step(shield, torch.full(labels.shape, 0.25), labels)
+
+
+@pytest.mark.parametrize(("ratio", "row"), [(1.0, [-1, -1, -1]), (0.0, [-1, 1, 0])])
+def test_a_batch_with_no_known_label_takes_no_step(shield, ratio, row):
+    def run(batches):
+        model = network(nn.Sigmoid())
+        optimizer = torch.optim.AdamW(model.parameters(), 0.1)
+        loss = shieldc.train_epoch(model, shield, batches, loss_fn=bce, optimizer=optimizer, ratio=ratio)
+        return loss, model.state_dict()
+
+    blank = (INPUTS[:1], torch.tensor([row]))
+    torch.testing.assert_close(run([(INPUTS, LABELS), blank]), run([(INPUTS, LABELS)]), rtol=0, atol=0)
+    with pytest.warns(ShieldWarning, match="every training label is unknown"):
+        assert math.isnan(run([blank])[0])
+
+
+def test_a_column_with_no_known_label_has_no_accuracy():
+    shield = shieldc.compile(text="0 or 2")
+    scores = torch.tensor([[0.25, math.nan, 0.75]])
+    result = shieldc.evaluate(nn.Identity(), shield, [(scores, torch.tensor([[0, -100, 0]]))], loss_fn=bce)
+    assert result.raw_accuracy == pytest.approx((1, math.nan, 0), nan_ok=True)
+    assert result.raw_loss == pytest.approx(-math.log(0.75 * 0.25) / 2)
+
+
+@pytest.mark.parametrize("label_device", ["cpu", "meta"])
+def test_unknown_labels_do_not_make_the_host_wait(shield, label_device):
+    def batches():
+        yield INPUTS, (LABELS - 1).to(label_device)
+        raise EOFError
+
+    model, shield = network(nn.Sigmoid()).to("meta"), copy.deepcopy(shield).to("meta")
+    with pytest.raises(EOFError):
+        train(model, shield, batches(), ratio=0.7)
+    with pytest.raises(EOFError):
+        shieldc.evaluate(model, shield, batches(), loss_fn=bce)
 
 
 def pictures(figure):

@@ -5,7 +5,8 @@ from torch import Tensor
 from torch.nn import Module
 
 from shieldc.compat.layer import ShieldLayer, clamp_ratio
-from shieldc.runtime.batches import Batches, LossFunction, count_true, sum_over_batches
+from shieldc.runtime.batches import Batches, count_true, sum_over_batches
+from shieldc.runtime.known_labels import KnownLabels, LossFunction
 from shieldc.runtime.training import train_epoch
 
 
@@ -47,16 +48,19 @@ def test(
     """The loss, and each label's accuracy in percent. Leaves the model in eval mode.
 
     As in PiShield, the loss is the sum over batches divided by the number of rows; `shieldc.evaluate` gives the mean.
+    Negative and NaN labels are left out, and so is a row that has no other.
     """
 
-    def measure(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def measure(scores: Tensor, labels: KnownLabels) -> tuple[Tensor, ...]:
         corrected = clayer(scores)
-        return loss_fn(corrected, labels.to(scores.dtype)), count_true((corrected > 0.5) == (labels > 0.5))
+        loss = labels.mean_loss(loss_fn, corrected, is_logits=False)
+        return loss, labels.known.any(-1).sum(), count_true(labels.matches(corrected > 0.5)), count_true(labels.known)
 
     clayer.to(device)
     with torch.no_grad():
-        rows, (loss, right) = sum_over_batches(model.to(device).eval(), dataloader, torch.device(device), measure)
-    return float(loss) / rows, list((100 * right / rows).float().cpu())
+        _, totals = sum_over_batches(model.to(device).eval(), dataloader, torch.device(device), measure)
+    loss, rows, right, known = totals
+    return float(loss / rows), list((100 * right / known).float().cpu())
 
 
 # Or pytest would collect it from any test module that imports it.
