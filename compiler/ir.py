@@ -6,11 +6,14 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from ..runtime.rules import Labels, Statement
+from ..runtime.rules import Labels, Rule, Statement, is_negated, label_of
+from ..runtime.spelling import spell_label
 from .diagnostics import CompileError, Diagnostic, Severity
 from .frontend.source import Source
 
 _MOST_CITED = 20
+# A label of this name would be spelled in quotes.
+_DETECTION = "<detection score>"
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,23 @@ class RuleSet:
     labels: Labels
     statements: tuple[Statement, ...]
     ordering: tuple[int, ...] = ()
+    has_detection_column: bool = False
 
     @cached_property
     def mentioned(self) -> set[int]:
         return set().union(*(statement.labels for statement in self.statements))
+
+    def label_as_written(self, column: int) -> str:
+        """For diagnostics, which number labels as the rule file does and not by their columns."""
+        if not self.has_detection_column or self.labels.name(column):
+            return spell_label(column, self.labels)
+        return f"y_{column - 1}" if column else _DETECTION
+
+    def literals_as_written(self, literals: Iterable[int]) -> str:
+        return ", ".join("not " * is_negated(each) + self.label_as_written(label_of(each)) for each in literals)
+
+    def rule_as_written(self, rule: Rule) -> str:
+        return f"{self.literals_as_written([rule.head])} :- {self.literals_as_written(rule.body)}".rstrip()
 
     def at(self, origin: int, message: str, severity: Severity = "error") -> Diagnostic:
         statement = self.statements[origin]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..runtime.rules import is_negated, label_of
-from ..runtime.spelling import spell_label, spell_lines
+from ..runtime.spelling import spell_lines
 from .diagnostics import Diagnostic
 from .ir import Clause, RuleSet
 from .passes.compact import subsumed_by
@@ -55,6 +55,6 @@ def forced_labels(rules: RuleSet) -> Lints:
     warnings = []
     for literal in forced_literals(rules.statements, rules.labels.count):
         label, state = label_of(literal), "off" if is_negated(literal) else "on"
-        message = f"the rules force {spell_label(label, rules.labels)} always {state}"
+        message = f"the rules force {rules.label_as_written(label)} always {state}"
         warnings.append(rules.at(first_mention[label], message, "warning"))
     return {"forced labels": warnings}

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ..runtime.rules import Head, Statement
-from ..runtime.spelling import counted, spell_label, spell_literals, spell_rule
+from ..runtime.spelling import counted
 from .diagnostics import CompileError
 from .diagrams.compiling import Compiled
 from .ir import Clause, RuleSet
@@ -37,11 +37,11 @@ def check_fixed(rules: RuleSet, heads: Sequence[Head], fixed: Sequence[int]) -> 
         if head.label in labels:
             rule = head.rules[0]
             message = (
-                f"{spell_label(head.label, rules.labels)} is fixed, but would have to be corrected: "
-                f"the rules imply `{spell_rule(rule, rules.labels)}`, which no free label can make true"
+                f"{rules.label_as_written(head.label)} is fixed, but would have to be corrected: "
+                f"the rules imply `{rules.rule_as_written(rule)}`, which no free label can make true"
             )
             if any(not rules.statements[origin].line for origin in rule.origins):
-                message += "; --detection-forced adds that rule, with y_0 as the detection score and labels from y_1"
+                message += "; --detection-forced makes every label in a rule imply the detection score"
             raise rules.error(message, rule.origins, "that follows from this rule too")
 
 
@@ -56,7 +56,7 @@ def check_fixed_inputs(rules: RuleSet, compiled: Compiled, fixed: Sequence[int])
         culprits = [values[origin - count] for origin in conflict if origin >= count] or values
         message = (
             "a fixed label would have to be corrected: "
-            f"the rules imply `:- {spell_literals(culprits, rules.labels)}`, which no free label can make true"
+            f"the rules imply `:- {rules.literals_as_written(culprits)}`, which no free label can make true"
         )
         raise rules.error(
             message, [origin for origin in conflict if origin < count] or [0], "that follows from this rule too"
@@ -86,7 +86,7 @@ def explaining_resolution(
         over.__traceback__ = None  # It keeps the whole clause pool alive.
         fitting = _fitting_order(rules, clauses, choice, first, budget)
         message = (
-            f"resolution passes {over.limit} at {spell_label(over.label, rules.labels)}, which has "
+            f"resolution passes {over.limit} at {rules.label_as_written(over.label)}, which has "
             f"{counted(len(over.raising), 'raising rule')} and {counted(len(over.lowering), 'lowering rule')}; "
             + (f"--order {fitting} fits" if fitting else "a quick search found no order that fits")
         )

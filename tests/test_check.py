@@ -142,3 +142,17 @@ def test_a_terminal_gets_progress_and_ctrl_c_ends_cleanly(tmp_path):
     assert process.returncode == 130
     assert sorted(os.listdir(tmp_path)) == ["rules.txt", "shield.py"]
     assert (tmp_path / "shield.py").read_text() == "old"
+
+
+@pytest.mark.parametrize("repair", ["ordered", "optimal"])
+@pytest.mark.parametrize(
+    ("text", "option", "says"),
+    [
+        ("not 0", "--detection-threshold=0.3", "the rules force y_0 always off"),
+        ("not 0", "--detection-forced", "the rules force y_0 always off"),
+        ("0 :-\nnot 0", "--detection-label", "the rules force <detection score> always off"),
+    ],
+)
+def test_warnings_number_labels_as_written_with_detection(text, option, says, repair, tmp_path):
+    result = run(tmp_path, text, option, "--repair", repair)
+    assert headlines(result.stderr) == [("1", says)]

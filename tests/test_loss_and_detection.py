@@ -143,3 +143,41 @@ def test_a_detection_threshold_passes_the_other_rows_through(seed, kind, target,
 def test_the_two_kinds_of_detection_do_not_mix():
     with pytest.raises(shieldc.ShieldError, match="either"):
         shieldc.compile(text="0 :- 1", detection_label=True, detection_threshold=0.5)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "says"),
+    [
+        ("not 0", {"fixed": "0"}, "y_0 is fixed, but .* `not y_0 :- <detection score>`"),
+        ("labels a\nnot a", {"fixed": "a"}, "a is fixed, but .* `not a :- <detection score>`"),
+        ("labels a\nnot 1", {"fixed": "1", "num_labels": 2}, "y_1 is fixed, but .* `not y_1 :- <detection score>`"),
+        ("1 :- 0", {"fixed": "0", "detection_forced": True}, "y_0 is fixed, .* `not y_0 :- not <detection score>`"),
+        ("2 :- 0\nn2 :- 1", {"max_rules": 2}, " at y_2, which has"),
+        ("exactly 1 of 0, 1, 2", {"max_rules": 2, "repair": "optimal"}, r"of 3 labels \(y_0, y_1, y_2\)"),
+        (
+            'labels "<detection score>"\nnot 0',
+            {"fixed": "0"},
+            '`not "<detection score>" :- <detection score>`',
+        ),
+    ],
+)
+def test_errors_number_labels_as_written_with_a_detection_label(text, options, says):
+    with pytest.raises(shieldc.ShieldError, match=says):
+        shieldc.compile(text=text, detection_label=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (":- 0, 1", {"fixed": "0,1"}),
+        (":- 0, 1", {"fixed": "0,1", "repair": "optimal"}),
+        ("2 :- 0\nn2 :- 1", {"max_rules": 2}),
+        ("exactly 1 of 0, 1, 2", {"max_rules": 2, "repair": "optimal"}),
+    ],
+)
+def test_a_detection_threshold_does_not_change_an_error(text, options):
+    with pytest.raises(shieldc.ShieldError) as plain:
+        shieldc.compile(text=text, **options)
+    with pytest.raises(shieldc.ShieldError) as detecting:
+        shieldc.compile(text=text, detection_threshold=0.3, **options)
+    assert str(detecting.value) == str(plain.value)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...runtime.rules import Statement, literal_of
-from ...runtime.spelling import counted, spell_label
+from ...runtime.spelling import counted
 from ..ir import RuleSet
 from ..limits import Budget
 from ..passes.resolve import Contradiction
@@ -37,9 +37,10 @@ def compile_diagram(rules: RuleSet, budget: Budget) -> Compiled:
         try:
             root = _smallest(diagram, statements, budget)
         except TooLarge as error:
-            named = ", ".join(spell_label(label, rules.labels) for label in labels[:_MOST_NAMED])
+            written = [rules.label_as_written(label) for label in labels if label or not rules.has_detection_column]
+            named = ", ".join(written[:_MOST_NAMED]) + ", ..." * (len(written) > _MOST_NAMED)
             message = (
-                f"the component of {counted(len(labels), 'label')} ({named}{', ...' * (len(labels) > _MOST_NAMED)}) "
+                f"the component of {counted(len(written), 'label')} ({named}) "
                 f"and {counted(len(origins), 'rule')} that starts here passes {error}; try --repair ordered"
             )
             raise rules.error(message, origins[:1], "") from None

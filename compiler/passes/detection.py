@@ -35,6 +35,7 @@ def add_detection(rules: RuleSet, settings: Settings) -> RuleSet:
         labels=Labels(rules.labels.count + 1, ("", *names) if names else ()),
         statements=tuple(statements),
         ordering=tuple(label + 1 for label in rules.ordering),
+        has_detection_column=True,
     )
 
 
