@@ -1,16 +1,33 @@
 """Questions about the statements that a SAT solver answers without resolution: conflicts and forced labels."""
 
-from collections.abc import Collection, Iterable, Sequence
+import signal
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Self
 
+import pycard  # type: ignore[import-not-found]
 import pysolvers
-from pysat.card import CardEnc, EncType
+from pysat.card import EncType
 from pysat.solvers import Solver
 
 from ...runtime.rules import Statement, is_negated, label_of, literal_of
 from ..diagrams.diagram import Diagram
 from ..limits import SAT_CONFLICTS
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """pysat's solvers catch Ctrl-C, and raise an error of their own instead."""
+    try:
+        yield
+    except pysolvers.error as error:
+        # They jump out of their handler, which leaves it installed and the signal blocked.
+        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+        if sys.platform != "win32":
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        raise KeyboardInterrupt from error
 
 
 def minimal_conflict(statements: Sequence[Statement], num_labels: int) -> list[int]:
@@ -63,7 +80,7 @@ def impossible_values(diagram: Diagram, root: int, labels: Collection[int]) -> l
         return []
     # The variable after the labels for each part says that the values rule the part out.
     first = max(labels) + 2
-    with Solver(name="minisat22", bootstrap_with=[[first + root]]) as solver:
+    with Solver(name="minisat22", bootstrap_with=[[first + root]]) as solver, interruptible():
         for number in diagram.below(root):
             kind, args = diagram.parts[number]
             if kind == "literal":
@@ -110,17 +127,16 @@ class _Formula:
     def _at_least(self, literals: list[int], count: int) -> list[list[int]]:
         if count <= 1:
             return [literals] * count
-        encoded = CardEnc.atleast(literals, count, top_id=self._last_variable, encoding=EncType.seqcounter)
-        self._last_variable = max(self._last_variable, encoded.nv)
-        return list(encoded.clauses)
+        # Not CardEnc, whose Ctrl-C handler often jumps out of malloc and hangs. The 0 leaves Ctrl-C to Python.
+        clauses, last = pycard.encode_atleast(literals, count, self._last_variable, EncType.seqcounter, 0)
+        self._last_variable = max(self._last_variable, last)
+        return list(clauses)
 
     def solve(self, assumptions: Sequence[int] = ()) -> bool | None:
         """None if the solver runs out of its budget."""
         self._solver.conf_budget(SAT_CONFLICTS)
-        try:
+        with interruptible():
             answer: bool | None = self._solver.solve_limited(assumptions)
-        except pysolvers.error as error:  # The solver catches Ctrl-C and raises this instead.
-            raise KeyboardInterrupt from error
         return answer
 
     def core(self, indexes: Iterable[int]) -> list[int] | None:
