@@ -1,10 +1,14 @@
-"""Reading and writing users' files, with errors that name the path."""
+"""Reading and writing users' files and streams, with errors that name the path."""
 
 import os
 import secrets
 import shutil
+import signal
+import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,32 +16,92 @@ from .errors import ShieldError
 
 StrPath = str | os.PathLike[str]
 
+STDIN, STDOUT = 0, 1
+
+_MOST_LINKS = 40
+_TERMINATIONS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+_dash_is_standard = ContextVar("dash_is_standard", default=False)
+
 
 def file_error(path: StrPath, message: str) -> ShieldError:
     return ShieldError(f"{os.fspath(path)}: error: {message}")
 
 
 @contextmanager
+def dash_as_standard_stream() -> Iterator[None]:
+    """For the command line. In Python, "-" names a file, as it does for `open`."""
+    token = _dash_is_standard.set(True)
+    try:
+        yield
+    finally:
+        _dash_is_standard.reset(token)
+
+
+def _is_dash(path: StrPath) -> bool:
+    return path == "-" and _dash_is_standard.get()
+
+
+@contextmanager
 def reading(path: StrPath) -> Iterator[BinaryIO]:
     if not isinstance(path, str | os.PathLike):
         raise ShieldError(f"expected the path of a file, found {type(path).__name__}")
-    try:
-        with open(path, "rb") as stream:
-            yield stream
-    except OSError as error:
-        raise file_error(path, f"cannot read the file: {error.strerror or error}") from error
+    with _reporting(path, "read"), open(STDIN, "rb", closefd=False) if _is_dash(path) else open(path, "rb") as stream:
+        yield stream
 
 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[BinaryIO]:
-    """Write to a stream that takes the place of `path` only if the block ends without an exception."""
-    target = Path(os.path.realpath(path))
-    draft = target.parent / f".shieldc-{secrets.token_hex(8)}.tmp"
-    try:
-        if target.exists() and not target.is_file():
-            raise file_error(path, "cannot write the file: it exists and is not a regular file")
-        if target.exists() and not os.access(target, os.W_OK):
+    """Write a file that takes the place of `path` only if the block ends without an exception.
+
+    A pipe, a device or an open descriptor is written to directly. SIGTERM waits for any C call in the block
+    to return, so do long work before it, after `check_writable`.
+    """
+    check_writable(path)
+    with _reporting(path, "write"):
+        if (descriptor := output_descriptor(path)) is not None:
+            # Opening it again by name would lose its position, and whether it appends.
+            with open(descriptor, "wb", closefd=False) as stream:
+                yield stream
+        else:
+            with open(path, "wb") if is_stream(path) else _drafting(Path(os.path.realpath(path))) as stream:
+                yield stream
+
+
+def check_writable(path: StrPath) -> None:
+    with _reporting(path, "write"):
+        if os.path.basename(path) in ("", ".", "..") or (os.path.isdir(path) and not _is_dash(path)):
+            raise file_error(path, "cannot write the file: this names a folder; add the file's name")
+        if (descriptor := output_descriptor(path)) is not None:
+            os.fstat(descriptor)
+        elif os.path.exists(path) and not os.access(path, os.W_OK):
             raise file_error(path, "cannot write the file: it is read-only")
+        elif not is_stream(path):
+            tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
+
+
+def is_stream(output: StrPath) -> bool:
+    """Whether what is written to it cannot be taken back."""
+    return output_descriptor(output) is not None or (os.path.exists(output) and not os.path.isfile(output))
+
+
+def output_descriptor(path: StrPath) -> int | None:
+    """The open descriptor that `-`, /dev/stdout, /dev/fd/N or a link to one stands for."""
+    if _is_dash(path):
+        return STDOUT
+    link = Path(path)
+    for _ in range(_MOST_LINKS):
+        if link.name.isdecimal() and link.exists() and os.path.realpath(link.parent) == os.path.realpath("/dev/fd"):
+            return int(link.name)
+        if not os.path.islink(link):
+            break
+        link = link.parent / link.readlink()
+    return None
+
+
+@contextmanager
+def _drafting(target: Path) -> Iterator[BinaryIO]:
+    draft = target.parent / f".shieldc-{secrets.token_hex(8)}.tmp"
+    with _removing(draft):
         with open(draft, "xb") as stream:
             yield stream
             stream.flush()
@@ -45,8 +109,35 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
         if target.exists():
             shutil.copymode(target, draft)
         os.replace(draft, target)
-    except OSError as error:
-        raise file_error(path, f"cannot write the file: {error.strerror or error}") from error
-    finally:
+
+
+@contextmanager
+def _removing(draft: Path) -> Iterator[None]:
+    """Removes the file when the block ends, or when a signal ends the process."""
+
+    def remove() -> None:
         with suppress(OSError):
             draft.unlink()
+
+    def remove_and_die(number: int, frame: object) -> None:
+        remove()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    with ExitStack() as cleanup:
+        for number in _TERMINATIONS:
+            # Leave alone a signal that the program handles, or that nohup ignores.
+            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) is signal.SIG_DFL:
+                cleanup.callback(signal.signal, number, signal.signal(number, remove_and_die))
+        cleanup.callback(remove)
+        yield
+
+
+@contextmanager
+def _reporting(path: StrPath, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # The reader has had enough, as `head` does; that needs no message.
+    except OSError as error:
+        raise file_error(path, f"cannot {verb} the file: {error.strerror or error}") from error

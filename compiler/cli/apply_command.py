@@ -6,7 +6,7 @@ from functools import partial
 import click
 
 from ...runtime.archive import read_manifest
-from .common import refuse_to_overwrite
+from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 
 
 @click.command("apply")
@@ -25,16 +25,17 @@ def command(shield: str, scores: str, output: str) -> None:
     A header's names are matched to the labels in any order, and other columns are kept. Errors count rows
     of scores from 0, as `shieldc explain` does.
     """
+    refuse_to_read_twice(shield, scores)
     refuse_to_overwrite(output, shield, scores)
     manifest = read_manifest(shield)
     from tqdm import tqdm
 
     from ..audit.applying import apply_to_file
 
-    size = os.path.getsize(scores) if os.path.isfile(scores) else None
+    size = os.path.getsize(scores) if scores != "-" and os.path.isfile(scores) else None
     # disable=None shows the bar only on a terminal.
     with tqdm(total=size, desc="correcting", unit="B", unit_scale=True, delay=1.0, leave=False, disable=None) as bar:
         summary = apply_to_file(
             manifest, scores, output, partial(click.echo, err=True), lambda done: bar.update(done - bar.n)
         )
-    click.echo(summary)
+    echo_summary(output, summary)

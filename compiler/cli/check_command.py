@@ -6,7 +6,8 @@ import click
 
 from ..options import Options
 from ..targets.notes import describe_size
-from .common import compiler_options
+from .common import compiler_options, option_files
+from .paths import refuse_to_read_twice
 from .reporting import compile_and_report
 
 
@@ -15,5 +16,6 @@ from .reporting import compile_and_report
 @compiler_options
 def command(rules: str, print_after: tuple[str, ...], **options: Any) -> None:
     """Report the errors, idle rules and compiled size of RULES; write nothing."""
+    refuse_to_read_twice(rules, *option_files(options))
     manifest = compile_and_report(rules, Options(**options), print_after, in_full=True)
     click.echo(f"{rules}: satisfiable; {describe_size(manifest)}")

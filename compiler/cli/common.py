@@ -1,8 +1,8 @@
-"""What several subcommands share: the compiler's options, progress bars, and care for input files."""
+"""What several subcommands share: the compiler's options, the choice of target, and progress bars."""
 
-import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import click
@@ -12,6 +12,8 @@ from ...runtime.manifest import Coherency, Repair, Scores
 from ..limits import DEFAULT_MAX_RULES
 from ..passes.order import ORDERS
 from ..pipeline import PASSES
+from ..targets.writing import SUFFIXES, Target, target_for
+from .paths import refuse_to_overwrite as refuse_to_overwrite
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -114,12 +116,29 @@ def resolution_progress(labels: Sequence[int]) -> Iterable[int]:
     return tqdm(labels, desc="resolving", unit=" labels", leave=False, miniters=1)
 
 
-output_option = click.option(
-    "-o", "--output", required=True, metavar="OUT", help="The suffix picks the target: .pt, .py, .pt2, .onnx or .c."
-)
+def target_options(command: _Command) -> _Command:
+    suffixes = f"{', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}"
+    command = click.option(
+        "--target",
+        type=click.Choice([suffix[1:] for suffix in SUFFIXES]),
+        help="The target, where OUT has no suffix to pick it.",
+    )(command)
+    return click.option(
+        "-o", "--output", required=True, metavar="OUT", help=f"The suffix picks the target: {suffixes}."
+    )(command)
 
 
-def refuse_to_overwrite(output: str, *inputs: str | None) -> None:
-    for path in filter(None, inputs):
-        if os.path.exists(output) and os.path.exists(path) and os.path.samefile(output, path):
-            raise file_error(output, "the output would overwrite an input; choose another name")
+def chosen_target(output: str, name: str | None) -> Target:
+    suffix = Path(output).suffix.lower()
+    if name is None and suffix not in SUFFIXES:
+        advice = f"end the name in one of {', '.join(SUFFIXES)}, or give --target"
+        raise file_error(output, f"the suffix picks the target; {advice}")
+    if name is not None and suffix in SUFFIXES and suffix != f".{name}":
+        raise click.UsageError(f"--target is {name}, but the output's name ends in {suffix}")
+    return target_for(output, f".{name}" if name else suffix)
+
+
+def option_files(options: Mapping[str, Any]) -> list[str | None]:
+    """The files that the compiler's options name."""
+    lists = (options[name] for name in ("order", "threshold", "fixed"))
+    return [options["labels"], *(value[1:] for value in lists if value[:1] == "@")]

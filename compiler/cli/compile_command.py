@@ -4,25 +4,29 @@ from typing import Any
 
 import click
 
-from ...runtime.files import replacing
+from ...runtime.files import check_writable, replacing
 from ..options import Options
 from ..targets.notes import describe_size
-from ..targets.writing import target_for
-from .common import compiler_options, output_option, refuse_to_overwrite
+from .common import chosen_target, compiler_options, option_files, target_options
+from .paths import echo_summary, is_standard_output, refuse_to_overwrite, refuse_to_read_twice
 from .reporting import compile_and_report
 
 
 @click.command("compile")
 @click.argument("rules")
-@output_option
+@target_options
 @compiler_options
-def command(rules: str, output: str, print_after: tuple[str, ...], **options: Any) -> None:
+def command(rules: str, output: str, target: str | None, print_after: tuple[str, ...], **options: Any) -> None:
     """Compile RULES into a standalone module."""
-    lists = [value[1:] for value in options.values() if isinstance(value, str) and value.startswith("@")]
-    refuse_to_overwrite(output, rules, options["labels"], *lists)
-    target = target_for(output)
-    # Opened first, so that a bad path is reported before a long compilation.
+    inputs = [rules, *option_files(options)]
+    refuse_to_read_twice(*inputs)
+    refuse_to_overwrite(output, *inputs)
+    check_writable(output)
+    generate = chosen_target(output, target)
+    manifest = compile_and_report(
+        rules, Options(**options), print_after, in_full=False, passes_to_stderr=is_standard_output(output)
+    )
+    data = generate(manifest)
     with replacing(output) as stream:
-        manifest = compile_and_report(rules, Options(**options), print_after, in_full=False)
-        stream.write(target(manifest))
-    click.echo(f"{output}: {describe_size(manifest)}")
+        stream.write(data)
+    echo_summary(output, f"{output}: {describe_size(manifest)}")

@@ -3,17 +3,22 @@
 import click
 
 from ...runtime.archive import read_manifest
+from ...runtime.files import check_writable, replacing
 from ..targets.notes import describe_size
-from ..targets.writing import write_target
-from .common import output_option, refuse_to_overwrite
+from .common import chosen_target, target_options
+from .paths import echo_summary, refuse_to_overwrite
 
 
 @click.command("convert")
 @click.argument("shield")
-@output_option
-def command(shield: str, output: str) -> None:
+@target_options
+def command(shield: str, output: str, target: str | None) -> None:
     """Write a compiled SHIELD, of any target, as another target."""
     refuse_to_overwrite(output, shield)
+    check_writable(output)
+    generate = chosen_target(output, target)
     manifest = read_manifest(shield)
-    write_target(manifest, output)
-    click.echo(f"{output}: {describe_size(manifest)}")
+    data = generate(manifest)
+    with replacing(output) as stream:
+        stream.write(data)
+    echo_summary(output, f"{output}: {describe_size(manifest)}")

@@ -3,6 +3,7 @@
 import click
 
 from ...runtime.archive import read_manifest
+from .paths import refuse_to_read_twice
 
 
 @click.command("explain")
@@ -17,6 +18,7 @@ from ...runtime.archive import read_manifest
 )
 def command(shield: str, scores: str, row: int) -> None:
     """Show why each score in one row of SCORES changes."""
+    refuse_to_read_twice(shield, scores)
     manifest = read_manifest(shield)
     from ..audit.applying import explain_row
 

@@ -4,12 +4,12 @@ from typing import Any, get_args
 
 import click
 
-from ...runtime.files import replacing
+from ...runtime.files import check_writable, replacing
 from ...runtime.spelling import counted
 from ..diagnostics import Diagnostic
 from ..hierarchies.graph import Layout
 from ..hierarchies.importing import import_hierarchy
-from .common import refuse_to_overwrite
+from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 
 _MOST_WARNINGS = 10
 
@@ -28,14 +28,16 @@ def command(hierarchy: str, output: str, **options: Any) -> None:
 
     It may be a CSV or TSV table of child/parent pairs or of paths, a Clus ARFF file, or an OBO ontology.
     """
+    refuse_to_read_twice(hierarchy, options["labels"])
     refuse_to_overwrite(output, hierarchy, options["labels"])
+    check_writable(output)
     warnings: list[Diagnostic] = []
+    imported = import_hierarchy(hierarchy, warn=warnings.append, **options)
     with replacing(output) as stream:
-        imported = import_hierarchy(hierarchy, warn=warnings.append, **options)
         stream.write(imported.text.encode())
     # Those about a whole file come first, so that many about single lines cannot hide them.
     for warning in sorted(warnings, key=lambda warning: warning.line)[:_MOST_WARNINGS]:
         click.echo(warning.headline, err=True)
     if rest := warnings[_MOST_WARNINGS:]:
         click.echo(f"{hierarchy}: note: and {counted(len(rest), 'more warning')}", err=True)
-    click.echo(f"{output}: {counted(len(imported.names), 'label')}, {counted(imported.rule_count, 'rule')}")
+    echo_summary(output, f"{output}: {counted(len(imported.names), 'label')}, {counted(imported.rule_count, 'rule')}")

@@ -2,12 +2,14 @@
 
 import io
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 import click
 
 from ...runtime.errors import ShieldError
+from ...runtime.files import dash_as_standard_stream
 
 _COMMANDS = ("compile", "check", "apply", "explain", "inspect", "verify", "diff", "convert", "profile", "import")
 _INTERRUPTED = 130
@@ -25,21 +27,34 @@ class _Commands(click.Group):
         command: click.Command = import_module(f".{cmd_name}_command", __package__).command
         return command
 
+    def main(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().main(*args, **options)
+        except OSError as error:  # Such as a full disk on standard output. click deals with a closed pipe.
+            click.echo(f"shieldc: error: {error}", err=True)
+            with suppress(OSError):
+                sys.stdout.close()  # Or Python tries again on its way out, and complains.
+            sys.exit(1)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with dash_as_standard_stream():
+                return super().invoke(ctx)
         except ShieldError as error:
             click.echo(str(error), err=True)
             ctx.exit(1)
         except KeyboardInterrupt:
-            click.echo("interrupted; nothing was written", err=True)
+            click.echo("interrupted", err=True)
             ctx.exit(_INTERRUPTED)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="shieldc")
 def main() -> None:
-    """Compile rules over a network's labels into a module whose output cannot break them."""
+    """Compile rules over a network's labels into a module whose output cannot break them.
+
+    In place of a file, - stands for standard input or standard output.
+    """
     # Names may hold characters that the terminal's encoding lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

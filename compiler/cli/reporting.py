@@ -17,13 +17,15 @@ from .common import resolution_progress
 _MOST_OF_A_KIND = 10
 
 
-def compile_and_report(path: str, options: Options, print_after: Collection[str], in_full: bool) -> Manifest:
+def compile_and_report(
+    path: str, options: Options, print_after: Collection[str], in_full: bool, passes_to_stderr: bool = False
+) -> Manifest:
     warnings: list[Diagnostic] = []
     results: dict[str, object] = {}
 
     def after(name: str, result: object, rules: RuleSet) -> None:
         if name in print_after:
-            click.echo(print_pass(name, result, rules))
+            click.echo(print_pass(name, result, rules), err=passes_to_stderr)
         if name == "parse":
             _report_in_full({"warnings": warnings}) if in_full else _echo(*briefly(warnings))
         elif name == "normalise":

@@ -1,5 +1,6 @@
 """NumPy's .npy files. Only the header's text and plain floats are read, so nothing is ever unpickled."""
 
+import io
 import math
 import tokenize
 import warnings
@@ -31,8 +32,10 @@ class ArrayFile:
         width = manifest.labels.count
         if self.shape[-1:] != (width,) or min(self.shape) < 0:
             raise file_error(name, f"expected scores of shape (..., {width}), found {self.shape}")
-        if self._by_column and (len(self.shape) > 2 or not stream.seekable()):
+        if self._by_column and len(self.shape) > 2:
             raise file_error(name, "cannot stream this array in Fortran order; save numpy.ascontiguousarray(scores)")
+        if self._by_column and not stream.seekable():
+            self._stream = io.BytesIO(stream.read())  # No row is whole until the last column has come.
         self.dtype = self._stored.newbyteorder("=")
 
     def blocks(self, stop: int | None = None) -> Iterator[Block]:
@@ -64,5 +67,4 @@ class ArrayFile:
 
 def write_header(stream: BinaryIO, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     """NumPy pads a header so that it can be written again, in place, with any number of rows."""
-    stream.seek(0)
     npy.write_array_header_1_0(stream, {"descr": dtype.str, "fortran_order": False, "shape": shape})

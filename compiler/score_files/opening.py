@@ -1,7 +1,7 @@
 """Opens a file of scores, whose format is told from its content."""
 
 import io
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from numpy.lib.format import MAGIC_PREFIX
 
@@ -21,11 +21,27 @@ _OTHER_FORMATS = {
 }
 
 
+class _Rejoined(io.RawIOBase):
+    """A stream with the bytes that were read from its start put back."""
+
+    def __init__(self, start: bytes, rest: io.BufferedReader) -> None:
+        self._start, self._rest = io.BytesIO(start), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._start.readinto(buffer) or self._rest.readinto1(buffer)
+
+
 def open_scores(stream: BinaryIO, name: str, manifest: Manifest) -> ScoreFile:
     buffered = cast(io.BufferedReader, stream)
-    start = buffered.peek(len(MAGIC_PREFIX))  # Not read and seek, which a pipe cannot do.
+    # One peek at a pipe may give a single byte, and a pipe cannot seek.
+    if len(buffered.peek()) < len(MAGIC_PREFIX):
+        buffered = io.BufferedReader(_Rejoined(buffered.read(len(MAGIC_PREFIX)), buffered))
+    start = buffered.peek()
     if start.startswith(MAGIC_PREFIX):
-        return ArrayFile(stream, name, manifest)
+        return ArrayFile(buffered, name, manifest)
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise file_error(name, f"this is {kind}; save the scores as CSV, TSV or .npy")

@@ -1,9 +1,12 @@
 """Writes corrected scores in the format of their input, or converts between text and .npy."""
 
+import shutil
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
+from ...runtime.files import is_stream
 from ...runtime.rules import Labels
 from .arrays import ArrayFile, write_header
 from .blocks import Block, Matrix
@@ -21,14 +24,16 @@ def writes_array(source: ScoreFile, output: str) -> bool:
 def write_scores(
     stream: BinaryIO, output: str, source: ScoreFile, labels: Labels, results: Iterable[tuple[Block, Matrix]]
 ) -> None:
-    if writes_array(source, output):
-        shape = source.shape if isinstance(source, ArrayFile) else None
-        write_header(stream, shape or (0, labels.count), source.dtype)
-        rows = 0
-        for _, corrected in results:
-            stream.write(corrected.tobytes())
-            rows += len(corrected)
-        write_header(stream, shape or (rows, labels.count), source.dtype)
+    if writes_array(source, output) and isinstance(source, ArrayFile):
+        write_header(stream, source.shape, source.dtype)
+        stream.writelines(corrected.tobytes() for _, corrected in results)
+    elif writes_array(source, output) and is_stream(output):
+        with tempfile.TemporaryFile() as whole:
+            _write_counting_rows(whole, source, labels, results)
+            whole.seek(0)
+            shutil.copyfileobj(whole, stream)
+    elif writes_array(source, output):
+        _write_counting_rows(stream, source, labels, results)
     elif isinstance(source, ArrayFile):
         delimiter = _DELIMITERS[Path(output).suffix.lower()]
         stream.write(header_line(labels, delimiter).encode())
@@ -37,3 +42,16 @@ def write_scores(
     else:
         for block, corrected in results:
             stream.write(source.rewritten(block, corrected))
+
+
+def _write_counting_rows(
+    file: BinaryIO, source: ScoreFile, labels: Labels, results: Iterable[tuple[Block, Matrix]]
+) -> None:
+    """An array's header gives the number of rows, which text shows only at its end."""
+    write_header(file, (0, labels.count), source.dtype)
+    rows = 0
+    for _, corrected in results:
+        file.write(corrected.tobytes())
+        rows += len(corrected)
+    file.seek(0)
+    write_header(file, (rows, labels.count), source.dtype)

@@ -40,10 +40,12 @@ def _c(manifest: Manifest) -> bytes:
 
 
 _TARGETS: dict[str, Target] = {".pt": _torchscript, ".py": _python, ".pt2": _pt2, ".onnx": _onnx, ".c": _c}
+SUFFIXES = tuple(_TARGETS)
 
 
-def target_for(path: StrPath) -> Target:
-    target = _TARGETS.get(Path(path).suffix.lower())
+def target_for(path: StrPath, suffix: str | None = None) -> Target:
+    """`suffix` stands in for the path's own."""
+    target = _TARGETS.get(suffix or Path(path).suffix.lower())
     if target is None:
         raise file_error(path, f"the suffix picks the target; end the name in one of {', '.join(_TARGETS)}")
     if target is _onnx and find_spec("onnx") is None:
