@@ -9,6 +9,7 @@ from importlib import metadata
 
 from msgspec import structs
 
+from ..runtime.integrity import seal_of
 from ..runtime.manifest import Manifest, Settings, digest
 from ..runtime.plan import Plan
 from ..runtime.rules import Strata
@@ -108,7 +109,7 @@ def assemble(rules: RuleSet, settings: Settings, order: tuple[int, ...], strata:
 
 
 def _manifest(rules: RuleSet, settings: Settings, order: tuple[int, ...], strata: Strata, plan: Plan) -> Manifest:
-    return Manifest(
+    manifest = Manifest(
         versions=_versions(),
         text=rules.source.text,
         sha256=digest(rules.source.text),
@@ -119,6 +120,7 @@ def _manifest(rules: RuleSet, settings: Settings, order: tuple[int, ...], strata
         strata=strata,
         plan=plan,
     )
+    return structs.replace(manifest, seal=seal_of(manifest))
 
 
 @cache

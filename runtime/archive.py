@@ -1,20 +1,23 @@
 """Reads a compiled shield of any target as data, without torch and without running anything in it."""
 
 import io
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from .embedded import ONNX_OPENING, onnx_manifest, split_source, unpack_comment
 from .errors import ShieldError
 from .files import StrPath, file_error, reading
+from .integrity import check_plan
 from .manifest import Manifest, decode
 
 MANIFEST_NAME = "manifest.json"
 SOURCE_NAME = "shield.py"
+MANIFEST_MEMBER, SOURCE_MEMBER = f"extra/{MANIFEST_NAME}", f"extra/{SOURCE_NAME}"
 
-_MANIFEST_MEMBER = f"extra/{MANIFEST_NAME}"
 # Only a .pt2 has this.
 _PT2_MEMBER = "archive_format"
 _ZIP_OPENING = b"PK\x03\x04"
@@ -22,9 +25,80 @@ _MAX_UNPACKED_BYTES = 2 << 30
 _FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError, OverflowError)
 
 
-def is_artefact(path: StrPath) -> bool:
-    data = _read(path)
-    return data.startswith((_ZIP_OPENING, ONNX_OPENING)) or split_source(data) is not None
+class Artefact:
+    """A file, read once: a pipe allows no more, and so all that is said of it is said of the same bytes."""
+
+    def __init__(self, path: StrPath) -> None:
+        with reading(path) as stream:
+            self.data = stream.read()
+        self.name = os.fspath(path)
+
+    @property
+    def is_shield(self) -> bool:
+        """Whether it looks like any target. It may still be damaged."""
+        return self.data.startswith((_ZIP_OPENING, ONNX_OPENING)) or self._source_parts is not None
+
+    @property
+    def is_torchscript(self) -> bool:
+        return MANIFEST_MEMBER in self.members and _PT2_MEMBER not in self.members
+
+    @cached_property
+    def members(self) -> dict[str, bytes]:
+        """The files in a `.pt` or a `.pt2`. The other targets have none."""
+        with self._reporting_damage():
+            return unpack(self.data) if self.data.startswith(_ZIP_OPENING) else {}
+
+    @property
+    def source(self) -> bytes | None:
+        """The copy in a `.pt`, or all of a `.py` or `.c` file but its manifest. The graph targets have none."""
+        return self._source_parts[0] if self._source_parts else self.members.get(SOURCE_MEMBER)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        with self._naming_the_file():
+            check_plan(self._decoded)
+        return self._decoded
+
+    @property
+    def unchecked_manifest(self) -> Manifest:
+        """Safe to render, but its plan may not be that of its rules."""
+        return self._decoded
+
+    @cached_property
+    def _decoded(self) -> Manifest:
+        data = self.members.get(MANIFEST_MEMBER)
+        with self._reporting_damage():
+            if self.data.startswith(ONNX_OPENING):
+                data = onnx_manifest(self.data)
+            elif self._source_parts:
+                data = unpack_comment(self._source_parts[1], _MAX_UNPACKED_BYTES)
+        with self._naming_the_file():
+            if data is None:
+                advice = "make one with `shieldc compile RULES -o shield.pt`"
+                raise ShieldError(f"this is not a compiled shield: it has no shieldc manifest; {advice}")
+            return decode(data)
+
+    @cached_property
+    def _source_parts(self) -> tuple[bytes, bytes] | None:
+        return None if self.data.startswith((_ZIP_OPENING, ONNX_OPENING)) else split_source(self.data)
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except ShieldError as error:
+            raise file_error(self.name, str(error)) from error
+
+    @contextmanager
+    def _reporting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except _FAULTS as error:
+            raise file_error(self.name, f"the file is truncated or damaged ({error})") from error
+
+
+def read_manifest(path: StrPath) -> Manifest:
+    return Artefact(path).manifest
 
 
 def unpack(data: bytes) -> dict[str, bytes]:
@@ -41,65 +115,3 @@ def unpack(data: bytes) -> dict[str, bytes]:
     if len({name.lower() for name in members}) < len(entries):
         raise zipfile.BadZipFile("two of its files have the same name")
     return members
-
-
-def read_members(path: StrPath) -> dict[str, bytes]:
-    """The files in a `.pt`, which is the one target whose code can be audited."""
-    members = _members(path, _read(path))
-    if _PT2_MEMBER not in members and _MANIFEST_MEMBER in members:
-        return members
-    read_manifest(path)
-    raise file_error(
-        path,
-        "only a .pt file can be verified, and this is another target; `shieldc convert SHIELD -o shield.pt` makes "
-        "one from its manifest, but verifying that proves nothing about the code in this file",
-    )
-
-
-def read_code(path: StrPath) -> bytes | None:
-    """The commented source: the copy in a `.pt`, or a `.py` or `.c` file itself. The graph targets have none."""
-    data = _read(path)
-    if data.startswith((_ZIP_OPENING, ONNX_OPENING)):
-        return _members(path, data).get(f"extra/{SOURCE_NAME}")
-    parts = split_source(data)
-    return parts[0] if parts else None
-
-
-def read_manifest(path: StrPath) -> Manifest:
-    """The target is told from the content."""
-    data = _stored_manifest(path, _read(path))
-    if data is None:
-        advice = "make one with `shieldc compile RULES -o shield.pt`"
-        raise file_error(path, f"this is not a compiled shield: it has no shieldc manifest; {advice}")
-    try:
-        return decode(data)
-    except ShieldError as error:
-        raise file_error(path, str(error)) from error
-
-
-def _stored_manifest(path: StrPath, data: bytes) -> bytes | None:
-    if data.startswith(_ZIP_OPENING):
-        return _members(path, data).get(_MANIFEST_MEMBER)
-    with _reporting_damage(path):
-        if data.startswith(ONNX_OPENING):
-            return onnx_manifest(data)
-        parts = split_source(data)
-        return unpack_comment(parts[1], _MAX_UNPACKED_BYTES) if parts else None
-
-
-def _members(path: StrPath, data: bytes) -> dict[str, bytes]:
-    with _reporting_damage(path):
-        return unpack(data) if data.startswith(_ZIP_OPENING) else {}
-
-
-def _read(path: StrPath) -> bytes:
-    with reading(path) as stream:
-        return stream.read()
-
-
-@contextmanager
-def _reporting_damage(path: StrPath) -> Iterator[None]:
-    try:
-        yield
-    except _FAULTS as error:
-        raise file_error(path, f"the file is truncated or damaged ({error})") from error

@@ -10,8 +10,10 @@ ONNX_KEY = "shieldc.manifest"
 ONNX_OPENING = b"\x08"
 
 _HEADING = "shieldc manifest (JSON, zlib, base64), for `shieldc inspect` and `shieldc convert`:"
-_HEADING_LINE = re.compile(rb"^(?:#|//) " + re.escape(_HEADING.encode()) + rb"\r?$", re.MULTILINE)
-_COMMENT_LINES = re.compile(rb"(?:\s*\n(?:#|//) [A-Za-z0-9+/=]+(?=\r?\n|\Z))*")
+_MANIFEST_COMMENT = re.compile(
+    rb"^(?:#|//) " + re.escape(_HEADING.encode()) + rb"(?=\r?$)((?:\s*\n(?:#|//) [A-Za-z0-9+/=]+(?=\r?$))*)",
+    re.MULTILINE,
+)
 _LINE_WIDTH = 96
 
 _METADATA_FIELD, _KEY_FIELD, _VALUE_FIELD = 14, 1, 2
@@ -26,15 +28,17 @@ def manifest_comment(manifest: bytes, opener: str) -> str:
 
 
 def split_source(data: bytes) -> tuple[bytes, bytes] | None:
-    """A source file's code and what follows the heading of its manifest, or None if it has no such heading."""
-    headings = list(_HEADING_LINE.finditer(data))
-    return (data[: headings[-1].start()].rstrip() + b"\n", data[headings[-1].end() :]) if headings else None
+    """A source file without its manifest, and the lines of that; or None if it has no manifest."""
+    if not (comments := list(_MANIFEST_COMMENT.finditer(data))):
+        return None
+    # Whatever was added after the manifest runs too.
+    before, after = data[: comments[-1].start()], data[comments[-1].end() :]
+    return (before + after).rstrip() + b"\n", comments[-1][1]
 
 
 def unpack_comment(comment: bytes, most_bytes: int) -> bytes:
     """Raises ValueError or zlib.error if it is damaged."""
-    lines = _COMMENT_LINES.match(comment)
-    packed = b"".join(lines[0].split()[1::2]) if lines else b""
+    packed = b"".join(comment.split()[1::2])
     inflater = zlib.decompressobj()
     manifest = inflater.decompress(base64.b64decode(packed), most_bytes)
     if not inflater.eof:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .changes import Change, Explanation, Lines, quoted, shortened, source_lines, spell_score
 from .manifest import Manifest
-from .plan import LOGIT_LIMIT
+from .plan import LOGIT_SCALE
 from .spelling import counted, spell_label
 
 _MOST_MOVES = 5
@@ -73,6 +73,5 @@ def _centred(manifest: Manifest, code: Any, rows: Tensor) -> Tensor:
 
 def _costs(manifest: Manifest, code: Any, rows: Tensor) -> Tensor:
     """The size of each logit, measured from the label's threshold."""
-    centred = _centred(manifest, code, rows).double()
-    logits = centred if manifest.settings.scores == "logits" else centred.clamp(0.0, 1.0).logit()
-    return logits.abs().clamp(max=LOGIT_LIMIT)
+    costs: Tensor = code._logits(_centred(manifest, code, rows).double().t()).t().abs() / LOGIT_SCALE
+    return costs

@@ -4,13 +4,13 @@ import hashlib
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from .errors import ShieldError
 from .plan import MAX_LABELS, Plan
 from .rules import Labels, Naturals, Statement, Strata, label_of
 
-FORMAT = 1
+FORMAT = 2
 
 Coherency = Literal["strong", "pishield", "none"]
 Scores = Literal["probabilities", "logits"]
@@ -18,7 +18,7 @@ Repair = Literal["ordered", "optimal"]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 
 
-class Settings(Struct, frozen=True, kw_only=True):
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The options that shaped a shield, with files read and labels given as tensor columns."""
 
     order: str
@@ -39,7 +39,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         return self.detection_label or self.detection_threshold is not None
 
 
-class Manifest(Struct, frozen=True, kw_only=True):
+class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format: int = FORMAT
     versions: dict[str, str]
     text: str
@@ -50,6 +50,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     order: Naturals
     strata: Strata
     plan: Plan
+    # From format 2 on; see integrity.py.
+    seal: str | UnsetType = UNSET
 
     @property
     def core(self) -> list[int]:
@@ -88,8 +90,9 @@ def decode(data: bytes) -> Manifest:
             )
         manifest = msgspec.json.decode(data, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise ShieldError(f"its manifest is damaged: {error}") from error
-    if version < 1 or not _is_consistent(manifest):
+        advice = "; if a later shieldc wrote it, upgrade shieldc" * ("unknown field" in str(error))
+        raise ShieldError(f"its manifest is damaged: {error}{advice}") from error
+    if version < 1 or (version == 1) != (manifest.seal is UNSET) or not _is_consistent(manifest):
         raise ShieldError("its manifest is damaged: the parts do not fit together")
     return manifest
 

@@ -16,14 +16,19 @@ _OPERANDS = {"not": 1, "add": 2, "sub": 2}
 
 # A fact is a bound by this constant, which programs read as one more column after the labels.
 CERTAIN = {"probabilities": 1.0, "logits": 30.0}
-# Optimal repair holds logits within this, and charges this much more for flipping a fixed label.
+# Optimal repair holds its output logits within this, and takes a certain score to be at least this sure.
 LOGIT_LIMIT = 30.0
-FIXED_COST = 2.0**30
+# Flipping a fixed label costs this many certain scores: more than flipping all the others.
+FIXED_COST = 2.0**25
+# Logits are scaled by this, which is exact, so that no sum of them overflows.
+LOGIT_SCALE = 2.0**-48
+# A certain score counts as this much surer than the surest other in its row.
+JUST_BEYOND = 1 + 2.0**-10
 # Gradient keys (templates/torch/trace.py.j2) can name fewer than 2**19 columns.
 MAX_LABELS = 500_000
 
 
-class Step(Struct, frozen=True, array_like=True, gc=False):
+class Step(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_fields=True):
     """For each i, slot `out + i` becomes `op` of the slots `args[0][i]`, `args[1][i]` and so on."""
 
     op: Op
@@ -35,7 +40,7 @@ class Step(Struct, frozen=True, array_like=True, gc=False):
         return len(self.args[0])
 
 
-class Program(Struct, frozen=True):
+class Program(Struct, frozen=True, forbid_unknown_fields=True):
     slots: Natural
     # The column loaded into each of the first slots. The first `ruled` of them are the labels in some rule.
     columns: Naturals
@@ -68,7 +73,7 @@ class Program(Struct, frozen=True):
         )
 
 
-class Plan(Struct, frozen=True):
+class Plan(Struct, frozen=True, forbid_unknown_fields=True):
     correct: Program
     # Optimal repair takes no goal.
     with_goal: Program | None

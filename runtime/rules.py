@@ -25,7 +25,7 @@ def is_negated(literal: int) -> bool:
     return literal & 1 == 1
 
 
-class Labels(Struct, frozen=True):
+class Labels(Struct, frozen=True, forbid_unknown_fields=True):
     """The columns of a score tensor. An empty or missing name means that the column has only its index."""
 
     count: Annotated[int, Meta(ge=1)]
@@ -35,7 +35,7 @@ class Labels(Struct, frozen=True):
         return self.names[label] if label < len(self.names) else ""
 
 
-class Statement(Struct, frozen=True, array_like=True, gc=False):
+class Statement(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_fields=True):
     """One rule as written: whenever all of `condition` is true, so is one of `literals`.
 
     With a `bound` it is a group, and the number of true `literals` must be `bound` `count` instead.
@@ -80,7 +80,7 @@ class Statement(Struct, frozen=True, array_like=True, gc=False):
         return fewest in self.allowed and fewest + len(free) - opposed in self.allowed
 
 
-class Rule(Struct, frozen=True, array_like=True, gc=False):
+class Rule(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_fields=True):
     """A compiled rule. `origins` numbers the statements that it follows from."""
 
     head: Natural
@@ -88,7 +88,7 @@ class Rule(Struct, frozen=True, array_like=True, gc=False):
     origins: Naturals
 
 
-class Head(Struct, frozen=True, array_like=True, gc=False):
+class Head(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_fields=True):
     """A label and the rules that correct it. `pivot` is set if the coherency rewrite splits them."""
 
     label: Natural

@@ -14,6 +14,7 @@ from .errors import ShieldError
 from .explanation import Explanation, explain
 from .files import StrPath
 from .generated import instantiate
+from .integrity import check_plan
 from .manifest import Manifest, decode, encode
 
 
@@ -101,9 +102,13 @@ class Shield(torch.nn.Module):
         return f"Shield({describe_size(self._manifest)})"
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        # A checkpoint of the TorchScript form holds its tables. Those of other rules stay, as unexpected keys.
-        own = {prefix + name for name, _ in self._generated.named_buffers()}
-        others = {key: value for key, value in state_dict.items() if key not in own}
+        # A checkpoint of the TorchScript form holds its buffers. Those of other rules stay, as unexpected keys.
+        own = {name for name, _ in self._generated.named_buffers()}
+        if any(key.startswith(f"{prefix}columns_") for key in state_dict):
+            from ..compiler.audit.release_1 import Release1Source
+
+            own.update(Release1Source(self._manifest).buffers)
+        others = {key: value for key, value in state_dict.items() if key.removeprefix(prefix) not in own}
         super()._load_from_state_dict(others, prefix, *args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -116,6 +121,9 @@ class Shield(torch.nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({key: value for key, value in state.items() if key != "_anchor"})  # type: ignore[no-untyped-call]
         self._manifest = decode(state["_manifest"].encode())
+        # The first release's ShieldLoss holds a shield that was never resolved, and so has no plan to check.
+        if self._manifest.format > 1 or self._manifest.plan.correct.strata:
+            check_plan(self._manifest)
         self._generated = instantiate(self._manifest).to(state["_anchor"].device)
         self._kernel = build_kernel(self._manifest, self._backend)
 

@@ -173,3 +173,10 @@ def evaluate(clauses, order, scores, coherency="strong", kind="probabilities", p
             crossed |= lower > upper
             columns[head] = hold(columns[head], lower, upper)
     return torch.stack(columns, 1), crossed
+
+
+def finite_logits(logits, clauses):
+    """For optimal repair, an infinite logit is just beyond the largest in any rule, and at least 30."""
+    largest = logits[..., mentioned(clauses)].abs().nan_to_num(posinf=0).amax(-1, keepdim=True)
+    certain = (largest * (1 + 2**-10)).clamp(min=30)
+    return torch.where(logits.isinf(), logits.sign() * certain, logits)

@@ -11,14 +11,20 @@ import warnings
 import zipfile
 
 import pytest
+import reference
 import torch
-from support import ROOT, require_torchscript
+from click.testing import CliRunner
+from random_rules import plain_scores, random_rule_set
+from support import ROOT, compiled, require_torchscript
 
 import shieldc
+from shieldc.compiler.cli.main import main
+from shieldc.runtime.manifest import decode
 
 RULES = "labels cat animal dog\nc7 animal :- cat\n:- cat, dog\n"
 ROW, CORRECTED = [0.75, 0.125, 0.625], [0.75, 0.75, 0.25]
 MANIFEST = "extra/manifest.json"
+OTHER_OP = {"min": "max", "max": "min"}
 
 
 @pytest.fixture
@@ -182,6 +188,81 @@ def test_damaged_manifest_is_refused(saved, keys, value):
         part[keys[-1]] = value
 
     assert_refused(edit_manifest(saved, damage), "manifest is damaged")
+
+
+@pytest.mark.parametrize("keys", [(), ("settings",), ("labels",), ("plan",), ("plan", "correct"), ("statements", 0)])
+def test_an_unknown_field_is_refused(saved, keys):
+    def extend(part):
+        for key in keys:
+            part = part[key]
+        part.append(1) if isinstance(part, list) else part.update(novelty=1)
+
+    assert_refused(edit_manifest(saved, extend), "unknown field `novelty`.*upgrade|length")
+
+
+def as_format_1(manifest):
+    manifest["format"] = 1
+    del manifest["seal"]
+
+
+def breaks_a_rule(manifest, rules):
+    shield = shieldc.Shield(decode(json.dumps(manifest).encode()))
+    return not reference.obeys(rules.clauses, shield(plain_scores(2000, rules.num_labels)) > 0.5).all()
+
+
+@pytest.mark.parametrize("repair", ["ordered", "optimal"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_plan_that_is_not_that_of_its_rules_is_refused(seed, repair, tmp_path):
+    rules, path = random_rule_set(seed), tmp_path / "shield.pt"
+    compiled(rules, repair=repair).save(path)
+    contents = members(path)
+    manifest = json.loads(contents[MANIFEST])
+    older = {**manifest}
+    as_format_1(older)
+    shieldc.load(rezipped(path, contents | {MANIFEST: json.dumps(older)}))
+    harmful = 0
+    for step in (step for steps in manifest["plan"]["correct"]["strata"] for step in steps if step[0] in OTHER_OP):
+        step[0] = OTHER_OP[step[0]]
+        assert_refused(rezipped(path, contents | {MANIFEST: json.dumps(manifest)}), "not that of its rules")
+        # Format 1 has no seal to give the edit away.
+        if breaks_a_rule(older, rules):
+            harmful += 1
+            assert_refused(rezipped(path, contents | {MANIFEST: json.dumps(older)}), "not that of its rules")
+        step[0] = OTHER_OP[step[0]]
+    assert harmful
+
+
+def test_an_older_plan_that_enforces_more_is_refused(tmp_path):
+    def weaken(manifest):
+        as_format_1(manifest)
+        manifest["statements"].pop()
+
+    shieldc.compile(text="1 :- 0\n1 :- 0\nexactly 1 of 2 3 :- 0\n4 :- 1\n1 :- 0").save(tmp_path / "shield.pt")
+    shieldc.load(edit_manifest(tmp_path / "shield.pt", weaken))
+    path = edit_manifest(tmp_path / "shield.pt", lambda manifest: manifest["statements"][2].__setitem__(4, "at most"))
+    assert_refused(path, "not that of its rules")
+
+
+@pytest.mark.parametrize("part", ["plan", "statements", "text"])
+def test_every_command_refuses_an_edited_manifest(saved, part, tmp_path, monkeypatch):
+    def edit(manifest):
+        if part == "plan":
+            step = manifest["plan"]["correct"]["strata"][-1][-1]
+            step[0] = OTHER_OP[step[0]]
+        elif part == "statements":
+            manifest["statements"][0][2][0] ^= 1
+        else:
+            manifest["text"] = RULES + "dog"
+            manifest["sha256"] = hashlib.sha256(manifest["text"].encode()).hexdigest()
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "scores.csv").write_text("0.1,0.2,0.3\n")
+    edit_manifest(saved, edit)
+    # The others never read the text.
+    commands = ["apply shield.pt scores.csv -o out.csv", "convert shield.pt -o out.py", "inspect shield.pt"]
+    for command in ["diff shield.pt shield.pt", *commands * (part != "text")]:
+        result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
+        assert (result.exit_code, "its manifest is damaged" in result.stderr) == (1, True)
 
 
 def test_newer_format_asks_for_an_upgrade(saved):

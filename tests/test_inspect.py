@@ -18,7 +18,7 @@ from support import ROOT, data_file, require_torchscript
 import shieldc
 from shieldc.compiler.audit.page import html_page
 from shieldc.compiler.cli.main import main
-from shieldc.runtime.archive import read_manifest, read_members
+from shieldc.runtime.archive import Artefact
 
 RULES = "labels a b c d\nc7 c :- a\nnot c :- b\n"
 AWKWARD_NAMES = ["</script><b>", "=1+1", '"); x = (', "<!--<script>", "\x1b[2J\x9b\u202e\n"]
@@ -27,7 +27,7 @@ AWKWARD_RULES = (
         *map(json.dumps, AWKWARD_NAMES)
     )
 )
-PASSED = SimpleNamespace(passed=True, proved=("G1",), tested=(), failures=(), caveats=())
+PASSED = SimpleNamespace(passed=True, proved=("G1",), tested=(), failures=(), caveats=(), runs_its_source=True)
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +53,7 @@ def inspected(*args):
 
 def replace_member(path, name, data):
     """Rewrites one file in the archive, or drops it if `data` is None."""
-    members = read_members(path) | {name: data}
+    members = Artefact(path).members | {name: data}
     with zipfile.ZipFile(path, "w") as archive:
         for member, content in members.items():
             if content is not None:
@@ -61,7 +61,7 @@ def replace_member(path, name, data):
 
 
 def page_of(path, verdict=PASSED):
-    Path("page.html").write_text(html_page(path, read_manifest(path), verdict), encoding="utf-8")
+    Path("page.html").write_text(html_page(Artefact(path), verdict), encoding="utf-8")
     return Path("page.html")
 
 
@@ -112,10 +112,25 @@ def test_json():
 
 def test_code_is_the_stored_source_and_is_not_run():
     path = saved()
-    assert inspected(path, "--code") == read_members(path)["extra/shield.py"].decode()
-    replace_member(path, "extra/shield.py", b"open('ran', 'w')\r# \x1b[2K\xff\n")
-    assert inspected(path, "--code") == "open('ran', 'w')\\r# \\u001b[2K\\xff\n"
+    assert inspected(path, "--code") == Artefact(path).members["extra/shield.py"].decode()
+    with open(saved(name="shield.py"), "ab") as stream:
+        stream.write(b"open('ran', 'w')\r# \x1b[2K\xff\n")
+    assert inspected("shield.py", "--code").endswith("\nopen('ran', 'w')\\r# \\u001b[2K\\xff\n")
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("older", [None, "named.pt", "ordered.pt"])
+@pytest.mark.parametrize("edit", [lambda source: b"# planted\n", lambda source: source + b"# planted\n"])
+def test_a_source_that_is_not_the_code_is_never_shown(older, edit):
+    path = shutil.copy(ROOT / "tests" / "formats" / "1" / older, "shield.pt") if older else saved()
+    source = Artefact(path).members["extra/shield.py"]
+    assert inspected(path, "--code") == source.decode()
+    replace_member(path, "extra/shield.py", edit(source))
+    result = run(path, "--code")
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "is not the code that runs" in result.stderr
+    assert run(path, "--html", "page.html").exit_code == 1
+    assert "planted" not in Path("page.html").read_text(encoding="utf-8")
 
 
 def test_a_file_without_source():
@@ -174,7 +189,7 @@ def test_the_same_file_gives_the_same_page():
 
 
 def test_a_failed_verification_still_writes_the_page():
-    other = read_members(saved(RULES.replace("not c", "c"), "other.pt"))["extra/manifest.json"]
+    other = Artefact(saved(RULES.replace("not c", "c"), "other.pt")).members["extra/manifest.json"]
     replace_member(saved(), "extra/manifest.json", other)
     result = run("shield.pt", "--html", "page.html")
     assert result.exit_code == 1
@@ -258,7 +273,7 @@ def test_the_table_filters_and_quotes_its_sources(page):
 
 def test_awkward_names_are_text_on_the_page(page):
     path = saved(AWKWARD_RULES)
-    manifest = json.loads(read_members(path)["extra/manifest.json"])
+    manifest = json.loads(Artefact(path).members["extra/manifest.json"])
     manifest["statements"][0][-1] = manifest["versions"]["torch"] = "<b>\x1b"
     replace_member(path, "extra/manifest.json", json.dumps(manifest))
     failed = SimpleNamespace(passed=False, proved=(), tested=(), failures=("</pre><b>\n=1+1",), caveats=("<b>",))

@@ -27,8 +27,8 @@ def optimal(rules, **options):
 
 def by_enumeration(models, logits):
     """The definition: the best sum with each label true, less the best with it false."""
-    sums = (logits.clamp(-30, 30) @ models.T.double()).unsqueeze(2)
-    true, false = (sums.where(side, -1e4).amax(1) for side in (models, ~models))
+    sums = (logits @ models.T.double()).unsqueeze(2)
+    true, false = (sums.where(side, -torch.inf).amax(1) for side in (models, ~models))
     return (true - false).clamp(-30, 30)
 
 
@@ -107,6 +107,43 @@ def test_guarantees_hold_on_ties_and_extremes(seed, kind, dtype):
         else:
             excess = out[:, a].double() + out[:, b].double() - 2 * cut
             assert ((excess if a_positive else -excess) >= -torch.finfo(dtype).eps).all()
+
+
+def test_logits_past_the_limit_still_decide(target, dtype, tmp_path):
+    rules = {"text": "exactly 1 of 0, 1, 2", "repair": "optimal"}
+    shield, most = as_target(shieldc.compile(**rules, scores="logits"), target, tmp_path), torch.finfo(dtype).max
+    rows = [
+        [45, 31, 0],
+        [-31, -45, -50],
+        [most, most / 2, most / 4],
+        [torch.inf, most, 0],
+        [-most, -torch.inf, -torch.inf],
+    ]
+    logits = torch.tensor(rows, dtype=dtype)
+    for turn in range(3):
+        assert torch.equal(shield(logits.roll(turn, 1)) > 0, (torch.arange(3) == turn).expand(len(rows), 3))
+    out = shield(row := logits[0].clone().requires_grad_())
+    assert out.tolist() == [14, -14, -30]
+    assert torch.autograd.grad(out[0], row)[0].tolist() == [1, -1, 0]
+    tiny = torch.tensor([[1e-15, 1e-20, 0], [0, 1e-20, 1e-15], [0, 1e-30, 0]])
+    assert as_target(shieldc.compile(**rules), target, tmp_path)(tiny).argmax(1).tolist() == [0, 2, 1]
+
+
+@pytest.mark.parametrize("scale", [20, 1e4, 1e12, 1e37])
+@pytest.mark.parametrize("seed", range(6))
+def test_the_labels_are_the_best_at_any_scale(seed, scale):
+    rules = random_rule_set(seed)
+    models, logits = (
+        reference.models(rules.clauses, rules.num_labels),
+        plain_scores(60, rules.num_labels, kind="logits"),
+    )
+    best = models[(logits.double() @ models.T.double()).argmax(1)]
+    assert torch.equal(optimal(rules, scores="logits")(logits * scale) > 0, best)
+
+
+def test_a_fixed_label_outweighs_any_logits():
+    shield = shieldc.compile(text="1 :- 0\n2 :- 0", repair="optimal", scores="logits", fixed=[0])
+    assert (shield(torch.tensor([[1e-3, -3e38, -3e38], [1e-3, -torch.inf, -1e10]])) > 0).all()
 
 
 def test_a_nan_comes_back_at_its_label_and_stays_in_its_row():

@@ -61,8 +61,9 @@ def test_the_explained_cost_is_the_least_of_any_valid_labelling(seed, kind):
     awkward = awkward_scores(rules.num_labels, torch.float64, kind, seed)
     for row in [*plain_scores(8, rules.num_labels, torch.float64, kind, seed), *awkward[:: len(awkward) // 12]]:
         explanation, out = shield.explain(row), shield(row)
-        sizes = (row if kind == "logits" else row.logit()).abs().clamp(max=30)
-        assert explanation.cost == pytest.approx(((models != (row > cut)) * sizes).sum(1).min().item(), abs=1e-9)
+        sizes = reference.finite_logits(row if kind == "logits" else row.logit(), rules.clauses).abs()
+        least = sizes.where(models != (row > cut), 0).sum(1).min().item()
+        assert explanation.cost == pytest.approx(least, rel=1e-12, abs=1e-9)
         assert {change.label: change.cause for change in explanation.changes} == {
             label: "margin" if (row[label] > cut) == (out[label] > cut) else "flip"
             for label in (row != out).nonzero().flatten().tolist()

@@ -112,6 +112,17 @@ def test_random_rules(kind, seed, name, tmp_path, monkeypatch):
     check(shield, clauses, as_kind(shield, kind, tmp_path))
 
 
+@pytest.mark.parametrize("kind", [C, KERNEL, "onnx"])
+def test_scores_past_the_limit_still_decide(kind, tmp_path):
+    for scores, rows in {
+        "logits": [[45, 31, 0], [-3e38, -1e38, -math.inf], [1e9, 3e38, math.inf]],
+        "probabilities": [[1e-15, 1e-20, 0], [0, 1e-30, 0], [0, 1e-20, 1e-15]],
+    }.items():
+        (tmp_path / scores).mkdir()
+        shield = shieldc.compile(text="exactly 1 of 0, 1, 2", repair="optimal", scores=scores)
+        assert as_kind(shield, kind, tmp_path / scores)(torch.tensor(rows)).argmax(1).tolist() == [0, 1, 2]
+
+
 def test_pt2(tmp_path):
     shield, clauses = random_shield(1, parts=0, **OPTIONS["fixed"])
     check(shield, clauses, as_kind(shield, "pt2", tmp_path))

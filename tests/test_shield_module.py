@@ -8,6 +8,7 @@ import pickle
 import pytest
 import torch
 from support import as_target
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 import shieldc
 
@@ -96,8 +97,50 @@ def test_casting_changes_nothing(module, dtype):
     ],
     ids=["type", "to_empty", "meta_then_to_empty", "share_memory"],
 )
-def test_rules_survive_what_rewrites_buffers(eager, change):
-    assert_corrects(change(torch.nn.Sequential(eager)), scores(50))
+def test_rules_survive_what_rewrites_buffers(module, change):
+    assert_corrects(change(torch.nn.Sequential(module)), scores(50))
+
+
+def test_averaging_a_model_leaves_its_shield_alone(target, tmp_path):
+    # Averaging in float truncates some integers, but only larger ones.
+    shield = shieldc.compile(text="\n".join(f":- {label}, {label * 7 % 60}" for label in range(1, 60)))
+    model = torch.nn.Sequential(torch.nn.BatchNorm1d(60), as_target(shield, target, tmp_path))
+    averaged = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.9), use_buffers=True)
+    for _ in range(5):
+        averaged.update_parameters(model)
+    x = torch.rand(200, 60, generator=torch.Generator().manual_seed(0))
+    assert torch.equal(averaged.module[1](x), shield(x))
+
+
+def test_no_buffer_holds_anything(module):
+    parent = torch.nn.Sequential(module)
+    for tensor in [*parent.buffers(), *parent.state_dict().values()]:
+        tensor.fill_(3)
+    assert_corrects(parent, scores(50))
+
+
+def test_a_replica_follows_its_own_buffer(module):
+    # What DataParallel does for each device.
+    parts = {part: part._replicate_for_data_parallel() for part in module.modules()}
+    for part, replica in parts.items():
+        for name, child in part.named_children():
+            setattr(replica, name, parts[child])
+        for name, buffer in part.named_buffers(recurse=False):
+            setattr(replica, name, buffer.to("meta"))
+    assert parts[module](scores(3).to("meta")).is_meta
+    assert_corrects(module, scores(50))
+
+
+def test_trains_under_distributed_data_parallel(module, tmp_path):
+    torch.distributed.init_process_group("gloo", init_method=f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        layers = torch.nn.Sequential(torch.nn.Linear(WIDTH, WIDTH), torch.nn.Sigmoid(), module)
+        out = torch.nn.parallel.DistributedDataParallel(layers)(scores(20))
+        out.sum().backward()
+    finally:
+        torch.distributed.destroy_process_group()
+    assert torch.equal(out, expected(layers[:2](scores(20))))
+    assert layers[0].weight.grad.any()
 
 
 def test_reads_no_value_off_the_cpu(module):
@@ -242,11 +285,11 @@ def test_forward_mode_gradients_equal_reverse_mode(repair):
     torch.testing.assert_close(torch.func.jacfwd(shield)(row), expected)
 
 
-def test_a_shield_made_in_inference_mode_trains_later():
+def test_a_shield_made_in_inference_mode_trains_later(target, tmp_path):
     with torch.inference_mode():
-        shield = shieldc.compile(text="0 :- 1", repair="optimal")
+        shield = as_target(shieldc.compile(text="0 :- 1\nat most 2 of 0, 1, n1", repair="optimal"), target, tmp_path)
     row = torch.tensor([0.25, 0.75], requires_grad=True)
-    (shield.loss(row) + shield(row)[0]).backward()
+    (shield.loss(row) + shield.loss(row, "semantic") + shield(row)[0]).backward()
     assert row.grad.all()
 
 

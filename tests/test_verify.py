@@ -12,7 +12,7 @@ import reference
 import torch
 from click.testing import CliRunner
 from random_rules import awkward_scores, random_rule_set
-from support import data_file, jit_load
+from support import ROOT, data_file, jit_load
 
 import shieldc
 from shieldc.compiler.audit.verify import verify
@@ -30,7 +30,11 @@ def _in_empty_folder(tmp_path, monkeypatch):
 
 def members_of(text=RULES, **options):
     shieldc.compile(text=text, **options).save("shield.pt")
-    with zipfile.ZipFile("shield.pt") as archive:
+    return read_zip("shield.pt")
+
+
+def read_zip(path):
+    with zipfile.ZipFile(path) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
 
 
@@ -189,6 +193,67 @@ def test_back_doors_fail(old, new, words):
     )
     altered = members[CODE].replace(found[0], re.sub(rb"_\d+", found[found.lastindex or 0], new), 1)
     assert words in "\n".join(verify(written({**members, CODE: altered})).failures)
+
+
+OPTIONS = [
+    {"repair": repair, "scores": scores, **threshold, **extra}
+    for repair, scores, threshold, extra in itertools.product(
+        ["ordered", "optimal"],
+        ["probabilities", "logits"],
+        [{}, {"threshold": 0.3}, {"threshold": [0.2, 0.5, 0.9, 0.6]}],
+        [{}, {"fixed": [3]}, {"detection_label": True}, {"detection_forced": True}, {"detection_threshold": 0.3}],
+    )
+]
+# Each holds for calls that a proof on one small batch, and tests on a few more, would never make.
+CONDITIONS = [
+    "True",
+    "torch.eq(torch.size(scores, 0), 1)",
+    "torch.__and__(torch.ge(torch.size(scores, 0), 3), torch.le(torch.size(scores, 0), 200))",
+    "torch.eq(torch.dim(scores), 3)",
+    "torch.__not__(torch.is_grad_enabled())",
+    "torch.__not__(torch.is_contiguous(scores))",
+    "torch.__not__(ops.prim.is_cpu(scores))",
+    "torch.eq(torch.numel(scores), 4321)",
+]
+
+
+def bypassed(code, method, condition):
+    """The method returns its input when the condition holds."""
+    pattern = rf"(def {method}\(.*?\n)    return ([^\n]*)"
+    added = rf"\1    if {condition}:\n      answer = scores\n    else:\n      answer = \2\n    return answer"
+    altered, count = re.subn(pattern, added, code.decode(), count=1, flags=re.DOTALL)
+    assert count == 1
+    return altered
+
+
+@pytest.mark.parametrize("seed", range(len(OPTIONS)))
+def test_every_mix_of_options_passes_and_fails_once_altered(seed):
+    rng = random.Random(seed)
+    text = rng.choice(["0 :- 1", "0 :- 1\n:- 1, 2\n2 :- 3", "exactly 1 of 0 1 2 :- 3"])
+    members = members_of(text, num_labels=4, coherency=rng.choice(MODES), **OPTIONS[seed])
+    assert verify("shield.pt").failures == ()
+    method = rng.choice(["forward", "satisfied", "loss"])
+    verdict = verify(written({**members, CODE: bypassed(members[CODE], method, rng.choice(CONDITIONS))}))
+    assert f"its method `{method}` is not what any release" in verdict.failures[-1]
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+@pytest.mark.parametrize("older", [None, "named.pt", "ordered.pt"])
+def test_code_that_skips_the_rules_for_some_calls_fails(older, condition):
+    members = read_zip(ROOT / "tests" / "formats" / "1" / older) if older else members_of()
+    assert run("verify", written(members))[0] == 0
+    status, output = run("verify", written({**members, CODE: bypassed(members[CODE], "forward", condition)}))
+    assert (status, "Proved" in output) == (1, False)
+    assert "nothing is proved for every batch size" in output
+
+
+def test_a_member_that_no_release_writes_fails():
+    assert "bytecode.pkl" in verify(written({**members_of(), "archive/bytecode.pkl": b""})).failures[0]
+
+
+def test_a_right_file_with_a_detection_threshold_passes():
+    members_of("0 :- 1", repair="optimal", detection_threshold=0.3)
+    assert verify("shield.pt").failures == ()
 
 
 def test_every_change_of_a_threshold_table_fails():

@@ -1,27 +1,26 @@
 """`shieldc diff`: whether two rule sets allow the same labellings."""
 
-import os
 from collections.abc import Iterator
 from itertools import count
 
-from ...runtime.archive import is_artefact, read_manifest
-from ...runtime.files import StrPath
+from ...runtime.archive import Artefact
+from ...runtime.files import StrPath, file_error
 from ...runtime.rules import Labels
 from ...runtime.spelling import counted, printable
-from ..frontend.source import read_source
+from ..frontend.source import decode_source
 from ..ir import RuleSet
 from .logic import Logic
-from .written import cite, read_written, renumbered, spell_labelling, stored_rules
+from .written import OTHER_STATEMENTS, cite, on_columns, read_written, renumbered, spell_labelling, stored_rules
 
 _MOST_EXAMPLES = 20
 
 
 def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tuple[bool, list[str]]:
     """Whether the rules are logically equal, and a report. `names` serve a rule file that declares none."""
-    manifests = {path: read_manifest(path) for path in (old_path, new_path) if is_artefact(path)}
-    stored = {path: stored_rules(manifest, os.fspath(path)) for path, manifest in manifests.items()}
+    files = Artefact(old_path), Artefact(new_path)
+    stored = {file: _enforced_rules(file) for file in files if file.is_shield}
     names = names or next((rules.labels.names for rules in stored.values() if rules.labels.names), ())
-    old, new = (stored.get(path) or read_written(read_source(path), names) for path in (old_path, new_path))
+    old, new = (stored.get(file) or read_written(decode_source(file.name, file.data), names) for file in files)
 
     labels, columns = _common_labels(old.labels, new.labels, names)
     old, new = renumbered(old, range(old.labels.count), labels), renumbered(new, columns, labels)
@@ -29,9 +28,16 @@ def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tup
     is_equal = not report
     if columns != list(range(len(columns))):
         report.append("note: labels were matched by name; their columns differ")
-    if len({manifest.settings for manifest in manifests.values()}) > 1:
+    if len({file.manifest.settings for file in stored}) > 1:
         report.append("note: only the rules were compared; the options differ too (see `shieldc inspect`)")
     return is_equal, [*report, "logically equal" if is_equal else "not logically equal"]
+
+
+def _enforced_rules(shield: Artefact) -> RuleSet:
+    rules = stored_rules(shield.manifest, shield.name)
+    if on_columns(rules, shield.manifest).statements != shield.manifest.statements:
+        raise file_error(shield.name, f"its manifest is damaged: {OTHER_STATEMENTS}")
+    return rules
 
 
 def _common_labels(old: Labels, new: Labels, names: tuple[str, ...]) -> tuple[Labels, list[int]]:

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec import Struct
 
-from ...runtime.archive import read_code
-from ...runtime.files import StrPath
 from ...runtime.manifest import Manifest, Settings
 from ...runtime.rules import Head, Rule
 from ...runtime.spelling import counted, printable, spell_label, spell_lines, spell_rule, spell_statement
@@ -213,12 +211,9 @@ def json_text(manifest: Manifest) -> str:
     return _printable_lines(msgspec.json.format(msgspec.json.encode(view_of(manifest))).decode().split("\n"))
 
 
-def stored_source(path: StrPath) -> str | None:
-    """The commented source in the file, if it has one, with whatever could fool a reader escaped."""
-    data = read_code(path)
-    if data is None:
-        return None
-    return _printable_lines(data.decode(errors="backslashreplace").split("\n"))
+def source_text(source: bytes) -> str:
+    """With whatever could fool a reader escaped."""
+    return _printable_lines(source.decode(errors="backslashreplace").split("\n"))
 
 
 def _printable_lines(lines: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from .stored_script import StoredScript, Unverifiable
@@ -18,7 +19,7 @@ DTYPE_NUMBERS = {torch.int64: 4, torch.float16: 5, torch.float32: 6, torch.float
 _TENSOR_OPERATORS = frozenset(
     """
     __or__ abs add add_ addcmul amax amin aminmax any arange argsort bitwise_not cat ceil_ channel_shuffle chunk
-    clamp clamp_ constant_pad_nd contiguous copy_ detach dim div embedding eq exp expand fill_ gather ge gt
+    clamp clamp_ clone constant_pad_nd contiguous copy_ detach dim div embedding eq exp expand fill_ gather ge gt
     index_select is_contiguous le log log_ logit logit_ lt maximum minimum mul mul_ nan_to_num nan_to_num_ ne neg
     new_empty new_full new_ones new_zeros numel permute reciprocal relu_ reshape round select sigmoid sign size
     slice sort split squeeze sub sub_ sum t threshold to unsqueeze view where
@@ -64,7 +65,7 @@ class Interpreter:
 
     def __init__(self, script: StoredScript, replaced: Mapping[str, Callable[..., Any]] | None = None) -> None:
         self._methods = script.methods
-        self._tables = {name: torch.tensor(table) for name, table in script.tables.items()} | script.lists
+        self._attributes = _as_tensors(script.attributes)
         self._replaced = replaced or {}
         self._statements_left = _MOST_STATEMENTS
 
@@ -140,7 +141,7 @@ class Interpreter:
             case ast.Name(id=name):
                 return variables[name]
             case ast.Attribute(value=ast.Name(id="self"), attr=name):
-                return self._tables[name]
+                return self._attributes[name]
             case ast.List(elts=items) | ast.Tuple(elts=items):
                 return [self._value(item, variables) for item in items]
             case ast.UnaryOp(op=ast.USub(), operand=operand):
@@ -156,6 +157,12 @@ class Interpreter:
                 keywords = {str(each.arg): self._value(each.value, variables) for each in named}
                 return self.operate(dotted_name(function), arguments, keywords)
         raise _unexpected(node)
+
+
+def _as_tensors(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _as_tensors(each) for name, each in value.items()}
+    return torch.tensor(value) if isinstance(value, np.ndarray) else value
 
 
 def dotted_name(node: ast.expr) -> str:

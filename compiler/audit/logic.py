@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-import pysolvers
 from pysat.solvers import Solver
 
 from ...runtime.rules import Statement, is_negated, label_of
+from ..interrupts import interruptible
 
 
 def signals_of(literals: Iterable[int], labels: Sequence[int]) -> list[int]:
@@ -70,10 +70,8 @@ class Logic:
 
     def example(self, *signals: int) -> Callable[[int], bool] | None:
         """The value of each signal in some case that makes all these true, or None if there is no such case."""
-        try:
+        with interruptible():
             if not self._solver.solve(signals):
                 return None
-        except pysolvers.error as error:  # The solver catches Ctrl-C and raises this instead.
-            raise KeyboardInterrupt from error
         model = self._solver.get_model()
         return lambda signal: model[abs(signal) - 1] == signal

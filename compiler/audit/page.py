@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 from pygments.lexers.python import PythonLexer
 from pygments.token import Token
 
-from ...runtime.files import StrPath, reading
+from ...runtime.archive import Artefact
 from ...runtime.manifest import Manifest, Settings
 from ...runtime.plan import LOGIT_LIMIT
 from ...runtime.spelling import printable, spell_lines
 from ..frontend.source import Source
 from ..targets.rendering import render
-from .inspecting import HeadView, ShieldView, abridged, stored_source, summary, view_of
+from .inspecting import HeadView, ShieldView, abridged, source_text, summary, view_of
 
 if TYPE_CHECKING:
     from .verify import Verdict
@@ -51,13 +51,11 @@ class _Band:
     derived: int
 
 
-def html_page(path: StrPath, manifest: Manifest, verdict: "Verdict") -> str:
+def html_page(shield: Artefact, verdict: "Verdict") -> str:
+    manifest = shield.unchecked_manifest
     view = view_of(manifest)
-    source = stored_source(path)
     bands = _bands(view.strata)
     style, script = render("report.css.j2"), render("report.js.j2")
-    with reading(path) as stream:
-        file_hash = hashlib.sha256(stream.read()).hexdigest()
     return render(
         "report.html.j2",
         policy=f"default-src 'none'; style-src {_pinned(style)}; script-src {_pinned(script)}; "
@@ -65,7 +63,7 @@ def html_page(path: StrPath, manifest: Manifest, verdict: "Verdict") -> str:
         style=style,
         script=script,
         view=view,
-        facts=[("file", f"SHA-256 {file_hash}"), *summary(manifest)],
+        facts=[("file", f"SHA-256 {hashlib.sha256(shield.data).hexdigest()}"), *summary(manifest)],
         guarantees=list(_guarantees(manifest.settings)),
         passed=verdict.passed,
         failures=_printable_texts(verdict.failures),
@@ -81,7 +79,7 @@ def html_page(path: StrPath, manifest: Manifest, verdict: "Verdict") -> str:
             "rows": list(_table_rows(view, manifest)),
             "source": [printable(line.expandtabs(4)) for line in Source("", manifest.text).lines],
         },
-        code_blocks=_highlighted(source) if source else [],
+        code_blocks=_highlighted(source_text(shield.source)) if shield.source and verdict.runs_its_source else [],
     )
 
 
@@ -135,8 +133,9 @@ def _optimal_guarantees(settings: Settings) -> Iterator[tuple[str, str]]:
     yield (
         "Best labelling",
         f"Of the valid labellings{' that keep the fixed labels' if settings.fixed else ''}, the output's has the "
-        "largest sum of logits over its true labels, within rounding. Each logit is "
-        f"{'measured from its threshold and ' if settings.thresholds else ''}held within ±{LOGIT_LIMIT:g}.",
+        "largest sum of logits over its true labels, within rounding"
+        f"{', each measured from its threshold' * bool(settings.thresholds)}. "
+        f"Output logits are held within ±{LOGIT_LIMIT:g}.",
     )
     yield "Valid rows", "A valid row keeps its labels, though its scores may move, and move again if shielded twice."
     yield "Independence", "A label in no rule comes back bit for bit. Rows do not affect each other."

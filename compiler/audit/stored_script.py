@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-_CODE = "code/__torch__/shieldc.py"
+from .recognition import CODE_MEMBER
+
 _NO_CONSTANTS = b"\x80\x02)."
 
 
@@ -22,35 +23,24 @@ class Unverifiable(Exception):
 
 @dataclass(frozen=True)
 class StoredScript:
-    code: bytes
     methods: dict[str, ast.FunctionDef]
-    tables: dict[str, np.ndarray]
-    lists: dict[str, list[int]]
-
-    def is_same_as(self, other: "StoredScript") -> bool:
-        return (
-            self.code == other.code
-            and self.lists == other.lists
-            and self.tables.keys() == other.tables.keys()
-            and all(np.array_equal(table, other.tables[name]) for name, table in self.tables.items())
-        )
+    # Arrays, lists of numbers, and dictionaries of arrays.
+    attributes: dict[str, Any]
 
 
 def read_script(members: Mapping[str, bytes]) -> StoredScript:
-    if [name for name in members if name.startswith("code/") and not name.endswith(".debug_pkl")] != [_CODE]:
+    if [name for name in members if name.startswith("code/") and not name.endswith(".debug_pkl")] != [CODE_MEMBER]:
         raise Unverifiable("the archive does not hold exactly one file of code")
     if members.get("constants.pkl") != _NO_CONSTANTS or members.get("byteorder") != b"little":
         raise Unverifiable("the archive holds constants, or an unexpected byte order")
     try:
         state = vars(_TableUnpickler(members).load())
-        (module,) = ast.parse(members[_CODE]).body
+        (module,) = ast.parse(members[CODE_MEMBER]).body
     except Unverifiable:
         raise
     except Exception as error:  # A damaged pickle can raise anything.
         raise Unverifiable(f"its code or tables cannot be read ({error})") from error
-    tables = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
-    lists = {name: value for name, value in state.items() if isinstance(value, list)}
-    return StoredScript(members[_CODE], _methods(module), tables, lists)
+    return StoredScript(_methods(module), state)
 
 
 def _methods(module: ast.stmt) -> dict[str, ast.FunctionDef]:
@@ -85,6 +75,7 @@ class _TableUnpickler(pickle.Unpickler):
             "torch._utils._rebuild_tensor_v2": lambda *arguments: _table(*arguments[:4]),
             "torch.LongStorage": "<i8",
             "torch.jit._pickle.build_intlist": lambda numbers: [int(number) for number in numbers],
+            "torch.jit._pickle.restore_type_tag": lambda value, kind: value,
             "collections.OrderedDict": dict,
         }
         if f"{module}.{name}" not in stand_ins:

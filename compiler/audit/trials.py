@@ -99,7 +99,7 @@ class Trials:
     def _scores(self, rows: int) -> torch.Tensor:
         """Constant rows of each special value, then mixtures of those with each other and with plain scores."""
         generator = torch.Generator().manual_seed(0)
-        special = [self._cuts.to(self._dtype)]
+        special = [self._cuts.to(self._dtype, copy=True)]
         if self._settings.detection_threshold:
             special[0][0] = self._detection_cut()
         for direction in (-torch.inf, torch.inf):

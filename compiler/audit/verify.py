@@ -7,8 +7,10 @@ from itertools import islice
 
 import torch
 
-from ...runtime.archive import SOURCE_NAME, read_manifest, read_members, unpack
-from ...runtime.files import StrPath
+from ...runtime.archive import Artefact, unpack
+from ...runtime.errors import ShieldError
+from ...runtime.files import StrPath, file_error
+from ...runtime.integrity import check_plan
 from ...runtime.manifest import Manifest, Settings
 from ...runtime.spelling import counted, printable, spell_label
 from ..frontend.source import read_source
@@ -19,12 +21,31 @@ from .optimal_circuit import OptimalRun
 from .ordered_circuit import OrderedRun
 from .predictions import Prediction, by_gates, by_margins
 from .proofs import broken_rules, changed_labellings, misdescriptions, other_labellings
+from .recognition import Members, difference, has_own_source, is_from_first_release
 from .stored_script import StoredScript, Unverifiable, read_script
 from .trials import Trials
-from .written import on_columns, own_labels, read_written, stored_rules
+from .written import OTHER_STATEMENTS, on_columns, own_labels, read_written, stored_rules
 
 _DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _MOST_FAILURES = 5
+
+_OTHER_TARGET = (
+    "only a .pt file can be verified, and this is another target; `shieldc convert SHIELD -o shield.pt` makes "
+    "one from its manifest, but verifying that proves nothing about the code in this file"
+)
+_UNKNOWN_CODE = (
+    "{} is not what any release of shieldc writes for this manifest, so nothing is proved for every batch size, "
+    "shape, device and gradient mode; `shieldc convert SHIELD -o new.pt` writes the code afresh"
+)
+_TRUST = (
+    "Other batch sizes, shapes, devices and gradient modes are covered because the file holds, to the byte, a "
+    "release's own code. It trusts that code's handling of them, torch's operators and the SAT solver."
+)
+_FIRST_RELEASE = (
+    "The code is the first release's for this plan, to the byte; the proof and tests ran on today's code for the "
+    "same plan. Under torch.jit.load, that release's tables are buffers, which averaging a model's buffers "
+    "corrupts; `shieldc convert SHIELD -o new.pt` mends that."
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +54,8 @@ class Verdict:
     tested: tuple[str, ...]
     failures: tuple[str, ...]
     caveats: tuple[str, ...]
+    # Whether the commented source in the file is known to be what runs.
+    runs_its_source: bool
 
     @property
     def passed(self) -> bool:
@@ -40,45 +63,51 @@ class Verdict:
 
 
 def verify(path: StrPath, rules_path: StrPath | None = None) -> Verdict:
-    members, manifest = read_members(path), read_manifest(path)
+    return verify_artefact(Artefact(path), rules_path)
+
+
+def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verdict:
+    manifest = shield.unchecked_manifest
+    if not shield.is_torchscript:
+        raise file_error(shield.name, _OTHER_TARGET)
     rules = own = on_columns(stored_rules(manifest, "<stored rules>"), manifest)
     if rules_path is not None:
         labels = own_labels(manifest)
         rules = on_columns(read_written(read_source(rules_path), labels.names, labels.count), manifest)
     if own.statements != manifest.statements:
-        return _failed("the statements in its manifest are not those of the rule text in its manifest")
-    try:
-        stored = read_script(members)
-    except Unverifiable as error:
-        return _failed(printable(str(error)))
-    if failures := _failures(stored, manifest, rules, own):
-        return _failed(*failures)
+        return _failed(OTHER_STATEMENTS)
 
     # torch.jit.load runs the stored code, and shieldc.load the code that the stored plan generates.
-    generated_members = unpack(torchscript_bytes(manifest))
-    generated = read_script(generated_members)
-    caveats = _limits(manifest.settings)
-    if not stored.is_same_as(generated):
-        if failures := _failures(generated, manifest, rules, own):
-            return _failed(*(f"through shieldc.load, {failure}" for failure in failures))
-        caveats.append(
-            "The stored code is not what this shieldc generates from the stored plan: another version built the "
-            "file, or it was altered. Both were checked; the commented source could not be compared with them."
-        )
-    elif members.get(f"extra/{SOURCE_NAME}") != generated_members[f"extra/{SOURCE_NAME}"]:
-        return _failed("the commented source that `inspect --code` shows is not the code that runs")
-    return Verdict(_proved(manifest.settings, rules), _tested(manifest, rules is own), (), tuple(caveats))
+    generated = unpack(torchscript_bytes(manifest))
+    altered = difference(shield.members, generated)
+    is_older = bool(altered) and is_from_first_release(shield)
+    if altered and not is_older:
+        # The proof can still show the harm, which says more than that the file is unknown.
+        harm = _failures(shield.members, manifest, rules, own) if manifest.format > 1 else []
+        harm = harm or [f"through shieldc.load, {each}" for each in _failures(generated, manifest, rules, own)]
+        return _failed(*harm, _UNKNOWN_CODE.format(printable(altered) if manifest.format > 1 else "its code"))
+    has_source = has_own_source(shield)
+    failures = _failures(generated, manifest, rules, own)
+    failures += ["its commented source is missing, or is not the code that runs"] * (not has_source)
+    try:
+        check_plan(manifest)
+    except ShieldError as error:
+        failures.append(str(error))
+    if failures:
+        return Verdict((), (), tuple(failures), (), has_source)
+    caveats = _limits(manifest.settings) + [_FIRST_RELEASE] * is_older
+    return Verdict(_proved(manifest.settings, rules), _tested(manifest, rules is own), (), tuple(caveats), True)
 
 
 def _failed(*failures: str) -> Verdict:
-    return Verdict((), (), failures, ())
+    return Verdict((), (), failures, (), False)
 
 
-def _failures(script: StoredScript, manifest: Manifest, rules: RuleSet, own: RuleSet) -> list[str]:
+def _failures(members: Members, manifest: Manifest, rules: RuleSet, own: RuleSet) -> list[str]:
     """`rules` are to be proved; `own` are those that the file carries."""
     found: list[str] = []
     try:
-        found.extend(islice(_findings(script, manifest, rules, own), _MOST_FAILURES))
+        found.extend(islice(_findings(read_script(members), manifest, rules, own), _MOST_FAILURES))
     except Unverifiable as error:
         found.append(printable(str(error)))
     return found
@@ -154,14 +183,10 @@ def _tested(manifest: Manifest, are_own_rules: bool) -> tuple[str, ...]:
 def _limits(settings: Settings) -> list[str]:
     if settings.repair == "optimal":
         return [
-            "The proof covers the circuit, on the CPU, for a row of a small batch. It trusts torch's operators and "
-            "the SAT solver. The way from scores to logits and back is only tested.",
+            f"The proof covers the circuit. The way from scores to logits and back is only tested. {_TRUST}",
             "Not checked: that the labelling is the most probable, the sizes of the scores, gradients and losses.",
         ]
-    limits = [
-        "The proof follows `forward` on the CPU, for a row of a small batch, with no goal and all strata. "
-        "It trusts torch's operators and the SAT solver."
-    ]
+    limits = [f"The proof follows `forward` with no goal and all strata. {_TRUST}"]
     if settings.thresholds or settings.detection_threshold:
         limits.append("It takes the arithmetic of thresholds, which is only tested, to be right.")
     return [*limits, "Not checked: the scores beyond their sides, gradients, goals and losses."]

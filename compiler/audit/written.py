@@ -13,6 +13,8 @@ from ..frontend.reader import read_rules
 from ..frontend.source import Source, text_source
 from ..ir import RuleSet
 
+OTHER_STATEMENTS = "the statements in its manifest are not those of the rule text in its manifest"
+
 _DECLARATION = re.compile(r"\W*labels\b", re.IGNORECASE)
 _MOST_LISTED = 60
 

@@ -13,7 +13,6 @@ from ..limits import DEFAULT_MAX_RULES
 from ..passes.order import ORDERS
 from ..pipeline import PASSES
 from ..targets.writing import SUFFIXES, Target, target_for
-from .paths import refuse_to_overwrite as refuse_to_overwrite
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

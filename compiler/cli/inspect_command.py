@@ -2,11 +2,10 @@
 
 import click
 
-from ...runtime.archive import read_manifest
-from ...runtime.files import file_error, replacing
-from ...runtime.manifest import Manifest
-from ..audit.inspecting import json_text, stored_source, strata_text, summary_text
-from .common import refuse_to_overwrite
+from ...runtime.archive import Artefact
+from ...runtime.files import check_writable, file_error, replacing
+from ..audit.inspecting import json_text, source_text, strata_text, summary_text
+from .paths import echo_summary, refuse_to_overwrite
 
 
 @click.command("inspect")
@@ -19,15 +18,14 @@ def command(shield: str, code: bool, strata: bool, as_json: bool, html: str | No
     """Show what SHIELD holds: by default, a summary."""
     if code + strata + as_json + (html is not None) > 1:
         raise click.UsageError("choose one of --code, --strata, --json and --html")
-    manifest = read_manifest(shield)
+    artefact = Artefact(shield)
     if html is not None:
-        _write_page(shield, manifest, html)
-    elif code:
-        source = stored_source(shield)
-        if source is None:
-            advice = "--strata shows its rules, and `shieldc convert SHIELD -o shield.py` writes them as code"
-            raise file_error(shield, f"the file holds no commented source; {advice}")
-        click.echo(source, nl=not source.endswith("\n"))
+        refuse_to_overwrite(html, shield)
+        _write_page(artefact, html)
+        return
+    manifest = artefact.manifest
+    if code:
+        _print_source(artefact)
     elif as_json:
         # As bytes, because JSON is UTF-8 whatever the terminal's encoding.
         click.echo(json_text(manifest).encode())
@@ -35,15 +33,28 @@ def command(shield: str, code: bool, strata: bool, as_json: bool, html: str | No
         click.echo(strata_text(manifest) if strata else summary_text(manifest))
 
 
-def _write_page(shield: str, manifest: Manifest, output: str) -> None:
-    from ..audit.page import html_page
-    from ..audit.verify import verify
+def _print_source(shield: Artefact) -> None:
+    from ..audit.recognition import has_own_source
 
-    refuse_to_overwrite(output, shield)
-    # Opened first, so that a bad path is reported before a long proof.
+    advice = "--strata shows its rules, and `shieldc convert SHIELD -o shield.py` writes them as code"
+    if shield.source is None:
+        raise file_error(shield.name, f"the file holds no commented source; {advice}")
+    if shield.members and not has_own_source(shield):
+        raise file_error(shield.name, f"its commented source was altered, and is not the code that runs; {advice}")
+    click.echo(source_text(shield.source), nl=False)
+    if shield.members:
+        note = "this is the code of its manifest; `shieldc verify` checks that the TorchScript in the file is the same"
+        click.echo(f"note: {note}", err=True)
+
+
+def _write_page(shield: Artefact, output: str) -> None:
+    from ..audit.page import html_page
+    from ..audit.verify import verify_artefact
+
+    check_writable(output)
+    verdict = verify_artefact(shield)
     with replacing(output) as stream:
-        verdict = verify(shield)
-        stream.write(html_page(shield, manifest, verdict).encode())
+        stream.write(html_page(shield, verdict).encode())
     if not verdict.passed:
-        raise file_error(shield, f"verification failed; {output} has the details")
-    click.echo(f"{output}: verification passed")
+        raise file_error(shield.name, f"verification failed; {output} has the details")
+    echo_summary(output, f"{output}: verification passed")

@@ -4,12 +4,15 @@ import textwrap
 
 import click
 
+from .paths import refuse_to_read_twice
+
 
 @click.command("verify")
 @click.argument("shield")
 @click.argument("rules", required=False)
 def command(shield: str, rules: str | None) -> None:
     """Prove that the code in SHIELD enforces exactly RULES, or the rules that it carries."""
+    refuse_to_read_twice(shield, rules)
     from ..audit.verify import verify
 
     verdict = verify(shield, rules)

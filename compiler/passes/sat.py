@@ -1,33 +1,17 @@
 """Questions about the statements that a SAT solver answers without resolution: conflicts and forced labels."""
 
-import signal
-import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Sequence
 from types import TracebackType
 from typing import Self
 
 import pycard  # type: ignore[import-not-found]
-import pysolvers
 from pysat.card import EncType
 from pysat.solvers import Solver
 
 from ...runtime.rules import Statement, is_negated, label_of, literal_of
 from ..diagrams.diagram import Diagram
+from ..interrupts import interruptible
 from ..limits import SAT_CONFLICTS
-
-
-@contextmanager
-def interruptible() -> Iterator[None]:
-    """pysat's solvers catch Ctrl-C, and raise an error of their own instead."""
-    try:
-        yield
-    except pysolvers.error as error:
-        # They jump out of their handler, which leaves it installed and the signal blocked.
-        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
-        if sys.platform != "win32":
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-        raise KeyboardInterrupt from error
 
 
 def minimal_conflict(statements: Sequence[Statement], num_labels: int) -> list[int]:

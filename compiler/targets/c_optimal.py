@@ -3,7 +3,7 @@
 import math
 
 from ...runtime.manifest import Manifest
-from ...runtime.plan import FIXED_COST, LOGIT_LIMIT
+from ...runtime.plan import FIXED_COST, JUST_BEYOND, LOGIT_LIMIT, LOGIT_SCALE
 from .c_program import DOUBLE, FLOAT, Element
 
 # Spelt out, since Python's logarithm is the platform's and the file must be the same everywhere.
@@ -22,7 +22,13 @@ def fixed_slots(manifest: Manifest) -> list[int]:
 def optimal_context(manifest: Manifest, element: Element) -> dict[str, object]:
     return {
         "limit": LOGIT_LIMIT,
-        "constants": manifest.plan.correct.constants,
+        "scale": LOGIT_SCALE,
+        "beyond": JUST_BEYOND,
+        "tiny": 2.0 ** (-126 if element == FLOAT else -1022),
+        "constants": [
+            value * LOGIT_SCALE if element == DOUBLE and value < 1 else value
+            for value in manifest.plan.correct.constants
+        ],
         "fixed": fixed_slots(manifest),
         "fixed_cost": FIXED_COST,
         "fraction_bits": _FRACTION_BITS[element],

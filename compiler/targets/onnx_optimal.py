@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...runtime.manifest import Settings
-from ...runtime.plan import FIXED_COST, LOGIT_LIMIT, Program
+from ...runtime.plan import FIXED_COST, JUST_BEYOND, LOGIT_LIMIT, LOGIT_SCALE, Program
 from .onnx_graph import Graph
 from .onnx_steps import Line, lines_of, stack, translate
 
@@ -34,7 +34,8 @@ class OptimalNodes:
         is_fixed = [label in self._fixed for label in program.columns[:ruled]]
         logits = lines_of(self._logits_of(stack(graph, loaded[:ruled]), is_fixed), ruled)
         shape = graph.node("Shape", stack(graph, loaded[:1]))
-        constants = [Line(graph.node("Expand", self._number(value), shape), 0, 1) for value in program.constants]
+        values = [each * LOGIT_SCALE if self._dtype is np.float64 and each < 1 else each for each in program.constants]
+        constants = [Line(graph.node("Expand", self._number(value), shape), 0, 1) for value in values]
         solved = translate(graph, program, [*logits, *loaded[ruled:], *constants], self._number(0.0))
         scores = lines_of(self._scores_of(stack(graph, [solved[slot] for slot in range(ruled)])), ruled)
         return table | {slot: line for slot, line in enumerate(scores) if not is_fixed[slot]}
@@ -50,14 +51,22 @@ class OptimalNodes:
             odds = graph.cast(node("Div", held, node("Sub", one, held)), np.float64)
             logits = graph.cast(node("Log", odds), self._dtype)
             signs = node("Sign", node("Sub", scores, self._number(0.5)))
-        sizes = self._sizes(logits, self._least_size)
+        sizes = node("Mul", node("Max", node("Abs", logits), self._number(self._least_size)), self._number(LOGIT_SCALE))
+        finite = node("Where", node("Less", sizes, self._number(math.inf)), sizes, self._number(0.0))
+        beyond = node("Mul", node("ReduceMax", finite, graph.constant([0], np.int64)), self._number(JUST_BEYOND))
+        certain = node("Max", beyond, self._number(LOGIT_LIMIT * LOGIT_SCALE))
+        sizes = node("Min", sizes, certain)
         if any(is_fixed):
-            sizes = node("Add", sizes, graph.constant([[FIXED_COST * each] for each in is_fixed], self._dtype))
+            sizes = node(
+                "Add",
+                sizes,
+                node("Mul", certain, graph.constant([[FIXED_COST * each] for each in is_fixed], self._dtype)),
+            )
         return node("Mul", sizes, signs)
 
     def _scores_of(self, margins: str) -> str:
         graph, node = self._graph, self._graph.node
-        sizes = self._sizes(margins, max(self._least_size, _LEAST_MARGIN))
+        sizes = self._sizes(node("Div", margins, self._number(LOGIT_SCALE)), max(self._least_size, _LEAST_MARGIN))
         if self._logits:
             return node("Mul", sizes, node("Sign", margins))
         one = graph.constant(1.0, np.float64)

@@ -7,7 +7,7 @@ Table = list[int] | list[list[int]]
 
 
 class Tables(dict[str, Table]):
-    """Tables are named by their contents, so loading a checkpoint by name cannot change what one holds."""
+    """Tables are named by their contents, so equal ones are stored once."""
 
     def __init__(self) -> None:
         super().__init__()

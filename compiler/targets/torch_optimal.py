@@ -5,7 +5,7 @@ from bisect import bisect_right
 from itertools import accumulate, chain
 
 from ...runtime.manifest import Manifest
-from ...runtime.plan import FIXED_COST, LOGIT_LIMIT, OPS
+from ...runtime.plan import FIXED_COST, JUST_BEYOND, LOGIT_LIMIT, LOGIT_SCALE, OPS
 from .tables import Tables
 
 
@@ -34,6 +34,8 @@ def optimal_context(manifest: Manifest, tables: Tables) -> dict[str, object]:
     return {
         "limit": LOGIT_LIMIT,
         "least_probability": 1 / (1 + math.exp(LOGIT_LIMIT)),
+        "scale": LOGIT_SCALE,
+        "beyond": JUST_BEYOND,
         "constants": program.constants,
         "picks": tables.vector("picks", (pick_of.get(label, program.ruled + label) for label in range(width))),
         "fixed": fixed,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...runtime.manifest import Manifest
+from ...runtime.manifest import Manifest, digest
 from ...runtime.plan import CERTAIN, OPS, Program
 from .notes import strata_notes, summary
 from .rendering import render
@@ -50,11 +50,13 @@ class TorchSource:
 
     def __init__(self, manifest: Manifest) -> None:
         self.tables = Tables()
+        self.anchor = anchor_name(manifest)
         self._manifest = manifest
         settings, plan, width = manifest.settings, manifest.plan, manifest.labels.count
         logits = settings.scores == "logits"
         truth = truth_tables(manifest.statements, width, self.tables)
         self._context = {
+            "anchor": self.anchor,
             "settings": settings,
             "width": width,
             "depth": len(plan.correct.strata),
@@ -87,10 +89,16 @@ class TorchSource:
         """A Python module that defines `Shield`. Unless `commented`, it holds none of the manifest's text."""
         methods = self._methods(scripted=False, notes=strata_notes(self._manifest) if commented else [], error=error)
         header = summary(self._manifest) if commented else []
-        return render("torch/module.py.j2", header=header, methods=methods, tables=self.tables)
+        return render("torch/module.py.j2", header=header, methods=methods, anchor=self.anchor, tables=self.tables)
 
     def _methods(self, **flavour: object) -> str:
         return render("torch/methods.py.j2", **self._context, **flavour).rstrip() + "\n"
+
+
+def anchor_name(manifest: Manifest) -> str:
+    """The name of the one buffer. It follows the rules, so that a checkpoint of other rules does not match."""
+    rules = [(each.literals, each.condition, each.bound, each.count) for each in manifest.statements]
+    return f"rules_{digest(str((manifest.labels.count, rules)))[:8]}"
 
 
 def _sweep(program: Program, width: int, tables: Tables) -> _Sweep:

@@ -15,6 +15,7 @@ from .tables import Tables
 _PAIRWISE = {"min": "minimum", "max": "maximum", "add": "add", "sub": "sub"}
 # Up to this many operands that can be read in place, a chain of calls beats a gather and a reduction.
 _LONGEST_CHAIN = 3
+_SLOTS = "slots"
 
 # A call as a format string and the spans of slots that fill it.
 _Call = tuple[str, list[range]]
@@ -56,7 +57,7 @@ def _calls(step: Step, tables: Tables) -> list[_Call]:
         span = spans[position]
         if span is not None:
             return "{}", [span]
-        return f"table.index_select(0, self.{tables.vector('slots', step.args[position])})", []
+        return f'table.index_select(0, self.tables["{tables.vector(_SLOTS, step.args[position])}"])', []
 
     if step.op == "not":
         text, used = read(0)
@@ -65,9 +66,9 @@ def _calls(step: Step, tables: Tables) -> list[_Call]:
     can_chain = len(spans) <= _LONGEST_CHAIN and None not in spans and out not in spans[2:]
     if len(spans) > 2 and not can_chain:
         if step.size == 1:
-            gathered = f"table.index_select(0, self.{tables.vector('slots', chain.from_iterable(step.args))})"
+            gathered = f'table.index_select(0, self.tables["{tables.vector(_SLOTS, chain.from_iterable(step.args))}"])'
         else:
-            gathered = f"torch.embedding(table, self.{tables.matrix('slots', step.args)})"
+            gathered = f'torch.embedding(table, self.tables["{tables.matrix(_SLOTS, step.args)}"])'
         return [(f"torch.a{step.op}({gathered}, 0, out={{}})", [out])]
     calls = []
     left = read(0)

@@ -4,8 +4,9 @@ It is built with `ScriptModule.define`, which outlives `torch.jit.script` and `t
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 import torch.jit._state
@@ -19,22 +20,33 @@ _BUILDING = threading.Lock()
 
 def torchscript_bytes(manifest: Manifest) -> bytes:
     source = TorchSource(manifest)
+    tables = {name: _tensor(values) for name, values in source.tables.items()}
+    attributes = {"originals": tables, "tables": tables, **source.tables.lists}
+    extras = {MANIFEST_NAME: encode(manifest), SOURCE_NAME: source.module().encode()}
+    return scripted(source.script(), {source.anchor: [0]}, attributes, extras)
 
+
+def scripted(
+    methods: str, buffers: Mapping[str, list[Any]], attributes: Mapping[str, object], extras: dict[str, bytes]
+) -> bytes:
     class Shield(torch.jit.ScriptModule):
         def __init__(self) -> None:
             super().__init__()
-            for name, values in source.tables.items():
-                self.register_buffer(name, torch.tensor(values, dtype=torch.int64, device="cpu"))
-            for name, numbers in source.tables.lists.items():
-                setattr(self, name, numbers)
+            for name, values in buffers.items():
+                self.register_buffer(name, _tensor(values))
+            for name, value in attributes.items():
+                setattr(self, name, value)
 
     Shield.__module__, Shield.__qualname__ = "shieldc", "Shield"
     with _own_compilation_unit():
         module = Shield()
-        module.define(source.script())
-    extras = {MANIFEST_NAME: encode(manifest), SOURCE_NAME: source.module().encode()}
+        module.define(methods)
     archive: bytes = module.save_to_buffer(_extra_files=extras)
     return archive
+
+
+def _tensor(values: list[Any]) -> torch.Tensor:
+    return torch.tensor(values, dtype=torch.int64, device="cpu")
 
 
 @contextmanager

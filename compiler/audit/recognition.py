@@ -1,0 +1,60 @@
+"""Tells whether a `.pt` holds, to the byte, what some release writes for its manifest.
+
+A proof follows one path through the code. The others, for other batch sizes, shapes, devices and gradient modes,
+are covered only because they are a release's own.
+"""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from itertools import zip_longest
+
+from ...runtime.archive import MANIFEST_MEMBER, SOURCE_MEMBER, Artefact, unpack
+from ..targets.torch_source import TorchSource
+from .release_1 import Release1Source
+
+CODE_MEMBER = "code/__torch__/shieldc.py"
+
+Members = Mapping[str, bytes]
+
+# Positions in the source for error messages, and a hash of the rest.
+_NEVER_RUN = re.compile(r".*\.debug_pkl|\.data/serialization_id")
+_METHOD = re.compile(rb"^(?=  def \w+\()", re.MULTILINE)
+# The first release shipped two sample files that were built shortly before it. These are hashes of all they hold.
+_FIRST_SAMPLES = (
+    "e19fe6352dea3a41fb9d672876719c6820ac2602e3e6357758a32dc9a2c50862",
+    "3cd75af0285febb1c1046d2581b9563abfda6c0716f60ef6f3833d31e164ec46",
+)
+
+
+def has_own_source(shield: Artefact) -> bool:
+    """Whether the commented source is the one that goes with the manifest. This needs no torch."""
+    manifest = shield.unchecked_manifest
+    return _is_first_sample(shield) or any(
+        source(manifest).module().encode() == shield.source for source in (TorchSource, Release1Source)
+    )
+
+
+def is_from_first_release(shield: Artefact) -> bool:
+    from ..targets.torchscript import scripted
+
+    if shield.unchecked_manifest.format > 1:
+        return False
+    source = Release1Source(shield.unchecked_manifest)
+    written = unpack(scripted(source.script(), source.buffers, source.lists, {}))
+    return _is_first_sample(shield) or not difference(shield.members, written)
+
+
+def difference(stored: Members, written: Members) -> str:
+    """The first thing that torch would load and that is not as written, in words; empty if there is none."""
+    for method, expected in zip_longest(*(_METHOD.split(each.get(CODE_MEMBER, b""))[1:] for each in (stored, written))):
+        if method != expected:
+            return f"its method `{(method or expected)[6:].partition(b'(')[0].decode()}`"
+    for name in sorted({*stored, *written} - {MANIFEST_MEMBER, SOURCE_MEMBER}):
+        if stored.get(name) != written.get(name) and not _NEVER_RUN.fullmatch(name):
+            return f"its member {name}"
+    return ""
+
+
+def _is_first_sample(shield: Artefact) -> bool:
+    return hashlib.sha256(repr(sorted(shield.members.items())).encode()).hexdigest() in _FIRST_SAMPLES
