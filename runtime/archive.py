@@ -55,17 +55,14 @@ class Artefact:
 
     @cached_property
     def manifest(self) -> Manifest:
+        manifest = self.unchecked_manifest
         with self._naming_the_file():
-            check_plan(self._decoded)
-        return self._decoded
-
-    @property
-    def unchecked_manifest(self) -> Manifest:
-        """Safe to render, but its plan may not be that of its rules."""
-        return self._decoded
+            check_plan(manifest)
+        return manifest
 
     @cached_property
-    def _decoded(self) -> Manifest:
+    def unchecked_manifest(self) -> Manifest:
+        """Safe to render, but its plan may not be that of its rules."""
         data = self.members.get(MANIFEST_MEMBER)
         with self._reporting_damage():
             if self.data.startswith(ONNX_OPENING):

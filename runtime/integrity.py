@@ -4,7 +4,7 @@ This guards against damage and edits. Against a forger, who can write a new seal
 """
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import chain
 
 import msgspec
@@ -18,11 +18,12 @@ _SEALED_FROM = 2
 # A trial reads about this many values in all.
 _TRIAL_VALUES = 1 << 18
 _FEWEST_ROWS, _MOST_ROWS = 16, 2048
-_OPERATIONS = {"min": np.minimum, "max": np.maximum, "add": np.add, "sub": np.subtract}
+_ON_LOGITS = {"min": np.minimum, "max": np.maximum, "not": np.negative, "add": np.add, "sub": np.subtract}
+_ON_BITS = {"min": np.bitwise_and, "max": np.bitwise_or, "not": np.invert}
 
 
 def seal_of(manifest: Manifest) -> str:
-    """A hash of all that decides what the shield computes. Names, tags and other text are left out."""
+    """A hash of all that decides what the shield computes. Text, which only a parser can check, is left out."""
     statements = [(each.literals, each.condition, each.bound, each.count) for each in manifest.statements]
     settings = msgspec.structs.replace(manifest.settings, order="")
     parts = manifest.labels.count, settings, statements, manifest.order, manifest.strata, manifest.plan
@@ -46,10 +47,13 @@ def _passes_a_trial(manifest: Manifest) -> bool:
     reads = sum(step.size * len(step.args) for step in chain.from_iterable(program.strata))
     shape = width, min(max(_TRIAL_VALUES // (reads + len(listed.literals) + width), _FEWEST_ROWS), _MOST_ROWS)
     random = np.random.default_rng(0)
+    if manifest.plan.with_goal and not _agree(program, manifest.plan.with_goal, random.bytes, shape):
+        return False
     given = random.random(shape) < np.linspace(0, 1, shape[1])
     for _ in range(2):
         # Whole numbers, so that optimal repair's sums are exact.
-        labels = _run(program, random.integers(1, 16, shape) * (2 * given - 1)) > 0
+        logits = (random.integers(1, 16, shape) * (2 * given - 1)).astype(np.float32)
+        labels = _run(program, logits, _ON_LOGITS, true=1) > 0
         true = np.stack([labels, ~labels], 1).reshape(2 * width, -1)
         counts, applies = listed.count(true), escapes.count(true) == 0
         if (applies & ((counts < fewest) | (counts > most))).any():
@@ -63,14 +67,22 @@ def _passes_a_trial(manifest: Manifest) -> bool:
     return True
 
 
-def _run(program: Program, logits: np.ndarray) -> np.ndarray:
-    table = np.ones((program.slots, logits.shape[1]), np.float32)
-    slot_of = np.argsort(program.columns)[: len(logits)]
-    table[slot_of] = logits
-    table[len(logits) : len(logits) + len(program.constants)] = np.reshape(program.constants, (-1, 1))
+def _agree(correct: Program, with_goal: Program, noise: Callable[[int], bytes], shape: tuple[int, int]) -> bool:
+    """Whether the two programs give the same labels. Each bit is a row, so this can afford 64 times as many."""
+    first, second = np.frombuffer(noise(16 * shape[0] * shape[1]), np.int64).reshape(2, *shape)
+    labels = np.choose(np.arange(shape[1]) % 3, [first, first & second, first | second])
+    return np.array_equal(*(_run(program, labels, _ON_BITS, true=-1) for program in (correct, with_goal)))
+
+
+def _run(program: Program, inputs: np.ndarray, operations: Mapping[str, np.ufunc], true: int) -> np.ndarray:
+    table = np.full((program.slots, inputs.shape[1]), true, inputs.dtype)
+    slot_of = np.argsort(program.columns)[: len(inputs)]
+    table[slot_of] = inputs
+    others = [*program.constants, *[0] * len(program.floors)]
+    table[len(program.columns) :][: len(others)] = np.reshape(others, (-1, 1))
     for step in chain.from_iterable(program.strata):
-        operands = table[np.array(step.args)]
-        result = -operands[0] if step.op == "not" else _OPERATIONS[step.op].reduce(operands)
+        operands, operation = table[np.array(step.args)], operations[step.op]
+        result = operation(operands[0]) if step.op == "not" else operation.reduce(operands)
         table[step.out : step.out + step.size] = result
     corrected: np.ndarray = table[slot_of]
     return corrected

@@ -63,6 +63,7 @@ def assert_refused(path, says):
     with pytest.raises(shieldc.ShieldError, match=says) as caught:
         shieldc.load(path)
     assert str(caught.value).startswith(f"{path}: error: ")
+    assert str(caught.value).count(": error: ") == 1
 
 
 def test_same_bytes_in_another_folder_and_hash_seed(tmp_path):
@@ -232,6 +233,15 @@ def test_a_plan_that_is_not_that_of_its_rules_is_refused(seed, repair, tmp_path)
     assert harmful
 
 
+def test_an_older_plan_for_goals_is_checked_too(saved):
+    def edit(manifest):
+        as_format_1(manifest)
+        step = manifest["plan"]["with_goal"]["strata"][-1][-1]
+        step[0] = OTHER_OP[step[0]]
+
+    assert_refused(edit_manifest(saved, edit), "not that of its rules")
+
+
 def test_an_older_plan_that_enforces_more_is_refused(tmp_path):
     def weaken(manifest):
         as_format_1(manifest)
@@ -243,7 +253,7 @@ def test_an_older_plan_that_enforces_more_is_refused(tmp_path):
     assert_refused(path, "not that of its rules")
 
 
-@pytest.mark.parametrize("part", ["plan", "statements", "text"])
+@pytest.mark.parametrize("part", ["plan", "statements", "text", "names"])
 def test_every_command_refuses_an_edited_manifest(saved, part, tmp_path, monkeypatch):
     def edit(manifest):
         if part == "plan":
@@ -251,6 +261,8 @@ def test_every_command_refuses_an_edited_manifest(saved, part, tmp_path, monkeyp
             step[0] = OTHER_OP[step[0]]
         elif part == "statements":
             manifest["statements"][0][2][0] ^= 1
+        elif part == "names":
+            manifest["labels"]["names"].reverse()
         else:
             manifest["text"] = RULES + "dog"
             manifest["sha256"] = hashlib.sha256(manifest["text"].encode()).hexdigest()
@@ -258,9 +270,7 @@ def test_every_command_refuses_an_edited_manifest(saved, part, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     (tmp_path / "scores.csv").write_text("0.1,0.2,0.3\n")
     edit_manifest(saved, edit)
-    # The others never read the text.
-    commands = ["apply shield.pt scores.csv -o out.csv", "convert shield.pt -o out.py", "inspect shield.pt"]
-    for command in ["diff shield.pt shield.pt", *commands * (part != "text")]:
+    for command in ["apply shield.pt scores.csv -o out.csv", "convert shield.pt -o out.py", "diff shield.pt shield.pt"]:
         result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
         assert (result.exit_code, "its manifest is damaged" in result.stderr) == (1, True)
 

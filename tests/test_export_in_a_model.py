@@ -6,7 +6,7 @@ import math
 import pytest
 import torch
 from random_rules import awkward_scores
-from support import jit_load, open_onnx, require_torchscript
+from support import as_target, jit_load, open_onnx, require_torchscript
 
 import shieldc
 
@@ -81,6 +81,15 @@ def test_torchscript(model, how, tmp_path):
     loaded = jit_load(tmp_path / "model.pt")
     assert_same_at_any_batch(loaded, model)
     assert_same_gradient(loaded, model)
+
+
+@pytest.mark.parametrize("repair", ["ordered", "optimal"])
+def test_a_frozen_model_keeps_its_shield(repair, target, tmp_path):
+    require_torchscript()
+    model = Model({"repair": repair}).eval()
+    batch, expected = features(model), model(features(model))
+    model.shield = as_target(model.shield, target, tmp_path)
+    assert torch.equal(torch.jit.optimize_for_inference(torch.jit.script(model.eval()))(batch), expected)
 
 
 def test_a_shield_exports_on_its_own():

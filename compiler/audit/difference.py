@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from itertools import count
 
 from ...runtime.archive import Artefact
-from ...runtime.files import StrPath, file_error
+from ...runtime.files import StrPath
 from ...runtime.rules import Labels
 from ...runtime.spelling import counted, printable
 from ..frontend.source import decode_source
 from ..ir import RuleSet
 from .logic import Logic
-from .written import OTHER_STATEMENTS, cite, on_columns, read_written, renumbered, spell_labelling, stored_rules
+from .written import cite, enforced_rules, read_written, renumbered, spell_labelling
 
 _MOST_EXAMPLES = 20
 
@@ -18,7 +18,7 @@ _MOST_EXAMPLES = 20
 def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tuple[bool, list[str]]:
     """Whether the rules are logically equal, and a report. `names` serve a rule file that declares none."""
     files = Artefact(old_path), Artefact(new_path)
-    stored = {file: _enforced_rules(file) for file in files if file.is_shield}
+    stored = {file: enforced_rules(file) for file in files if file.is_shield}
     names = names or next((rules.labels.names for rules in stored.values() if rules.labels.names), ())
     old, new = (stored.get(file) or read_written(decode_source(file.name, file.data), names) for file in files)
 
@@ -31,13 +31,6 @@ def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tup
     if len({file.manifest.settings for file in stored}) > 1:
         report.append("note: only the rules were compared; the options differ too (see `shieldc inspect`)")
     return is_equal, [*report, "logically equal" if is_equal else "not logically equal"]
-
-
-def _enforced_rules(shield: Artefact) -> RuleSet:
-    rules = stored_rules(shield.manifest, shield.name)
-    if on_columns(rules, shield.manifest).statements != shield.manifest.statements:
-        raise file_error(shield.name, f"its manifest is damaged: {OTHER_STATEMENTS}")
-    return rules
 
 
 def _common_labels(old: Labels, new: Labels, names: tuple[str, ...]) -> tuple[Labels, list[int]]:

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from msgspec import structs
 
+from ...runtime.archive import Artefact
+from ...runtime.files import StrPath, file_error
 from ...runtime.manifest import Manifest
 from ...runtime.rules import Labels, Statement, is_negated, label_of, literal_of
 from ...runtime.spelling import printable, spell_label, spell_statement
+from ..diagnostics import CompileError
 from ..frontend.reader import read_rules
 from ..frontend.source import Source, text_source
 from ..ir import RuleSet
@@ -35,6 +39,23 @@ def own_labels(manifest: Manifest) -> Labels:
 def stored_rules(manifest: Manifest, name: str) -> RuleSet:
     labels = own_labels(manifest)
     return read_rules(text_source(name, manifest.text), labels.names, labels.count, lambda warning: None)
+
+
+def enforced_rules(shield: Artefact) -> RuleSet:
+    """The rule text that a shield carries. It is refused unless that text is what its plan enforces."""
+    manifest = shield.manifest
+    with suppress(CompileError):
+        rules = stored_rules(manifest, shield.name)
+        if on_columns(rules, manifest).statements == manifest.statements:
+            return rules
+    raise file_error(shield.name, f"its manifest is damaged: {OTHER_STATEMENTS}")
+
+
+def read_faithful_manifest(path: StrPath) -> Manifest:
+    """As `read_manifest`, which has no parser, and checks the rule text and the labels' names too."""
+    shield = Artefact(path)
+    enforced_rules(shield)
+    return shield.manifest
 
 
 def renumbered(rules: RuleSet, columns: Mapping[int, int] | Sequence[int], labels: Labels) -> RuleSet:

@@ -5,7 +5,7 @@ from functools import partial
 
 import click
 
-from ...runtime.archive import read_manifest
+from ..audit.written import read_faithful_manifest
 from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 
 
@@ -27,7 +27,7 @@ def command(shield: str, scores: str, output: str) -> None:
     """
     refuse_to_read_twice(shield, scores)
     refuse_to_overwrite(output, shield, scores)
-    manifest = read_manifest(shield)
+    manifest = read_faithful_manifest(shield)
     from tqdm import tqdm
 
     from ..audit.applying import apply_to_file

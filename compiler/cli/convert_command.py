@@ -2,8 +2,8 @@
 
 import click
 
-from ...runtime.archive import read_manifest
 from ...runtime.files import check_writable, replacing
+from ..audit.written import read_faithful_manifest
 from ..targets.notes import describe_size
 from .common import chosen_target, target_options
 from .paths import echo_summary, refuse_to_overwrite
@@ -17,7 +17,7 @@ def command(shield: str, output: str, target: str | None) -> None:
     refuse_to_overwrite(output, shield)
     check_writable(output)
     generate = chosen_target(output, target)
-    manifest = read_manifest(shield)
+    manifest = read_faithful_manifest(shield)
     data = generate(manifest)
     with replacing(output) as stream:
         stream.write(data)

@@ -2,7 +2,7 @@
 
 import click
 
-from ...runtime.archive import read_manifest
+from ..audit.written import read_faithful_manifest
 from .paths import refuse_to_read_twice
 
 
@@ -19,7 +19,7 @@ from .paths import refuse_to_read_twice
 def command(shield: str, scores: str, row: int) -> None:
     """Show why each score in one row of SCORES changes."""
     refuse_to_read_twice(shield, scores)
-    manifest = read_manifest(shield)
+    manifest = read_faithful_manifest(shield)
     from ..audit.applying import explain_row
 
     click.echo(explain_row(manifest, scores, row))

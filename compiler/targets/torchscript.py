@@ -21,7 +21,7 @@ _BUILDING = threading.Lock()
 def torchscript_bytes(manifest: Manifest) -> bytes:
     source = TorchSource(manifest)
     tables = {name: _tensor(values) for name, values in source.tables.items()}
-    attributes = {"originals": tables, "tables": tables, **source.tables.lists}
+    attributes = {"tables": tables, **source.tables.lists}
     extras = {MANIFEST_NAME: encode(manifest), SOURCE_NAME: source.module().encode()}
     return scripted(source.script(), {source.anchor: [0]}, attributes, extras)
 
