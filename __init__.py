@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from . import compat
     from .compiler.api import compile
     from .runtime.changes import Change, Explanation
-    from .runtime.plotting import plot_scores
-    from .runtime.profiling import Cost, Profiler, region
     from .runtime.shield import Shield, load
-    from .runtime.training import Evaluation, evaluate, train_epoch
+    from .runtime.training.epochs import Evaluation, evaluate, train_epoch
+    from .runtime.training.plotting import plot_scores
+    from .runtime.training.profiler import Cost, Profiler, region
 
 __all__ = [
     "Change",
@@ -37,18 +37,18 @@ __all__ = [
 
 # Imported on first use: the command line must start without torch, and `load` without the parser.
 _HOMES = {
-    "Profiler": ".runtime.profiling",
-    "Cost": ".runtime.profiling",
-    "region": ".runtime.profiling",
+    "Profiler": ".runtime.training.profiler",
+    "Cost": ".runtime.training.profiler",
+    "region": ".runtime.training.profiler",
     "compile": ".compiler.api",
     "load": ".runtime.shield",
     "Shield": ".runtime.shield",
     "Explanation": ".runtime.changes",
     "Change": ".runtime.changes",
-    "train_epoch": ".runtime.training",
-    "evaluate": ".runtime.training",
-    "Evaluation": ".runtime.training",
-    "plot_scores": ".runtime.plotting",
+    "train_epoch": ".runtime.training.epochs",
+    "evaluate": ".runtime.training.epochs",
+    "Evaluation": ".runtime.training.epochs",
+    "plot_scores": ".runtime.training.plotting",
 }
 
 if not TYPE_CHECKING:

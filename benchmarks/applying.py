@@ -15,7 +15,7 @@ _DISTINCT_ROWS = 10_000
 # The imports are not timed, since their fixed cost would flatter the ratio.
 _MEASURE = """
 import re, sys, time, torch
-import shieldc.compiler.audit.applying
+import shieldc.compiler.tools.applying
 from shieldc.compiler.cli.main import main
 torch.set_num_threads(1)
 start = time.perf_counter()

@@ -6,8 +6,8 @@ import warnings
 from ..runtime.backends import Backend
 from ..runtime.errors import ShieldError, ShieldWarning
 from ..runtime.files import StrPath
-from ..runtime.manifest import Coherency, Repair, Scores
 from ..runtime.shield import Shield
+from ..runtime.stored.manifest import Coherency, Repair, Scores
 from .diagnostics import Diagnostic, briefly
 from .frontend.source import read_source, text_source
 from .frontend.value_lists import LabelList, LabelSet, Thresholds

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..runtime.errors import ShieldError
-from ..runtime.spelling import counted, printable
+from .spelling import counted, printable
 
 Severity = Literal["error", "warning", "note"]
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from ..runtime.rules import Labels, Rule, Statement, is_negated, label_of
-from ..runtime.spelling import spell_label
+from ..runtime.stored.rules import Labels, Rule, Statement, is_negated, label_of
 from .diagnostics import CompileError, Diagnostic, Severity
 from .frontend.source import Source
+from .spelling import spell_label
 
 _MOST_CITED = 20
 # A label of this name would be spelled in quotes.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..runtime.plan import MAX_LABELS as MAX_LABELS
+from ..runtime.stored.plan import MAX_LABELS as MAX_LABELS
 
 MAX_FILE_BYTES = 64 << 20
 DEFAULT_MAX_RULES = 1_000_000

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from ..runtime.rules import is_negated, label_of
-from ..runtime.spelling import spell_lines
+from ..runtime.stored.rules import is_negated, label_of
 from .diagnostics import Diagnostic
 from .ir import Clause, RuleSet
 from .passes.compact import subsumed_by
 from .passes.normalise import clauses_of
 from .passes.sat import forced_literals
+from .spelling import spell_lines
 
 # Warnings by kind; a kind is the plural noun that a summary uses.
 Lints = dict[str, list[Diagnostic]]

@@ -8,8 +8,8 @@ from typing import Any, get_args
 
 from ..runtime.errors import ShieldError
 from ..runtime.files import StrPath
-from ..runtime.manifest import Coherency, Repair, Scores, Settings
-from ..runtime.rules import Labels
+from ..runtime.stored.manifest import Coherency, Repair, Scores, Settings
+from ..runtime.stored.rules import Labels
 from .frontend.containers import elements, entries
 from .frontend.label_files import check_names, read_label_file
 from .frontend.label_maps import names_in_config, names_in_map

@@ -9,14 +9,12 @@ from importlib import metadata
 
 from msgspec import structs
 
-from ..runtime.integrity import seal_of
-from ..runtime.manifest import Manifest, Settings, digest
-from ..runtime.plan import Plan
-from ..runtime.rules import Strata
-from .backend.lower import lower
-from .backend.optimal import optimal_program
-from .backend.schedule import schedule
-from .backend.share import share_prefixes
+from ..runtime.stored.integrity import seal_of
+from ..runtime.stored.manifest import Manifest, Settings, digest
+from ..runtime.stored.plan import Plan
+from ..runtime.stored.rules import Strata
+from .circuit.schedule import schedule
+from .circuit.share import share_prefixes
 from .diagnostics import Warn
 from .diagrams.compiling import compile_diagram
 from .frontend.reader import read_rules
@@ -38,6 +36,8 @@ from .refusals import (
     explaining_contradiction,
     explaining_resolution,
 )
+from .repairs.optimal.regrets import optimal_program
+from .repairs.ordered.bounds import lower
 
 PASSES = ("parse", "normalise", "compact", "order", "resolve", "coherency", "stratify", "diagram", "schedule")
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ..runtime.plan import Program
-from ..runtime.rules import Head, Statement, Strata
-from ..runtime.spelling import spell_label, spell_lines, spell_literals, spell_rule, spell_statement
+from ..runtime.stored.plan import Program
+from ..runtime.stored.rules import Head, Statement, Strata
 from .diagrams.compiling import Compiled
 from .ir import Clause, RuleSet
+from .spelling import spell_label, spell_lines, spell_literals, spell_rule, spell_statement
 
 
 def print_pass(name: str, result: object, rules: RuleSet) -> str:

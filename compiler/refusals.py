@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ..runtime.rules import Head, Statement
-from ..runtime.spelling import counted
+from ..runtime.stored.rules import Head, Statement
 from .diagnostics import CompileError
 from .diagrams.compiling import Compiled
 from .ir import Clause, RuleSet
@@ -14,6 +13,7 @@ from .limits import Budget
 from .passes.order import order_labels
 from .passes.resolve import Contradiction, OverBudget, resolve
 from .passes.sat import impossible_values, minimal_conflict
+from .spelling import counted
 
 _ORDERS_TO_SUGGEST = ("compact", "rev-given", "given")
 # Looking for an order that fits must not make a refusal much slower.

@@ -7,7 +7,7 @@ from typing import Literal
 
 import torch
 
-from .spelling import counted, printable
+from ..compiler.spelling import counted, printable
 
 Cause = Literal["rule", "fact", "pivot", "swap", "threshold", "flip", "margin"]
 Lines = tuple[tuple[int, str], ...]

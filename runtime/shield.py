@@ -6,16 +6,16 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from ..compiler.repairs.ordered.explaining import Explanation, explain
+from ..compiler.targets.choosing import write_target
 from ..compiler.targets.notes import describe_size
-from ..compiler.targets.writing import write_target
-from .archive import read_manifest
+from ..compiler.targets.torch.module import instantiate
 from .backends import Backend, build_kernel
 from .errors import ShieldError
-from .explanation import Explanation, explain
 from .files import StrPath
-from .generated import instantiate
-from .integrity import check_plan
-from .manifest import Manifest, decode, encode
+from .stored.archive import read_manifest
+from .stored.integrity import check_plan
+from .stored.manifest import Manifest, decode, encode
 
 
 class Shield(torch.nn.Module):

@@ -10,7 +10,7 @@ import torch
 from random_rules import awkward_scores, random_rule_set
 
 import shieldc
-from shieldc.compiler.targets import c_program
+from shieldc.compiler.targets.c import steps
 
 CC = shlex.split(os.environ.get("CC") or "cc")
 needs_compiler = pytest.mark.skipif(shutil.which(CC[0]) is None, reason=f"no C compiler: {CC[0]} is not on PATH")
@@ -30,7 +30,7 @@ OPTIONS = {
 
 
 def use_style(monkeypatch, style):
-    monkeypatch.setattr(c_program, "MOST_INLINE_SIZE", {"inline": 10**9, "looped": 0}[style])
+    monkeypatch.setattr(steps, "MOST_INLINE_SIZE", {"inline": 10**9, "looped": 0}[style])
 
 
 def random_shield(seed, parts=4, **options):

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import count
 
-from ...runtime.archive import Artefact
 from ...runtime.files import StrPath
-from ...runtime.rules import Labels
-from ...runtime.spelling import counted, printable
+from ...runtime.stored.archive import Artefact
+from ...runtime.stored.rules import Labels
 from ..frontend.source import decode_source
 from ..ir import RuleSet
+from ..spelling import counted, printable
 from .logic import Logic
 from .written import cite, enforced_rules, read_written, renumbered, spell_labelling
 

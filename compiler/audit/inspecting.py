@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec import Struct
 
-from ...runtime.manifest import Manifest, Settings
-from ...runtime.rules import Head, Rule
-from ...runtime.spelling import counted, printable, spell_label, spell_lines, spell_rule, spell_statement
+from ...runtime.stored.manifest import Manifest, Settings
+from ...runtime.stored.rules import Head, Rule
+from ..spelling import counted, printable, spell_label, spell_lines, spell_rule, spell_statement
 from ..targets import notes
 
 VIEW_VERSION = 1

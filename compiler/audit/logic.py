@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from pysat.solvers import Solver
 
-from ...runtime.rules import Statement, is_negated, label_of
+from ...runtime.stored.rules import Statement, is_negated, label_of
 from ..interrupts import interruptible
 
 

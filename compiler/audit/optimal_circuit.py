@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from ...runtime.plan import Program
+from ...runtime.stored.plan import Program
 from .stored_script import Unverifiable
 from .symbolic import ANYTHING, SymbolicRun, Symbols
 

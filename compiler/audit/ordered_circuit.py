@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ...runtime.manifest import Settings
+from ...runtime.stored.manifest import Settings
 from .logic import Logic
 from .stored_script import StoredScript, Unverifiable
 from .symbolic import ANYTHING, SymbolicRun, Symbols

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 from pygments.lexers.python import PythonLexer
 from pygments.token import Token
 
-from ...runtime.archive import Artefact
-from ...runtime.manifest import Manifest, Settings
-from ...runtime.plan import LOGIT_LIMIT
-from ...runtime.spelling import printable, spell_lines
+from ...runtime.stored.archive import Artefact
+from ...runtime.stored.manifest import Manifest, Settings
+from ...runtime.stored.plan import LOGIT_LIMIT
 from ..frontend.source import Source
+from ..spelling import printable, spell_lines
 from ..targets.rendering import render
 from .inspecting import HeadView, ShieldView, abridged, source_text, summary, view_of
 

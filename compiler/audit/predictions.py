@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
-from ...runtime.manifest import Manifest
+from ...runtime.stored.manifest import Manifest
 from .interpreter import Interpreter
 from .logic import Logic
 from .stored_script import Unverifiable

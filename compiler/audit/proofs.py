@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from ...runtime.rules import Strata, is_negated, label_of
-from ...runtime.spelling import spell_label, spell_rule
+from ...runtime.stored.rules import Strata, is_negated, label_of
 from ..ir import RuleSet
+from ..spelling import spell_label, spell_rule
 from .logic import Logic, signals_of
 from .optimal_circuit import OptimalCircuit
 from .written import cite, spell_labelling

@@ -9,8 +9,8 @@ import re
 from collections.abc import Mapping
 from itertools import zip_longest
 
-from ...runtime.archive import MANIFEST_MEMBER, SOURCE_MEMBER, Artefact, unpack
-from ..targets.torch_source import TorchSource
+from ...runtime.stored.archive import MANIFEST_MEMBER, SOURCE_MEMBER, Artefact, unpack
+from ..targets.torch.source import TorchSource
 from .release_1 import Release1Source
 
 CODE_MEMBER = "code/__torch__/shieldc.py"
@@ -36,7 +36,7 @@ def has_own_source(shield: Artefact) -> bool:
 
 
 def is_from_first_release(shield: Artefact) -> bool:
-    from ..targets.torchscript import scripted
+    from ..targets.torch.script import scripted
 
     if shield.unchecked_manifest.format > 1:
         return False

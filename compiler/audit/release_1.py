@@ -12,10 +12,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, groupby
 from typing import Any
 
-from ...runtime.manifest import Manifest
-from ...runtime.plan import Program, Step
-from ...runtime.rules import Head, Statement
-from ...runtime.spelling import counted, printable, spell_label, spell_lines, spell_rule, spell_statement
+from ...runtime.stored.manifest import Manifest
+from ...runtime.stored.plan import Program, Step
+from ...runtime.stored.rules import Head, Statement
+from ..spelling import counted, printable, spell_label, spell_lines, spell_rule, spell_statement
 from ..targets.rendering import render
 
 _OPS = ("min", "max", "not", "add", "sub")

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from ...runtime.manifest import Settings
-from ...runtime.rules import Statement
-from ...runtime.spelling import spell_label
+from ...runtime.stored.manifest import Settings
+from ...runtime.stored.rules import Statement
 from ..ir import RuleSet
+from ..spelling import spell_label
 from .interpreter import Interpreter
 from .predictions import Prediction
 from .stored_script import StoredScript

@@ -7,15 +7,15 @@ from itertools import islice
 
 import torch
 
-from ...runtime.archive import Artefact, unpack
 from ...runtime.errors import ShieldError
 from ...runtime.files import StrPath, file_error
-from ...runtime.integrity import check_plan
-from ...runtime.manifest import Manifest, Settings
-from ...runtime.spelling import counted, printable, spell_label
+from ...runtime.stored.archive import Artefact, unpack
+from ...runtime.stored.integrity import check_plan
+from ...runtime.stored.manifest import Manifest, Settings
 from ..frontend.source import read_source
 from ..ir import RuleSet
-from ..targets.torchscript import torchscript_bytes
+from ..spelling import counted, printable, spell_label
+from ..targets.torch.script import torchscript_bytes
 from .logic import Logic
 from .optimal_circuit import OptimalRun
 from .ordered_circuit import OrderedRun

@@ -7,15 +7,15 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from ...runtime.archive import Artefact
 from ...runtime.files import StrPath, file_error
-from ...runtime.manifest import Manifest
-from ...runtime.rules import Labels, Statement, is_negated, label_of, literal_of
-from ...runtime.spelling import printable, spell_label, spell_statement
+from ...runtime.stored.archive import Artefact
+from ...runtime.stored.manifest import Manifest
+from ...runtime.stored.rules import Labels, Statement, is_negated, label_of, literal_of
 from ..diagnostics import CompileError
 from ..frontend.reader import read_rules
 from ..frontend.source import Source, text_source
 from ..ir import RuleSet
+from ..spelling import printable, spell_label, spell_statement
 
 OTHER_STATEMENTS = "the statements in its manifest are not those of the rule text in its manifest"
 

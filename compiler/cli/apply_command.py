@@ -30,7 +30,7 @@ def command(shield: str, scores: str, output: str) -> None:
     manifest = read_faithful_manifest(shield)
     from tqdm import tqdm
 
-    from ..audit.applying import apply_to_file
+    from ..tools.applying import apply_to_file
 
     size = os.path.getsize(scores) if scores != "-" and os.path.isfile(scores) else None
     # disable=None shows the bar only on a terminal.

@@ -8,11 +8,11 @@ from typing import Any, TypeVar, get_args
 import click
 
 from ...runtime.files import file_error
-from ...runtime.manifest import Coherency, Repair, Scores
+from ...runtime.stored.manifest import Coherency, Repair, Scores
 from ..limits import DEFAULT_MAX_RULES
 from ..passes.order import ORDERS
 from ..pipeline import PASSES
-from ..targets.writing import SUFFIXES, Target, target_for
+from ..targets.choosing import SUFFIXES, Target, target_for
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

@@ -20,6 +20,6 @@ def command(shield: str, scores: str, row: int) -> None:
     """Show why each score in one row of SCORES changes."""
     refuse_to_read_twice(shield, scores)
     manifest = read_faithful_manifest(shield)
-    from ..audit.applying import explain_row
+    from ..tools.applying import explain_row
 
     click.echo(explain_row(manifest, scores, row))

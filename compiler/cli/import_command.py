@@ -5,10 +5,10 @@ from typing import Any, get_args
 import click
 
 from ...runtime.files import check_writable, replacing
-from ...runtime.spelling import counted
 from ..diagnostics import Diagnostic
-from ..hierarchies.graph import Layout
-from ..hierarchies.importing import import_hierarchy
+from ..spelling import counted
+from ..tools.hierarchies.graph import Layout
+from ..tools.hierarchies.importing import import_hierarchy
 from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 
 _MOST_WARNINGS = 10

@@ -2,8 +2,8 @@
 
 import click
 
-from ...runtime.archive import Artefact
 from ...runtime.files import check_writable, file_error, replacing
+from ...runtime.stored.archive import Artefact
 from ..audit.inspecting import json_text, source_text, strata_text, summary_text
 from .paths import echo_summary, refuse_to_overwrite
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import click
 
-from ...runtime.manifest import Manifest
+from ...runtime.stored.manifest import Manifest
 from ..diagnostics import Diagnostic, briefly
 from ..frontend.source import read_source
 from ..ir import RuleSet

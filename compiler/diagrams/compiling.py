@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...runtime.rules import Statement, literal_of
-from ...runtime.spelling import counted
+from ...runtime.stored.rules import Statement, literal_of
 from ..ir import RuleSet
 from ..limits import Budget
 from ..passes.resolve import Contradiction
+from ..spelling import counted
 from .diagram import Diagram
 from .search import Search, TooLarge
 from .trees import candidate_orders, children_of

@@ -9,7 +9,7 @@ A group is carried as a count, so it has as many remainders as counts and is nev
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ...runtime.rules import Statement, label_of
+from ...runtime.stored.rules import Statement, label_of
 
 SATISFIED, BROKEN = -1, -2
 _END = -1

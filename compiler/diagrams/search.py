@@ -12,7 +12,7 @@ rules out builds that give the same bytes on every machine.
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from ...runtime.rules import Statement, literal_of
+from ...runtime.stored.rules import Statement, literal_of
 from .diagram import Diagram
 from .residues import BROKEN, SATISFIED, Residues
 

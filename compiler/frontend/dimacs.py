@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...runtime.rules import Statement, literal_of
-from ...runtime.spelling import counted
+from ...runtime.stored.rules import Statement, literal_of
 from ..diagnostics import Diagnostic, Warn, raise_if_any
 from ..ir import RuleSet
 from ..limits import MAX_LABELS
+from ..spelling import counted
 from .label_files import count_labels, settle_labels
 from .names import read_number
 from .source import Source

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from ...runtime.spelling import spell_name
+from ..spelling import spell_name
 from .containers import Entries
 from .source import Source
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from ...runtime.rules import Labels, Statement
-from ...runtime.spelling import counted, spell_name
+from ...runtime.stored.rules import Labels, Statement
 from ..diagnostics import raise_if_any
 from ..limits import MAX_LABELS
+from ..spelling import counted, spell_name
 from .json_files import read_json
 from .label_maps import names_in_config
 from .names import composed

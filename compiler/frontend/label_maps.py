@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from ...runtime.spelling import counted, spell_name
+from ..spelling import counted, spell_name
 from .containers import Entries, entries, whole_number
 from .source import Source
 

@@ -6,9 +6,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ...runtime.rules import literal_of
-from ...runtime.spelling import INDEX, KEYWORDS, counted, is_word, spell_name
+from ...runtime.stored.rules import literal_of
 from ..limits import MAX_LABELS
+from ..spelling import INDEX, KEYWORDS, counted, is_word, spell_name
 from .syntax import explain_character
 
 # Each suggestion reads every name, which would take minutes for a large file with the wrong label list.

@@ -6,10 +6,10 @@ from typing import cast
 
 from lark import Token
 
-from ...runtime.rules import Bound, Statement
-from ...runtime.spelling import INDEX, spell_name
+from ...runtime.stored.rules import Bound, Statement
 from ..diagnostics import CompileError, Diagnostic, Warn, raise_if_any
 from ..ir import RuleSet
+from ..spelling import INDEX, spell_name
 from .label_files import check_names, count_labels, settle_labels
 from .names import BadLabel, Columns, read_name, read_number
 from .source import Source

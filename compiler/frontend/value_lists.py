@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from ...runtime.rules import Labels
-from ...runtime.spelling import INDEX, counted, spell_label
+from ...runtime.stored.rules import Labels
 from ..diagnostics import raise_if_any
+from ..spelling import INDEX, counted, spell_label
 from .containers import Entries, elements, entries, is_series, is_unordered
 from .json_files import read_json
 from .names import BadLabel, Columns

@@ -11,8 +11,8 @@ pivot is recorded: `Head.split_rules` spells the split out, and the back end run
 
 from collections.abc import Sequence
 
-from ...runtime.manifest import Coherency
-from ...runtime.rules import Head
+from ...runtime.stored.manifest import Coherency
+from ...runtime.stored.rules import Head
 
 
 def rewrite(heads: Sequence[Head], order: Sequence[int], coherency: Coherency) -> tuple[Head, ...]:

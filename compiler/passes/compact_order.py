@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import permutations
 
-from ...runtime.rules import label_of
+from ...runtime.stored.rules import label_of
 from ..ir import Clause
 from ..limits import Budget
 from .resolve import ClausePool, OverBudget, resolve

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from ...runtime.manifest import Settings
-from ...runtime.rules import Labels, Statement, literal_of
+from ...runtime.stored.manifest import Settings
+from ...runtime.stored.rules import Labels, Statement, literal_of
 from ..ir import RuleSet
 
 _DETECTED = literal_of(0)

@@ -7,7 +7,7 @@ from typing import cast
 
 import networkx as nx
 
-from ...runtime.rules import label_of
+from ...runtime.stored.rules import label_of
 from ..ir import Clause, RuleSet
 
 _DECIMALS = 9

@@ -13,7 +13,7 @@ import math
 from collections.abc import Iterator
 from itertools import combinations
 
-from ...runtime.rules import Statement
+from ...runtime.stored.rules import Statement
 from ..ir import Clause, RuleSet
 from ..limits import Budget
 

@@ -13,7 +13,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ...runtime.rules import Head, Rule, literal_of
+from ...runtime.stored.rules import Head, Rule, literal_of
 from ..ir import Clause
 from ..limits import Budget
 from .compact import SubsetIndex

@@ -8,7 +8,7 @@ import pycard  # type: ignore[import-not-found]
 from pysat.card import EncType
 from pysat.solvers import Solver
 
-from ...runtime.rules import Statement, is_negated, label_of, literal_of
+from ...runtime.stored.rules import Statement, is_negated, label_of, literal_of
 from ..diagrams.diagram import Diagram
 from ..interrupts import interruptible
 from ..limits import SAT_CONFLICTS

@@ -9,7 +9,7 @@ Each head goes as early as it can, which gradual training relies on (Giunchiglia
 
 from collections.abc import Iterable
 
-from ...runtime.rules import Head, Strata
+from ...runtime.stored.rules import Head, Strata
 
 
 def stratify(heads: Iterable[Head]) -> Strata:

@@ -2,9 +2,9 @@
 
 import math
 
-from ...runtime.manifest import Manifest
-from ...runtime.plan import FIXED_COST, JUST_BEYOND, LOGIT_LIMIT, LOGIT_SCALE
-from .c_program import DOUBLE, FLOAT, Element
+from ...runtime.stored.manifest import Manifest
+from ...runtime.stored.plan import FIXED_COST, JUST_BEYOND, LOGIT_LIMIT, LOGIT_SCALE
+from .c.steps import DOUBLE, FLOAT, Element
 
 # Spelt out, since Python's logarithm is the platform's and the file must be the same everywhere.
 _LOG_2 = 0.6931471805599453

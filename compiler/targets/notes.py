@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from ...runtime.manifest import Manifest
-from ...runtime.rules import Head
-from ...runtime.spelling import counted, printable, spell_label, spell_lines, spell_rule, spell_statement
+from ...runtime.stored.manifest import Manifest
+from ...runtime.stored.rules import Head
+from ..spelling import counted, printable, spell_label, spell_lines, spell_rule, spell_statement
 
 # A large group gives each member a rule for every other, which would make the comments quadratic.
 _LONGEST_RUN = 12

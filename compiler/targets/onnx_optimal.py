@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...runtime.manifest import Settings
-from ...runtime.plan import FIXED_COST, JUST_BEYOND, LOGIT_LIMIT, LOGIT_SCALE, Program
-from .onnx_graph import Graph
-from .onnx_steps import Line, lines_of, stack, translate
+from ...runtime.stored.manifest import Settings
+from ...runtime.stored.plan import FIXED_COST, JUST_BEYOND, LOGIT_LIMIT, LOGIT_SCALE, Program
+from .onnx.graph import Graph
+from .onnx.steps import Line, lines_of, stack, translate
 
 _LEAST_MARGIN = 2.0**-44
 # exp(x) is the series of exp(x / 2**8), squared 8 times: within 2e-8 of the truth, relatively, up to the limit.

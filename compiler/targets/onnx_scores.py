@@ -8,11 +8,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ...runtime.manifest import Settings
-from ...runtime.plan import CERTAIN, Program
+from ...runtime.stored.manifest import Settings
+from ...runtime.stored.plan import CERTAIN, Program
 from .cuts import detection_cut, float32_thresholds
-from .onnx_graph import Graph
-from .onnx_steps import Line, lines_of, stack
+from .onnx.graph import Graph
+from .onnx.steps import Line, lines_of, stack
 
 
 class ScoreNodes:

@@ -1,0 +1,61 @@
+"""A circuit of the plan's ops. Nodes are interned, so equal subexpressions are built once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ...runtime.stored.plan import Op
+
+Leaf = Literal["score", "floor", "ceiling"]
+Lattice = Literal["min", "max"]
+
+
+class Node(NamedTuple):
+    """The `args` of a leaf are its column; those of any other node are earlier nodes."""
+
+    op: Leaf | Op
+    args: tuple[int, ...]
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.op in ("score", "floor", "ceiling")
+
+
+@dataclass
+class Circuit:
+    nodes: list[Node] = field(default_factory=list)
+    # For each stratum, the node that holds the corrected score of each of its heads.
+    strata: list[dict[int, int]] = field(default_factory=list)
+    _numbers: dict[Node, int] = field(default_factory=dict)
+
+    def leaf(self, kind: Leaf, column: int) -> int:
+        return self._intern(Node(kind, (column,)))
+
+    def negation(self, node: int) -> int:
+        return self._intern(Node("not", (node,)))
+
+    def combine(self, op: Lattice, operands: Iterable[int]) -> int:
+        args = tuple(sorted(set(operands)))
+        return args[0] if len(args) == 1 else self._intern(Node(op, args))
+
+    def arithmetic(self, op: Literal["add", "sub"], left: int, right: int) -> int:
+        return self._intern(Node(op, (left, right)))
+
+    def extend(self, op: Lattice, node: int, others: Iterable[int]) -> int:
+        """`op` of a partial result and some others; one wider node if the partial result is an `op` too."""
+        inner = self.nodes[node]
+        return self.combine(op, [*(inner.args if inner.op == op else [node]), *others])
+
+    def live_nodes(self) -> list[int]:
+        """The nodes that some head needs, in ascending order."""
+        live = {root for corrected in self.strata for root in corrected.values()}
+        for number in reversed(range(len(self.nodes))):
+            if number in live and not self.nodes[number].is_leaf:
+                live.update(self.nodes[number].args)
+        return sorted(live)
+
+    def _intern(self, node: Node) -> int:
+        number = self._numbers.setdefault(node, len(self.nodes))
+        if number == len(self.nodes):
+            self.nodes.append(node)
+        return number

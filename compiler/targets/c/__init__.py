@@ -1,0 +1,1 @@
+"""Private. The `.c` target, and the library behind `backend="native"`."""

@@ -1,0 +1,88 @@
+"""Lays the written statements out for `satisfied` and `loss`.
+
+Statements are padded to the next power of two and taken a length at a time, so the work is a few wide ops
+and at most twice the number of literals. A group stays one term, however many clauses it stands for.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ....runtime.stored.rules import Statement, is_negated, label_of
+from .tables import Tables
+
+
+@dataclass(frozen=True)
+class TruthTables:
+    """The names of the tables that templates/torch/truth.py.j2 reads."""
+
+    statements: int
+    # The statements that are not tautologies.
+    terms: int
+    # The values gathered for one row of scores.
+    reads: int
+    counts: list[tuple[str, str]]
+    bounds: str
+    clauses: list[str]
+    term_of_statement: str
+
+
+def truth_tables(statements: Sequence[Statement], num_labels: int, tables: Tables) -> TruthTables:
+    def rows_of(literals: Iterable[int]) -> list[int]:
+        return [label_of(literal) + num_labels * is_negated(literal) for literal in literals]
+
+    zero = 2 * num_labels
+    breakable = [number for number, statement in enumerate(statements) if not statement.is_tautology]
+    counts: list[list[int]] = []
+    needed: list[int] = []
+    bounds: list[tuple[int, int]] = []
+    clauses: list[list[int]] = []
+    for number in breakable:
+        statement = statements[number]
+        claim = rows_of(statement.literals)
+        if statement.bound:
+            first = len(counts)
+            for literals, count in _lower_bounds(statement):
+                counts.append(rows_of(literals) + [zero] * (count > len(literals)))
+                needed.append(count)
+            bounds.append((first, len(counts) - 1))
+            claim = [zero + len(bounds)]
+        clauses.append(list(dict.fromkeys(claim + rows_of(statement.escapes))))
+
+    count_groups, count_row = _by_length(counts)
+    clause_groups, clause_row = _by_length(clauses)
+    term_of = dict(zip(breakable, clause_row, strict=True))
+
+    def padded(width: int, members: Iterable[list[int]]) -> str:
+        return tables.matrix("literals", zip(*(each + [zero] * (width - len(each)) for each in members), strict=True))
+
+    return TruthTables(
+        statements=len(statements),
+        terms=len(breakable),
+        reads=sum(width * len(group) for groups in (count_groups, clause_groups) for width, group in groups.items()),
+        counts=[
+            (padded(width, (counts[i] for i in group)), tables.vector("needed", (needed[i] for i in group)))
+            for width, group in count_groups.items()
+        ],
+        bounds=tables.matrix("bounds", ([count_row[pair[side]] for pair in bounds] for side in (0, 1)))
+        if bounds
+        else "",
+        clauses=[padded(width, (clauses[i] for i in group)) for width, group in clause_groups.items()],
+        term_of_statement=tables.vector("terms", (term_of.get(i, len(breakable)) for i in range(len(statements)))),
+    )
+
+
+def _lower_bounds(group: Statement) -> list[tuple[tuple[int, ...], int]]:
+    """Pairs (literals, count): at least `count` of the literals must be true."""
+    negations = tuple(literal ^ 1 for literal in group.literals)
+    sides = [(group.literals, group.allowed.start), (negations, len(negations) - group.allowed.stop + 1)]
+    return [(literals, count) for literals, count in sides if count > 0]
+
+
+def _by_length(lists: Sequence[list[int]]) -> tuple[dict[int, list[int]], list[int]]:
+    """The lists' numbers by padded length, and the row of each once those groups are joined."""
+    groups: defaultdict[int, list[int]] = defaultdict(list)
+    for number, members in enumerate(lists):
+        groups[1 << max(len(members) - 1, 0).bit_length()].append(number)
+    joined = [number for group in groups.values() for number in group]
+    return groups, sorted(range(len(joined)), key=joined.__getitem__)

@@ -1,0 +1,1 @@
+"""Private. The kernels behind `backend="triton"`."""

@@ -1,0 +1,1 @@
+"""Private. Commands that work on users' own files: hierarchies in, and scores through."""

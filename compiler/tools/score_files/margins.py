@@ -1,0 +1,44 @@
+"""Keeps float64 scores far enough from their thresholds that a reader who parses float32 gets the same labels.
+
+A shield leaves only a float64 step, so 0.5 comes back as 0.4999999999999999, which is 0.5 again in float32.
+"""
+
+import numpy as np
+import torch
+
+from ....runtime.stored.manifest import Manifest
+from .blocks import Matrix
+
+_EPSILON = float(np.finfo(np.float32).eps)
+
+
+class Margins:
+    def __init__(self, manifest: Manifest) -> None:
+        settings, program, count = manifest.settings, manifest.plan.correct, manifest.labels.count
+        self._logits = settings.scores == "logits"
+        self._detection_threshold = settings.detection_threshold
+        self._cuts, margins = self._around(np.array(settings.thresholds or (0.5,) * count))
+        self._margins = np.where(np.isin(np.arange(count), program.columns[: program.ruled]), margins, 0.0)
+
+    def widened(self, corrected: Matrix) -> Matrix:
+        cuts, margins = self._cuts, self._margins
+        true = np.maximum(corrected, cuts + margins if self._logits else np.minimum(cuts + margins, 1.0))
+        widened: Matrix = np.where(corrected > cuts, true, np.minimum(corrected, cuts - margins))
+        if self._detection_threshold is None:
+            return widened
+        # A row that was passed over must not seem to hold an object once it is rounded.
+        cut, margin = self._around(np.array(self._detection_threshold))
+        narrow_cut, _ = self._around(np.array(float(np.float32(self._detection_threshold))))
+        passed_over = corrected[:, 0] <= cut
+        with np.errstate(over="ignore"):
+            seems_detected = corrected[:, 0].astype(np.float32).astype(np.float64) > narrow_cut
+        widened[passed_over] = corrected[passed_over]
+        widened[passed_over & seems_detected, 0] = cut - margin
+        return widened
+
+    def _around(self, thresholds: Matrix) -> tuple[Matrix, Matrix]:
+        """The scores at which labels turn true, and the distance to keep: about what a float32 shield keeps."""
+        if not self._logits:
+            return thresholds, _EPSILON * thresholds
+        cuts = torch.logit(torch.from_numpy(thresholds)).numpy()  # As the shield does, to the last bit.
+        return cuts, _EPSILON * (2 / (1 - thresholds) + np.abs(cuts))

@@ -1,0 +1,84 @@
+"""Measures what each stratum of a shield costs, for `shieldc profile`."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+from ...runtime.errors import ShieldError
+from ...runtime.stored.manifest import Manifest
+from ...runtime.training.figures import aligned, spell_bytes, spell_seconds
+from ...runtime.training.profiler import Cost, Profiler, region
+from ..audit.inspecting import stages
+from ..targets.torch.module import instantiate
+
+_CALLS = 10
+# A long program has one such method, whose last argument is the number.
+_STRATUM_METHOD = re.compile(r"_(?:goal_)?stratum(?:_([0-9]+))?")
+
+
+def stratum_costs(manifest: Manifest, rows: int, device: str) -> str:
+    """A table of the mean time for a call.
+
+    The strata have no backward of their own. Their share of it is the sweep that traces where each output
+    came from, which with a goal also gives the values. Optimal repair's backward is not split by stage.
+    """
+    try:
+        scores = torch.rand(rows, manifest.labels.count, device=device)
+        scores.cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = re.split(r"\. |\n", str(error))[0]
+        raise ShieldError(f"--device: error: cannot run on {device}: {reason}") from error
+    logits = manifest.settings.scores == "logits"
+    scores = scores.logit() if logits else scores
+    code = instantiate(manifest).to(device)
+    goal = code(scores) > (0.0 if logits else 0.5)
+    for method in filter(None, map(_STRATUM_METHOD.fullmatch, dir(code))):
+        setattr(code, method[0], partial(_in_region, method[1], getattr(code, method[0])))
+
+    def step() -> None:
+        leaf = scores.detach().requires_grad_()
+        with region("forward"):
+            code(scores)
+        with region("backward"):
+            code._trace(leaf, None, len(manifest.plan.correct.strata)).sum().backward()  # type: ignore[operator]
+        if manifest.plan.with_goal:
+            with region("both, with a goal"):
+                code(leaf, goal).sum().backward()
+
+    step()
+    with Profiler() as profiler:
+        for _ in range(_CALLS):
+            step()
+    return _table(manifest, profiler.regions)
+
+
+def _in_region(number: str | None, method: Callable[..., None], *arguments: object) -> None:
+    with region(number or str(arguments[-1])):
+        method(*arguments)
+
+
+def _table(manifest: Manifest, costs: dict[tuple[str, ...], Cost]) -> str:
+    phases = [path[0] for path in costs if len(path) == 1]
+    if circuit := stages(manifest):
+        table = [["stage", "steps", "nodes", *phases]]
+        parts = [(stage.name, stage.steps, stage.nodes) for stage in circuit]
+    else:
+        table = [["stratum", "heads", "rules", *phases]]
+        parts = [
+            (str(number), len(heads), sum(len(head.rules) for head in heads))
+            for number, heads in enumerate(manifest.strata, 1)
+        ]
+    split = ["forward"] if circuit else phases
+    blanks = [""] * (len(phases) - len(split))
+    outside = {phase: costs[phase,].total_seconds for phase in split}
+    for number, (name, *sizes) in enumerate(parts, 1):
+        seconds = {phase: costs[phase, str(number)].total_seconds for phase in split}
+        outside = {phase: outside[phase] - seconds[phase] for phase in split}
+        times = [spell_seconds(each / _CALLS) for each in seconds.values()]
+        table.append([name, *(f"{size:,}" for size in sizes), *times, *blanks])
+    table.append(["in and out", "", "", *(spell_seconds(each / _CALLS) for each in outside.values()), *blanks])
+    table.append(["total", "", "", *(spell_seconds(costs[phase,].total_seconds / _CALLS) for phase in phases)])
+    table.append(["peak memory", "", "", *(spell_bytes(costs[phase,].peak_memory) for phase in phases)])
+    return aligned(table)

@@ -1,0 +1,1 @@
+"""Private. What an artefact stores, and how it is read and checked."""

@@ -1,0 +1,129 @@
+"""The manifest: everything an artefact says about itself, as versioned JSON. docs/format.md describes it."""
+
+import hashlib
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from ..errors import ShieldError
+from .plan import MAX_LABELS, Plan
+from .rules import Labels, Naturals, Statement, Strata, label_of
+
+FORMAT = 2
+
+Coherency = Literal["strong", "pishield", "none"]
+Scores = Literal["probabilities", "logits"]
+Repair = Literal["ordered", "optimal"]
+Probability = Annotated[float, Meta(gt=0, lt=1)]
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The options that shaped a shield, with files read and labels given as tensor columns."""
+
+    order: str
+    seed: int
+    coherency: Coherency
+    scores: Scores
+    range_check: bool
+    repair: Repair = "ordered"
+    # One for each column, or none if all are 0.5.
+    thresholds: tuple[Probability, ...] = ()
+    fixed: Naturals = ()
+    detection_label: bool = False
+    detection_forced: bool = False
+    detection_threshold: Probability | None = None
+
+    @property
+    def has_detection_column(self) -> bool:
+        return self.detection_label or self.detection_threshold is not None
+
+
+class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    format: int = FORMAT
+    versions: dict[str, str]
+    text: str
+    sha256: str
+    labels: Labels
+    settings: Settings
+    statements: tuple[Statement, ...]
+    order: Naturals
+    strata: Strata
+    plan: Plan
+    # From format 2 on; see integrity.py.
+    seal: str | UnsetType = UNSET
+
+    @property
+    def core(self) -> list[int]:
+        """The columns that no rule corrects, in ascending order."""
+        if self.settings.repair == "optimal":
+            program = self.plan.correct
+            corrected = set(program.columns[: program.ruled]).difference(self.settings.fixed)
+        else:
+            corrected = {head.label for stratum in self.strata for head in stratum}
+        return [label for label in range(self.labels.count) if label not in corrected]
+
+    @property
+    def num_rules(self) -> int:
+        return sum(len(head.rules) for stratum in self.strata for head in stratum)
+
+
+class _Header(Struct):
+    format: int
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def encode(manifest: Manifest) -> bytes:
+    return msgspec.json.encode(manifest)
+
+
+def decode(data: bytes) -> Manifest:
+    """Code is generated from the result, so every number that reaches a template is checked here."""
+    try:
+        version = msgspec.json.decode(data, type=_Header).format
+        if version > FORMAT:
+            raise ShieldError(
+                f"it has format version {version}, and this shieldc reads up to {FORMAT}; upgrade shieldc"
+            )
+        manifest = msgspec.json.decode(data, type=Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        advice = "; if a later shieldc wrote it, upgrade shieldc" * ("unknown field" in str(error))
+        raise ShieldError(f"its manifest is damaged: {error}{advice}") from error
+    if version < 1 or (version == 1) != (manifest.seal is UNSET) or not _is_consistent(manifest):
+        raise ShieldError("its manifest is damaged: the parts do not fit together")
+    return manifest
+
+
+def _is_consistent(manifest: Manifest) -> bool:
+    count = manifest.labels.count
+    heads = [head for stratum in manifest.strata for head in stratum]
+    rules = [rule for head in heads for rule in head.rules]
+    used = {*manifest.order, *manifest.settings.fixed}
+    used.update(*(statement.labels for statement in manifest.statements))
+    used.update(label for head in heads for label in (head.label, head.pivot or 0, *head.reads))
+    used.update(label_of(rule.head) for rule in rules)
+    return (
+        max(used, default=0) < count <= MAX_LABELS + 1
+        and manifest.sha256 == digest(manifest.text)
+        and len(manifest.settings.thresholds) in (0, count)
+        and all(origin < len(manifest.statements) for rule in rules for origin in rule.origins)
+        and _has_fitting_plan(manifest)
+    )
+
+
+def _has_fitting_plan(manifest: Manifest) -> bool:
+    correct, with_goal, count = manifest.plan.correct, manifest.plan.with_goal, manifest.labels.count
+    if manifest.settings.repair == "optimal":
+        has_shape = with_goal is None and len(correct.columns) == count and len(correct.strata) == 3
+        return has_shape and correct.is_well_formed(count)
+    return all(
+        program is not None
+        and len(program.strata) == len(manifest.strata)
+        and program.is_well_formed(count)
+        and not program.constants
+        and all(step.op in ("min", "max", "not") for steps in program.strata for step in steps)
+        for program in (correct, with_goal)
+    )

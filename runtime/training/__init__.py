@@ -1,0 +1,1 @@
+"""Private. The training helpers, plots and profiler. They need a `Shield` and nothing else."""

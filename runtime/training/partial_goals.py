@@ -1,0 +1,110 @@
+"""What the rules say about a row in which some labels are unknown."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..stored.manifest import Manifest
+from ..stored.rules import Statement
+from .known_labels import KnownLabels
+
+_BLOCK_ELEMENTS = 1 << 22
+
+
+class _Demands(NamedTuple):
+    """Each demand is that the weights of its false literals add up to at most its `spare`."""
+
+    # One entry for each demand.
+    statement: Tensor
+    spare: Tensor
+    # One entry for each literal of each demand.
+    demand: Tensor
+    literal: Tensor
+    weight: Tensor
+
+
+class PartialGoals:
+    def __init__(self, manifest: Manifest, device: torch.device) -> None:
+        self._manifest = manifest
+        self._device = device
+        # Under a detection threshold, column 0 is in no statement but switches them all on.
+        self._is_gated = manifest.settings.detection_threshold is not None
+
+    def broken(self, labels: KnownLabels) -> Tensor:
+        """Whether the known labels break each statement whatever the others are: bool, (rows, statements)."""
+        blocks = []
+        for false in self._false_literals(labels):
+            unmet = _any_by(self._demands.statement, self._slack(false) < 0, len(self._manifest.statements))
+            blocks.append(unmet & false[1] if self._is_gated else unmet)
+        return torch.cat(blocks, 1).t()
+
+    def fill(self, labels: KnownLabels, repair: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+        """A goal that keeps the known labels, and for each row whether it is usable: valid, or wholly known.
+
+        `repair` makes rows of labels valid. It cannot change an early label to suit a later one, so what
+        the known labels force is filled in first.
+        """
+        known, true = labels.known, labels.values > 0.5
+        forced = torch.cat([self._propagate(false)[1::2] for false in self._false_literals(labels)], 1)
+        start = forced.t().contiguous().view(known.shape)
+        if self._is_gated:
+            start[..., 0].fill_(True)  # The model may detect an object where the labels have none.
+        filled = repair(start)
+        is_kept = (filled == true) | ~known
+        is_usable = is_kept[..., int(self._is_gated) :].all(-1, keepdim=True) | known.all(-1, keepdim=True)
+        return true.where(known, filled), is_usable
+
+    def _false_literals(self, labels: KnownLabels) -> Iterator[Tensor]:
+        """Whether each literal is known to be false: bool, (literals, rows), in blocks that bound memory."""
+        true = labels.values > 0.5
+        false = torch.stack([labels.known & ~true, true], -1).reshape(-1, 2 * true.size(-1))
+        rows = max(_BLOCK_ELEMENTS // max(len(self._demands.literal), 1), 1)
+        return (block.t().contiguous() for block in torch.split(false, rows))
+
+    def _slack(self, false: Tensor) -> Tensor:
+        demands = self._demands
+        lost = false.index_select(0, demands.literal) * demands.weight.unsqueeze(1)
+        return demands.spare.unsqueeze(1).repeat(1, false.size(1)).index_add_(0, demands.demand, -lost)
+
+    def _propagate(self, false: Tensor) -> Tensor:
+        """Unit propagation, for a set number of rounds: only on the CPU is it free to ask whether it is done."""
+        demands = self._demands
+        for _ in self._manifest.strata:
+            is_needed = demands.weight.unsqueeze(1) > self._slack(false).index_select(0, demands.demand)
+            is_open = ~(false[::2] | false[1::2]).repeat_interleave(2, 0)
+            found = _any_by(demands.literal ^ 1, is_needed, len(false)) & is_open
+            if found.is_cpu and not found.any():
+                break
+            false = false | found
+        return false
+
+    @cached_property
+    def _demands(self) -> _Demands:
+        demands: list[tuple[int, int]] = []
+        members: list[tuple[int, int, int]] = []
+        for number, statement in enumerate(self._manifest.statements):
+            for literals, needed in _lower_bounds(statement):
+                # One literal that makes the condition false is as good as all those needed.
+                weighted = [(each, 1) for each in literals] + [(each, needed) for each in statement.escapes]
+                members += [(len(demands), *pair) for pair in weighted]
+                demands.append((number, sum(weight for _, weight in weighted) - needed))
+        return _Demands(*self._columns(demands, 2), *self._columns(members, 3))
+
+    def _columns(self, table: Sequence[tuple[int, ...]], width: int) -> Tensor:
+        return torch.tensor(table, dtype=torch.int64).view(-1, width).t().contiguous().to(self._device)
+
+
+def _lower_bounds(statement: Statement) -> list[tuple[Sequence[int], int]]:
+    """The statement less its condition, as lists of literals of which at least so many are true."""
+    literals, allowed = statement.literals, statement.allowed
+    negations = [literal ^ 1 for literal in literals]
+    bounds = [(literals, min(allowed.start, len(literals) + 1)), (negations, len(literals) + 1 - allowed.stop)]
+    return [(members, needed) for members, needed in bounds if needed > 0]
+
+
+def _any_by(groups: Tensor, flags: Tensor, count: int) -> Tensor:
+    """For each of `count` groups, whether any of its lines of `flags` is true."""
+    return flags.new_zeros([count, flags.size(1)], dtype=torch.float32).index_add_(0, groups, flags.float()) > 0
