@@ -1,19 +1,26 @@
 """What the tests of the `.c` target and of the native back end share."""
 
+import ctypes
 import os
+import platform
 import random
 import shlex
 import shutil
+import subprocess
 
 import pytest
 import torch
-from random_rules import awkward_scores, random_rule_set
+from random_rules import random_rule_set
 
 import shieldc
 from shieldc.compiler.targets.c import steps
 
 CC = shlex.split(os.environ.get("CC") or "cc")
 needs_compiler = pytest.mark.skipif(shutil.which(CC[0]) is None, reason=f"no C compiler: {CC[0]} is not on PATH")
+
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
+IS_X86 = platform.machine() == "x86_64"
+NATIVE = "-march=native" if IS_X86 else "-mcpu=native"
 
 # "each" stands for a threshold of its own for each label.
 OPTIONS = {
@@ -46,18 +53,33 @@ def random_shield(seed, parts=4, **options):
     return shieldc.compile(text="\n".join(lines), num_labels=len(order), order=order, **options)
 
 
-def hard_scores(shield, seed=0):
-    """Ties, extremes, and scores on and next to every threshold."""
-    settings, width = shield._manifest.settings, shield._manifest.labels.count
-    scores = awkward_scores(width, kind=settings.scores, seed=seed)
-    cuts = torch.tensor(settings.thresholds or [settings.detection_threshold or 0.5] * width)
-    cuts = cuts.double().logit().float() if settings.scores == "logits" else cuts
-    generator = torch.Generator().manual_seed(seed)
-    near = cuts.nextafter(cuts + torch.randint(-1, 2, scores.shape, generator=generator))
-    mixed = torch.where(torch.rand(scores.shape, generator=generator) < 0.5, near, scores)
-    beyond = [] if settings.range_check else [scores * 3 - 1]
-    return torch.cat([scores, near, mixed, *beyond])
-
-
 def assert_same(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+
+
+def cc(*arguments):
+    return subprocess.run([*CC, *map(str, arguments)], capture_output=True, text=True)
+
+
+def build(*arguments):
+    built = cc(*arguments)
+    assert (built.returncode, built.stderr) == (0, "")
+
+
+class Built:
+    """A shield's C file as a shared library."""
+
+    def __init__(self, shield, folder, *flags):
+        shield.save(folder / "shield.c")
+        build(*STRICT, *flags, "-shared", "-fPIC", folder / "shield.c", "-o", folder / "shield.so")
+        library = ctypes.CDLL(str(folder / "shield.so"))
+        self.function = library.shield
+        self.function.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p]
+        self.workspace_bytes = ctypes.c_size_t.in_dll(library, "shield_workspace_bytes").value
+
+    def __call__(self, scores, in_place=False, status=0):
+        corrected = scores.clone() if in_place else torch.empty_like(scores)
+        workspace = ctypes.create_string_buffer(self.workspace_bytes) if self.workspace_bytes else None
+        source = corrected if in_place else scores
+        assert self.function(source.data_ptr(), corrected.data_ptr(), len(scores), workspace) == status
+        return corrected

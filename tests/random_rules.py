@@ -4,8 +4,11 @@ import math
 import random
 from dataclasses import dataclass
 
+import pytest
 import torch
-from reference import models, negate
+from reference import compact, models, negate, normalise, resolve
+
+from shieldc.runtime.stored.rules import Statement
 
 
 @dataclass(frozen=True)
@@ -104,3 +107,39 @@ def awkward_scores(num_labels, dtype=torch.float32, kind="probabilities", seed=0
     mixed = torch.where(torch.rand(plain.shape, generator=generator) < 0.5, plain, drawn(special))
     constant = special[:, None].expand(-1, num_labels)
     return torch.cat([constant, plain, mixed, drawn(near), drawn(far), drawn(special), drawn(repeated)])
+
+
+def random_statement(rng, line, num_labels):
+    def literals(count):
+        return tuple(rng.sample(range(2 * num_labels), count))
+
+    kind = rng.choice(["clause", "rule", "denial", "group", "group"])
+    if kind == "group":
+        size, bound = rng.randint(1, 5), rng.choice(["at least", "at most", "exactly"])
+        return Statement(line, 1, literals(size), literals(rng.randint(0, 2)), bound, rng.randint(0, size + 1))
+    if kind == "clause":
+        return Statement(line, 1, literals(rng.randint(1, 4)))
+    return Statement(line, 1, literals(kind == "rule"), literals(rng.randint(1, 3)))
+
+
+def sudoku(box):
+    """Each cell, row, column and box holds each digit once."""
+    size = box * box
+    cells = [(row, column, digit) for row in range(size) for column in range(size) for digit in range(size)]
+    groups = {}
+    for label, (row, column, digit) in enumerate(cells):
+        for key in enumerate([(row, column), (row, digit), (column, digit), (row // box, column // box, digit)]):
+            groups.setdefault(key, []).append(str(label))
+    return "\n".join(f"exactly 1 of {' '.join(group)}" for group in groups.values())
+
+
+def comparable_rule_sets(count):
+    """Compacted, free of tautologies, and with a non-empty core."""
+    for seed in range(count):
+        rules = random_rule_set(seed)
+        clauses = sorted(map(sorted, compact(normalise(rules.clauses))))
+        # PiShield can read a fact only on a last line that has no newline.
+        facts = [clause for clause in clauses if len(clause) == 1]
+        clauses = [clause for clause in clauses if len(clause) > 1] + facts[:1]
+        if ([], []) in resolve(clauses, rules.order).values():
+            yield pytest.param(clauses, rules.order, id=f"seed{seed}")

@@ -180,3 +180,17 @@ def finite_logits(logits, clauses):
     largest = logits[..., mentioned(clauses)].abs().nan_to_num(posinf=0).amax(-1, keepdim=True)
     certain = (largest * (1 + 2**-10)).clamp(min=30)
     return torch.where(logits.isinf(), logits.sign() * certain, logits)
+
+
+def holds(statement, row):
+    def true(literal):
+        return row[literal // 2] != literal % 2
+
+    count = sum(map(true, statement.literals))
+    claim = {
+        None: count >= 1,
+        "at least": count >= statement.count,
+        "at most": count <= statement.count,
+        "exactly": count == statement.count,
+    }[statement.bound]
+    return claim or not all(map(true, statement.condition))

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from click.testing import CliRunner
 
 import shieldc
+from shieldc.compiler.cli.main import main
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -86,3 +88,18 @@ def peer_layer(num_labels, path, order=None):
             return layer(scores.clone(), **options)
 
     return call
+
+
+def exported_as(shield, kind, folder):
+    """What a user gets by saving the shield as "pt2" or "onnx" and opening that."""
+    path = folder / f"shield.{kind}"
+    shield.save(path)
+    if kind == "pt2":
+        return torch.export.load(path).module()
+    pytest.importorskip("onnx").checker.check_model(path, full_check=True)
+    return open_onnx(path)
+
+
+def run_on_rules(tmp_path, text, *arguments, command="check"):
+    (tmp_path / "rules.txt").write_text(text)
+    return CliRunner().invoke(main, [command, str(tmp_path / "rules.txt"), *arguments], catch_exceptions=False)

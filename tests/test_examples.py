@@ -5,12 +5,12 @@ import re
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from matplotlib import image
+from support import ROOT
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = ROOT / "examples"
 TREE = "a,a/x,a/y,b,b/x,b/x/z"
 RESULT = re.compile(r"^(\w+), seed 0: AU\(PRC\) ([\d.]+), child above parent in (\d+) of 50 rows$", re.MULTILINE)
 

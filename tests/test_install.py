@@ -75,7 +75,7 @@ def test_wheel_holds_the_package_and_nothing_else(source, wheel):
         expected.update(path.relative_to(source).as_posix() for path in files)
     with zipfile.ZipFile(wheel) as archive:
         found = {name for name in archive.namelist() if not Path(name).parts[0].endswith(".dist-info")}
-    assert found == {f"shieldc/{name}".replace("/runtime/compat/", "/compat/") for name in expected}
+    assert found == {f"shieldc/{name}".replace("/compiler/compat/", "/compat/") for name in expected}
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git_url"])

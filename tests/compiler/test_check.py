@@ -10,38 +10,21 @@ import sys
 
 import pytest
 import reference
-from click.testing import CliRunner
-from random_rules import as_disjunction
+from random_rules import as_disjunction, sudoku
+from support import run_on_rules
 
 import shieldc
 from shieldc.compiler import limits
-from shieldc.compiler.cli.main import main
 
 RUN = "from shieldc.compiler.cli.main import main; main()"
-
-
-def run(tmp_path, text, *arguments, command="check"):
-    (tmp_path / "rules.txt").write_text(text)
-    return CliRunner().invoke(main, [command, str(tmp_path / "rules.txt"), *arguments], catch_exceptions=False)
 
 
 def headlines(text):
     return re.findall(r"(?:rules\.txt|<text>):(\d+):\d+: \w+: (.*)", text)
 
 
-def sudoku(box):
-    """Each cell, row, column and box holds each digit once."""
-    size = box * box
-    cells = [(row, column, digit) for row in range(size) for column in range(size) for digit in range(size)]
-    groups = {}
-    for label, (row, column, digit) in enumerate(cells):
-        for key in enumerate([(row, column), (row, digit), (column, digit), (row // box, column // box, digit)]):
-            groups.setdefault(key, []).append(str(label))
-    return "\n".join(f"exactly 1 of {' '.join(group)}" for group in groups.values())
-
-
 def test_reports_idle_rules_forced_labels_and_size(tmp_path):
-    result = run(tmp_path, "labels a b c d\na :- b\nb :- b\nnot b or a\na :- b, c\nd :- c\nnot d :- c\n")
+    result = run_on_rules(tmp_path, "labels a b c d\na :- b\nb :- b\nnot b or a\na :- b, c\nd :- c\nnot d :- c\n")
     assert result.exit_code == 0
     assert headlines(result.stderr) == [
         ("3", "this rule is always true, so it changes nothing"),
@@ -55,10 +38,10 @@ def test_reports_idle_rules_forced_labels_and_size(tmp_path):
 
 def test_many_warnings_are_summarised(tmp_path):
     text = "0 :- 1\n" * 200
-    checked = run(tmp_path, text)
+    checked = run_on_rules(tmp_path, text)
     assert len(headlines(checked.stderr)) == 10
     assert "199 duplicate rules in all" in checked.stderr
-    compiled = run(tmp_path, text, "-o", str(tmp_path / "shield.py"), command="compile")
+    compiled = run_on_rules(tmp_path, text, "-o", str(tmp_path / "shield.py"), command="compile")
     assert "199 duplicate rules in all" in compiled.stderr
     assert compiled.stderr.count("\n") == compiled.stdout.count("\n") == 1
 
@@ -78,7 +61,7 @@ def test_conflicts_are_minimal_and_forced_labels_exact(seed, tmp_path):
     clauses = [
         [(label, rng.random() < 0.5) for label in rng.sample(range(6), rng.randint(2, 3))] for _ in range(10 + seed)
     ]
-    result = run(tmp_path, "\n".join(map(as_disjunction, clauses)), "--num-labels", "6")
+    result = run_on_rules(tmp_path, "\n".join(map(as_disjunction, clauses)), "--num-labels", "6")
     models = reference.models(clauses, 6)
     if len(models):
         forced = {(label, state) for label in range(6) for state in (True, False) if (models[:, label] == state).all()}
@@ -99,13 +82,16 @@ def test_a_contradiction_is_found_where_resolution_would_blow_up():
 def test_a_refusal_names_the_limit_the_label_its_rules_and_an_order(tmp_path):
     hub = "\n".join(f"hub :- {i}\n{i + 20} :- hub" for i in range(20))
     text = "labels " + " ".join(f"a{i}" for i in range(40)) + " hub\n" + hub
-    result = run(tmp_path, text, "--max-rules", "100")
+    result = run_on_rules(tmp_path, text, "--max-rules", "100")
     assert result.exit_code == 1
     (line, message), *notes = headlines(result.stderr)
     assert (line, len(notes)) == ("2", 5)
     assert "limit of 100 rules (--max-rules) at hub, which has 20 raising rules and 20 lowering rules" in message
     assert (
-        run(tmp_path, text, "--max-rules", "100", *re.search(r"(--order) (\S+) fits", message).groups()).exit_code == 0
+        run_on_rules(
+            tmp_path, text, "--max-rules", "100", *re.search(r"(--order) (\S+) fits", message).groups()
+        ).exit_code
+        == 0
     )
 
 
@@ -154,5 +140,5 @@ def test_a_terminal_gets_progress_and_ctrl_c_ends_cleanly(tmp_path):
     ],
 )
 def test_warnings_number_labels_as_written_with_detection(text, option, says, repair, tmp_path):
-    result = run(tmp_path, text, option, "--repair", repair)
+    result = run_on_rules(tmp_path, text, option, "--repair", repair)
     assert headlines(result.stderr) == [("1", says)]

@@ -12,7 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from c_support import CC, OPTIONS, assert_same, hard_scores, needs_compiler, random_shield, use_style
+from c_support import CC, OPTIONS, assert_same, needs_compiler, random_shield, use_style
+from near_thresholds import hard_scores
 from random_rules import plain_scores
 from support import require_torchscript
 

@@ -6,9 +6,8 @@ import random
 import pytest
 import reference
 import torch
-from random_rules import awkward_scores, plain_scores, random_rule_set
+from random_rules import awkward_scores, plain_scores, random_rule_set, random_statement
 from support import as_target, compiled
-from test_language import random_statement
 
 import shieldc
 from shieldc.compiler.spelling import spell_statement

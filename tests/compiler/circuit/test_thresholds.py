@@ -1,28 +1,13 @@
 """--threshold and --fixed."""
 
-import random
-
 import pytest
 import reference
 import torch
+from near_thresholds import around, random_thresholds
 from random_rules import awkward_scores, plain_scores, random_rule_set
 from support import as_target, compiled, data_file
 
 import shieldc
-
-
-def random_thresholds(seed, count):
-    rng = random.Random(seed)
-    choices = [0.3, 0.5, 0.25, 0.9, 0.01, 0.99, 1e-5, 1e-6, rng.uniform(0.05, 0.95)]
-    return [rng.choice(choices)] * count if seed % 2 else rng.choices(choices, k=count)
-
-
-def around(cuts, scores, seed):
-    """The scores, then copies with some of them on their threshold or on a float next to it."""
-    generator = torch.Generator().manual_seed(seed)
-    near = [cuts, cuts.nextafter(cuts + 1), cuts.nextafter(cuts - 1)]
-    mixed = [torch.where(torch.rand(scores.shape, generator=generator) < 0.5, each, scores) for each in near]
-    return torch.cat([scores, torch.stack(near), *mixed])
 
 
 @pytest.mark.parametrize("kind", ["probabilities", "logits"])

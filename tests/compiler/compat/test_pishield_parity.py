@@ -1,9 +1,8 @@
 """`coherency="pishield"` against pishield 1.0.0, used as a black box on the inputs that it handles correctly."""
 
 import pytest
-import reference
 import torch
-from random_rules import as_rule, plain_scores, random_rule_set
+from random_rules import as_rule, comparable_rule_sets, plain_scores
 from support import data_file, peer_layer
 
 import shieldc
@@ -28,18 +27,6 @@ def test_road_r(direction):
 def test_funcat_children_first():
     # Parents first, each head has a single rule and the rewrite would do nothing.
     assert_same_scores(data_file("hmc/funcat.txt"), list(range(499))[::-1], rows=32)
-
-
-def comparable_rule_sets(count):
-    """Compacted, free of tautologies, and with a non-empty core."""
-    for seed in range(count):
-        rules = random_rule_set(seed)
-        clauses = sorted(map(sorted, reference.compact(reference.normalise(rules.clauses))))
-        # PiShield can read a fact only on a last line that has no newline.
-        facts = [clause for clause in clauses if len(clause) == 1]
-        clauses = [clause for clause in clauses if len(clause) > 1] + facts[:1]
-        if ([], []) in reference.resolve(clauses, rules.order).values():
-            yield pytest.param(clauses, rules.order, id=f"seed{seed}")
 
 
 @pytest.mark.parametrize(("clauses", "order"), list(comparable_rule_sets(60)))

@@ -7,15 +7,15 @@ import warnings
 
 import pytest
 import torch
-from random_rules import awkward_scores
-from reference import truth_table
+from random_rules import awkward_scores, random_statement
+from reference import holds, truth_table
 from support import as_target, data_file
 
 import shieldc
 from shieldc.compiler.frontend.reader import read_rules
 from shieldc.compiler.frontend.source import text_source
 from shieldc.compiler.spelling import spell_label, spell_statement
-from shieldc.runtime.stored.rules import Labels, Statement
+from shieldc.runtime.stored.rules import Labels
 
 AWKWARD_NAMES = [
     *("cat", "GO:0003674", "café", "猫", "बिल्ली", "traffic light", "two  spaces", "01/03", "3", "n3", "y_3"),
@@ -44,33 +44,6 @@ def error_of(text, **options):
     with pytest.raises(shieldc.ShieldError) as caught:
         shieldc.compile(text=text, **options)
     return str(caught.value)
-
-
-def random_statement(rng, line, num_labels):
-    def literals(count):
-        return tuple(rng.sample(range(2 * num_labels), count))
-
-    kind = rng.choice(["clause", "rule", "denial", "group", "group"])
-    if kind == "group":
-        size, bound = rng.randint(1, 5), rng.choice(["at least", "at most", "exactly"])
-        return Statement(line, 1, literals(size), literals(rng.randint(0, 2)), bound, rng.randint(0, size + 1))
-    if kind == "clause":
-        return Statement(line, 1, literals(rng.randint(1, 4)))
-    return Statement(line, 1, literals(kind == "rule"), literals(rng.randint(1, 3)))
-
-
-def holds(statement, row):
-    def true(literal):
-        return row[literal // 2] != literal % 2
-
-    count = sum(map(true, statement.literals))
-    claim = {
-        None: count >= 1,
-        "at least": count >= statement.count,
-        "at most": count <= statement.count,
-        "exactly": count == statement.count,
-    }[statement.bound]
-    return claim or not all(map(true, statement.condition))
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -9,10 +9,9 @@ from functools import reduce
 import pytest
 import reference
 import torch
-from random_rules import as_rule, awkward_scores, plain_scores, random_rule_set
+from random_rules import as_rule, awkward_scores, comparable_rule_sets, plain_scores, random_rule_set
 from reference import negate
 from support import as_target, compiled, data_file, peer_layer, require_torchscript
-from test_pishield_parity import comparable_rule_sets
 from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits
 
 import shieldc

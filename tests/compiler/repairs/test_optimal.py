@@ -6,13 +6,12 @@ import random
 import pytest
 import reference
 import torch
+from near_thresholds import around, random_thresholds
 from pysat.examples.rc2 import RC2Stratified
 from pysat.formula import CNF, WCNF
-from random_rules import awkward_scores, plain_scores, random_hierarchy, random_rule_set
-from support import as_target, compiled, data_file
-from test_check import run, sudoku
-from test_language import holds, random_statement
-from test_thresholds import around, random_thresholds
+from random_rules import awkward_scores, plain_scores, random_hierarchy, random_rule_set, random_statement, sudoku
+from reference import holds
+from support import as_target, compiled, data_file, run_on_rules
 
 import shieldc
 from shieldc.compiler.spelling import spell_statement
@@ -273,7 +272,7 @@ def test_it_survives_copying_loading_and_graph_capture(tmp_path):
 
 
 def test_a_component_past_the_limit_is_named(tmp_path):
-    result = run(tmp_path, "70 :- 71\n" + sudoku(2), "--repair", "optimal", "--max-rules", "500")
+    result = run_on_rules(tmp_path, "70 :- 71\n" + sudoku(2), "--repair", "optimal", "--max-rules", "500")
     assert result.exit_code == 1
     assert "rules.txt:2:1: error: the component of 64 labels (y_0, " in result.stderr
     assert "try --repair ordered" in result.stderr

@@ -1,15 +1,26 @@
 """The `.c` target, built and called as a C programmer would."""
 
-import ctypes
 import math
-import platform
 import subprocess
 from pathlib import Path
 
 import pytest
 import torch
-from c_support import CC, OPTIONS, assert_same, hard_scores, needs_compiler, random_shield, use_style
+from c_support import (
+    IS_X86,
+    NATIVE,
+    OPTIONS,
+    STRICT,
+    Built,
+    assert_same,
+    build,
+    cc,
+    needs_compiler,
+    random_shield,
+    use_style,
+)
 from click.testing import CliRunner
+from near_thresholds import hard_scores
 
 import shieldc
 from shieldc.compiler.cli.main import main
@@ -18,9 +29,6 @@ from shieldc.runtime.stored.plan import Program, Step
 
 pytestmark = needs_compiler
 
-STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
-IS_X86 = platform.machine() == "x86_64"
-NATIVE = "-march=native" if IS_X86 else "-mcpu=native"
 
 # Every array has exactly its size, so that a sanitiser sees any step outside it.
 ODD_BATCHES = """
@@ -41,34 +49,6 @@ int main(void) {
     return 0;
 }
 """
-
-
-def cc(*arguments):
-    return subprocess.run([*CC, *map(str, arguments)], capture_output=True, text=True)
-
-
-def build(*arguments):
-    built = cc(*arguments)
-    assert (built.returncode, built.stderr) == (0, "")
-
-
-class Built:
-    """A shield's C file as a shared library."""
-
-    def __init__(self, shield, folder, *flags):
-        shield.save(folder / "shield.c")
-        build(*STRICT, *flags, "-shared", "-fPIC", folder / "shield.c", "-o", folder / "shield.so")
-        library = ctypes.CDLL(str(folder / "shield.so"))
-        self.function = library.shield
-        self.function.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p]
-        self.workspace_bytes = ctypes.c_size_t.in_dll(library, "shield_workspace_bytes").value
-
-    def __call__(self, scores, in_place=False, status=0):
-        corrected = scores.clone() if in_place else torch.empty_like(scores)
-        workspace = ctypes.create_string_buffer(self.workspace_bytes) if self.workspace_bytes else None
-        source = corrected if in_place else scores
-        assert self.function(source.data_ptr(), corrected.data_ptr(), len(scores), workspace) == status
-        return corrected
 
 
 def check_against_torch(shield, built):

@@ -6,11 +6,11 @@ import subprocess
 import sys
 import zipfile
 
-import onnx
 import pytest
 import torch
-from random_rules import awkward_scores, plain_scores, random_rule_set
-from support import ROOT, as_target, data_file, open_onnx
+from near_thresholds import cuts_of, hard_scores
+from random_rules import random_rule_set
+from support import ROOT, as_target, data_file, exported_as
 
 import shieldc
 
@@ -27,39 +27,13 @@ OPTIONS = {
 }
 
 
-def opened(shield, kind, folder):
-    path = folder / f"shield.{kind}"
-    shield.save(path)
-    if kind == "pt2":
-        return torch.export.load(path).module()
-    onnx.checker.check_model(path, full_check=True)
-    return open_onnx(path)
-
-
-def cuts(probabilities, settings):
-    rounded = torch.tensor(probabilities, dtype=torch.float32).double()
-    return rounded.logit() if settings.scores == "logits" else rounded
-
-
-def scores_with_ties(width, settings):
-    """Awkward values, and rows on and beside each label's own threshold and the detection threshold."""
-    on = cuts(settings.thresholds or [0.5] * width, settings).float()
-    if settings.detection_threshold:
-        on[0] = cuts(settings.detection_threshold, settings)
-    near = torch.stack([on, on.nextafter(on - 1), on.nextafter(on + 1)])
-    generator = torch.Generator().manual_seed(0)
-    tied = near.gather(0, torch.randint(3, (48, width), generator=generator))
-    mixed = torch.where(torch.rand(tied.shape, generator=generator) < 0.5, tied, plain_scores(48, width))
-    return torch.cat([awkward_scores(width, kind=settings.scores), tied, mixed])
-
-
 def assert_agrees(shield, kind, folder):
     settings, width = shield._manifest.settings, shield._manifest.labels.count
     # Where torch has no torch.jit.load, a Shield runs the same code.
     scripted = as_target(shield, "pt" if hasattr(torch.jit, "load") else "shield", folder)
-    exported = opened(shield, kind, folder)
-    scores = scores_with_ties(width, settings)
-    cut = cuts(settings.thresholds or 0.5, settings)
+    exported = exported_as(shield, kind, folder)
+    scores = hard_scores(shield)
+    cut = cuts_of(settings.thresholds or 0.5, settings)
     expected, found = scripted(scores), exported(scores)
     assert torch.equal(found > cut, expected > cut)
     assert torch.equal(found >= cut, expected >= cut)
@@ -128,7 +102,7 @@ def test_unusual_shapes_in_onnx(text, options, tmp_path):
 
 
 def test_pt2_refuses_a_dtype_in_which_its_margins_would_round_away(tmp_path):
-    exported = opened(shieldc.compile(text="1 :- 0"), "pt2", tmp_path)
+    exported = exported_as(shieldc.compile(text="1 :- 0"), "pt2", tmp_path)
     with pytest.raises(RuntimeError, match="dtype"):
         exported(torch.rand(3, 2).half())
 

@@ -6,12 +6,11 @@ import random
 import pytest
 import reference
 import torch
-from c_support import hard_scores, needs_compiler, use_style
+from c_support import NATIVE, Built, needs_compiler, use_style
 from click.testing import CliRunner
+from near_thresholds import cuts_of, hard_scores
 from random_rules import plain_scores, random_hierarchy, random_rule_set
-from support import data_file
-from test_c_target import NATIVE, Built
-from test_onnx_and_pt2 import cuts, opened
+from support import data_file, exported_as
 
 import shieldc
 from shieldc.compiler.cli.main import main
@@ -54,7 +53,7 @@ def as_kind(shield, kind, folder):
         # The kernel alone, which returns None where the shield would turn to the torch code.
         kernel = shieldc.Shield(shield._manifest, "native")._kernel
         return lambda scores: kernel(scores, None, None)
-    return opened(shield, kind, folder)
+    return exported_as(shield, kind, folder)
 
 
 def check(shield, clauses, target):
@@ -80,14 +79,14 @@ def check(shield, clauses, target):
     assert torch.equal(result[len(places) :], out[len(places) : len(plain)])
 
     if settings.detection_threshold:
-        detected = scores[:, 0].double() > cuts(settings.detection_threshold, settings)
+        detected = scores[:, 0].double() > cuts_of(settings.detection_threshold, settings)
         assert torch.equal(out[~detected], scores[~detected])
         scores, out = scores[detected], out[detected]
     check_guarantees(settings, clauses, scores.double(), out.double())
 
 
 def check_guarantees(settings, clauses, scores, out):
-    cut = cuts(settings.thresholds or 0.5, settings)
+    cut = cuts_of(settings.thresholds or 0.5, settings)
     assert reference.obeys(clauses, out > cut).all()
     assert (out != cut)[:, reference.mentioned(clauses)].all()
     valid = reference.obeys(clauses, scores > cut)
