@@ -1,25 +1,17 @@
-"""Reading and writing users' files and streams, with errors that name the path."""
+"""Reading users' files and streams, with errors that name the path."""
 
 import os
-import secrets
-import shutil
-import signal
-import tempfile
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
 from typing import BinaryIO
 
 from .errors import ShieldError
 
 StrPath = str | os.PathLike[str]
 
-STDIN, STDOUT = 0, 1
+STDIN = 0
 
-_MOST_LINKS = 40
-_TERMINATIONS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 _dash_is_standard = ContextVar("dash_is_standard", default=False)
 
 
@@ -37,7 +29,7 @@ def dash_as_standard_stream() -> Iterator[None]:
         _dash_is_standard.reset(token)
 
 
-def _is_dash(path: StrPath) -> bool:
+def is_dash(path: StrPath) -> bool:
     return path == "-" and _dash_is_standard.get()
 
 
@@ -45,96 +37,15 @@ def _is_dash(path: StrPath) -> bool:
 def reading(path: StrPath) -> Iterator[BinaryIO]:
     if not isinstance(path, str | os.PathLike):
         raise ShieldError(f"expected the path of a file, found {type(path).__name__}")
-    with _reporting(path, "read"), open(STDIN, "rb", closefd=False) if _is_dash(path) else open(path, "rb") as stream:
+    with (
+        reporting_os_errors(path, "read"),
+        open(STDIN, "rb", closefd=False) if is_dash(path) else open(path, "rb") as stream,
+    ):
         yield stream
 
 
 @contextmanager
-def replacing(path: StrPath) -> Iterator[BinaryIO]:
-    """Write a file that takes the place of `path` only if the block ends without an exception.
-
-    A pipe, a device or an open descriptor is written to directly. SIGTERM waits for any C call in the block
-    to return, so do long work before it, after `check_writable`.
-    """
-    check_writable(path)
-    with _reporting(path, "write"):
-        if (descriptor := output_descriptor(path)) is not None:
-            # Opening it again by name would lose its position, and whether it appends.
-            with open(descriptor, "wb", closefd=False) as stream:
-                yield stream
-        else:
-            with open(path, "wb") if is_stream(path) else _drafting(Path(os.path.realpath(path))) as stream:
-                yield stream
-
-
-def check_writable(path: StrPath) -> None:
-    with _reporting(path, "write"):
-        if os.path.basename(path) in ("", ".", "..") or (os.path.isdir(path) and not _is_dash(path)):
-            raise file_error(path, "cannot write the file: this names a folder; add the file's name")
-        if (descriptor := output_descriptor(path)) is not None:
-            os.fstat(descriptor)
-        elif os.path.exists(path) and not os.access(path, os.W_OK):
-            raise file_error(path, "cannot write the file: it is read-only")
-        elif not is_stream(path):
-            tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
-
-
-def is_stream(output: StrPath) -> bool:
-    """Whether what is written to it cannot be taken back."""
-    return output_descriptor(output) is not None or (os.path.exists(output) and not os.path.isfile(output))
-
-
-def output_descriptor(path: StrPath) -> int | None:
-    """The open descriptor that `-`, /dev/stdout, /dev/fd/N or a link to one stands for."""
-    if _is_dash(path):
-        return STDOUT
-    link = Path(path)
-    for _ in range(_MOST_LINKS):
-        if link.name.isdecimal() and link.exists() and os.path.realpath(link.parent) == os.path.realpath("/dev/fd"):
-            return int(link.name)
-        if not os.path.islink(link):
-            break
-        link = link.parent / link.readlink()
-    return None
-
-
-@contextmanager
-def _drafting(target: Path) -> Iterator[BinaryIO]:
-    draft = target.parent / f".shieldc-{secrets.token_hex(8)}.tmp"
-    with _removing(draft):
-        with open(draft, "xb") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        os.replace(draft, target)
-
-
-@contextmanager
-def _removing(draft: Path) -> Iterator[None]:
-    """Removes the file when the block ends, or when a signal ends the process."""
-
-    def remove() -> None:
-        with suppress(OSError):
-            draft.unlink()
-
-    def remove_and_die(number: int, frame: object) -> None:
-        remove()
-        signal.signal(number, signal.SIG_DFL)
-        signal.raise_signal(number)
-
-    with ExitStack() as cleanup:
-        for number in _TERMINATIONS:
-            # Leave alone a signal that the program handles, or that nohup ignores.
-            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) is signal.SIG_DFL:
-                cleanup.callback(signal.signal, number, signal.signal(number, remove_and_die))
-        cleanup.callback(remove)
-        yield
-
-
-@contextmanager
-def _reporting(path: StrPath, verb: str) -> Iterator[None]:
+def reporting_os_errors(path: StrPath, verb: str) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:

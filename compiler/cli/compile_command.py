@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from ...runtime.files import check_writable, replacing
 from ..options import Options
+from ..outputs import check_writable, replacing
 from ..targets.notes import describe_size
 from .common import chosen_target, compiler_options, option_files, target_options
 from .paths import echo_summary, is_standard_output, refuse_to_overwrite, refuse_to_read_twice

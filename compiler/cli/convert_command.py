@@ -2,8 +2,8 @@
 
 import click
 
-from ...runtime.files import check_writable, replacing
 from ..audit.written import read_faithful_manifest
+from ..outputs import check_writable, replacing
 from ..targets.notes import describe_size
 from .common import chosen_target, target_options
 from .paths import echo_summary, refuse_to_overwrite

@@ -4,8 +4,8 @@ from typing import Any, get_args
 
 import click
 
-from ...runtime.files import check_writable, replacing
 from ..diagnostics import Diagnostic
+from ..outputs import check_writable, replacing
 from ..spelling import counted
 from ..tools.hierarchies.graph import Layout
 from ..tools.hierarchies.importing import import_hierarchy

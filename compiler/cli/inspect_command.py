@@ -2,9 +2,10 @@
 
 import click
 
-from ...runtime.files import check_writable, file_error, replacing
+from ...runtime.files import file_error
 from ...runtime.stored.archive import Artefact
 from ..audit.inspecting import json_text, source_text, strata_text, summary_text
+from ..outputs import check_writable, replacing
 from .paths import echo_summary, refuse_to_overwrite
 
 

@@ -6,7 +6,8 @@ from itertools import combinations
 
 import click
 
-from ...runtime.files import STDIN, STDOUT, file_error, output_descriptor
+from ...runtime.files import STDIN, file_error
+from ..outputs import STDOUT, output_descriptor
 
 
 def refuse_to_read_twice(*inputs: str | None) -> None:

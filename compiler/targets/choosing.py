@@ -4,9 +4,10 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from ...runtime.files import StrPath, file_error, replacing
+from ...runtime.files import StrPath, file_error
 from ...runtime.stored.embedded import manifest_comment
 from ...runtime.stored.manifest import Manifest, encode
+from ..outputs import replacing
 from .c.source import c_file
 from .torch.source import TorchSource
 

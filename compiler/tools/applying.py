@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...runtime.files import file_error, reading, replacing
+from ...runtime.files import file_error, reading
 from ...runtime.stored.manifest import Manifest
 from ..diagnostics import Diagnostic, Warn
+from ..outputs import replacing
 from ..repairs.optimal.explaining import flipped
 from ..repairs.ordered.explaining import explain
 from ..spelling import counted, printable, spell_lines, spell_statement

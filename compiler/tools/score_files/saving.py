@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
-from ....runtime.files import is_stream
 from ....runtime.stored.rules import Labels
+from ...outputs import is_stream
 from .arrays import ArrayFile, write_header
 from .blocks import Block, Matrix
 from .headings import header_line
