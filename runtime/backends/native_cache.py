@@ -9,10 +9,11 @@ import os
 import shlex
 import stat
 import subprocess
-import sys
 import tempfile
 from functools import cache
 from pathlib import Path
+
+from platformdirs import user_cache_dir
 
 from ..errors import ShieldError
 from ..files import file_error
@@ -27,7 +28,7 @@ _ADVICE = 'install GCC or Clang, name it in CC, or use backend="torch"'
 def built_library(source: str) -> Path:
     command, identity = _compiler(os.environ.get("CC", "").strip() or "cc")
     key = _digest("\0".join((*command, identity, source)).encode())
-    folder = _cache_folder()
+    folder = Path(os.environ.get("SHIELDC_CACHE") or user_cache_dir("shieldc")).absolute()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         _check_private(folder)
@@ -38,15 +39,6 @@ def built_library(source: str) -> Path:
     except OSError as error:
         reason = error.strerror or error
         raise file_error(folder, f"cannot use the cache: {reason}; set SHIELDC_CACHE to another folder") from error
-
-
-def _cache_folder() -> Path:
-    if chosen := os.environ.get("SHIELDC_CACHE"):
-        return Path(chosen).absolute()
-    base = os.environ.get("XDG_CACHE_HOME", "")
-    if not os.path.isabs(base):
-        base = os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
-    return Path(base, "shieldc").absolute()
 
 
 def _check_private(folder: Path) -> None:
