@@ -5,10 +5,11 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
+from humanize import naturalsize
 
 from ...runtime.errors import ShieldError
 from ...runtime.stored.manifest import Manifest
-from ...runtime.training.figures import aligned, spell_bytes, spell_seconds
+from ...runtime.training.figures import aligned, spell_seconds
 from ...runtime.training.profiler import Cost, Profiler, region
 from ..audit.inspecting import stages
 from ..targets.torch.module import instantiate
@@ -80,5 +81,5 @@ def _table(manifest: Manifest, costs: dict[tuple[str, ...], Cost]) -> str:
         table.append([name, *(f"{size:,}" for size in sizes), *times, *blanks])
     table.append(["in and out", "", "", *(spell_seconds(each / _CALLS) for each in outside.values()), *blanks])
     table.append(["total", "", "", *(spell_seconds(costs[phase,].total_seconds / _CALLS) for phase in phases)])
-    table.append(["peak memory", "", "", *(spell_bytes(costs[phase,].peak_memory) for phase in phases)])
+    table.append(["peak memory", "", "", *(naturalsize(costs[phase,].peak_memory) for phase in phases)])
     return aligned(table)

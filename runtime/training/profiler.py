@@ -8,10 +8,11 @@ from itertools import accumulate
 from typing import Any, Self
 
 import torch
+from humanize import naturalsize
 from torch.profiler import ProfilerActivity
 
 from ..errors import ShieldError
-from .figures import aligned, spell_bytes, spell_seconds
+from .figures import aligned, spell_seconds
 
 _PREFIX = "shieldc region "
 _OFF = nullcontext()
@@ -84,7 +85,7 @@ class Profiler:
         rows = [["region", "count", "total", "largest", "peak memory", "net memory"]]
         for path, cost in self.regions.items():
             times = map(spell_seconds, (cost.total_seconds, cost.largest_seconds))
-            memory = map(spell_bytes, (cost.peak_memory, cost.net_memory))
+            memory = map(naturalsize, (cost.peak_memory, cost.net_memory))
             rows.append(["  " * (len(path) - 1) + path[-1], f"{cost.count:,}", *times, *memory])
         return aligned(rows)
 
