@@ -1,9 +1,8 @@
-"""How the targets that are not zip files carry their manifest. Finding it needs neither onnx nor a parser."""
+"""How the targets that are not zip files carry their manifest. Finding it needs neither onnx nor a compiler."""
 
 import base64
 import re
 import zlib
-from collections.abc import Iterator
 
 ONNX_KEY = "shieldc.manifest"
 # A model opens with its field 1, the IR version. No text opens with a backspace.
@@ -17,7 +16,6 @@ _MANIFEST_COMMENT = re.compile(
 _LINE_WIDTH = 96
 
 _METADATA_FIELD, _KEY_FIELD, _VALUE_FIELD = 14, 1, 2
-_VARINT, _SIZED = 0, 2
 
 
 def manifest_comment(manifest: bytes, opener: str) -> str:
@@ -54,23 +52,15 @@ def onnx_manifest(model: bytes) -> bytes | None:
     return None
 
 
-def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
+def _fields(message: bytes) -> list[tuple[int, bytes]]:
     """The strings and messages directly inside a protobuf message, with their field numbers."""
-    position = 0
-    while position < len(message):
-        tag, position = _varint(message, position)
-        value, position = _varint(message, position)
-        if tag & 7 == _SIZED and position + value <= len(message):
-            yield tag >> 3, message[position : position + value]
-            position += value
-        elif tag & 7 != _VARINT:
-            raise ValueError("it is not a whole ONNX model")
+    # Imported late, since no other target needs it.
+    from google.protobuf.empty_pb2 import Empty
+    from google.protobuf.message import DecodeError
+    from google.protobuf.unknown_fields import UnknownFieldSet
 
-
-def _varint(message: bytes, start: int) -> tuple[int, int]:
-    value = 0
-    for place, byte in enumerate(message[start : start + 10]):
-        value |= (byte & 0x7F) << (7 * place)
-        if byte < 0x80:
-            return value, start + place + 1
-    raise ValueError("it is not a whole ONNX model")
+    try:
+        fields = UnknownFieldSet(Empty.FromString(message))
+    except DecodeError as error:
+        raise ValueError("it is not a whole ONNX model") from error
+    return [(field.field_number, field.data) for field in fields if isinstance(field.data, bytes)]
