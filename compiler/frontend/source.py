@@ -1,12 +1,12 @@
 """A text file, however it was saved, and diagnostics that point into it."""
 
-import json
 import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
 
 from ...runtime.files import StrPath, reading
+from ..decoding import decoded
 from ..diagnostics import CompileError, Diagnostic, Severity
 from ..limits import MAX_FILE_BYTES
 
@@ -42,11 +42,7 @@ def text_source(name: str, text: str) -> Source:
 def decode_source(name: str, data: bytes, max_bytes: int = MAX_FILE_BYTES) -> Source:
     if len(data) > max_bytes:
         raise Source(name, "").error(f"the file is larger than the limit of {max_bytes >> 20} MiB")
-    try:
-        text = data.decode(json.detect_encoding(data))  # UTF-8, UTF-16 or UTF-32, with or without a BOM
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="surrogateescape")
-    return text_source(name, text)
+    return text_source(name, decoded(data))
 
 
 def read_source(path: StrPath, max_bytes: int = MAX_FILE_BYTES) -> Source:

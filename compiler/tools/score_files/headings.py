@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from ....runtime.stored.rules import Labels
+from ...decoding import decoded
 from ...frontend.names import composed, folded
 from .records import content
 
@@ -29,9 +30,7 @@ def header_line(labels: Labels, delimiter: str) -> str:
 
 def heading_in(cell: str) -> str:
     text = content(cell)
-    if _UNDECODED.search(text):
-        return text.encode(errors="surrogateescape").decode("cp1252", errors="replace")
-    return text
+    return decoded(text.encode(errors="surrogateescape"), "replace") if _UNDECODED.search(text) else text
 
 
 class HeadingMatcher:

@@ -1,7 +1,6 @@
 """CSV and TSV files, written back byte for byte but for the scores that changed."""
 
 import io
-import json
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -11,6 +10,7 @@ import numpy as np
 from ....runtime.errors import ShieldError
 from ....runtime.files import file_error
 from ....runtime.stored.manifest import Manifest
+from ...decoding import stream_encoding
 from ...diagnostics import CompileError, Diagnostic
 from ...spelling import counted
 from .blocks import Block, Matrix, Record, block_rows, first_fault, spell_place
@@ -30,7 +30,7 @@ class TableFile:
 
     def __init__(self, stream: io.BufferedReader, name: str, manifest: Manifest) -> None:
         self._name, self._manifest = name, manifest
-        self._encoding = _encoding(stream.peek(4)[:4])
+        self._encoding = stream_encoding(stream.peek(4)[:4])
         self._bom = ""
         self._characters = 0
         self.empty_rows = 0
@@ -147,14 +147,6 @@ class TableFile:
         column = min(sum(len(cell) + 1 for cell in record.cells[: self.layout.columns[label]]), len(text)) + 1
         message = f"{spell_place(row, label, self._manifest)}: {message}"
         return CompileError(Diagnostic("error", message, self._name, record.line, column, text))
-
-
-def _encoding(start: bytes) -> str:
-    """With the byte order spelled out, so that a byte-order mark is read as a character and can be kept."""
-    encoding = json.detect_encoding(start).removesuffix("-sig")
-    if encoding in ("utf-16", "utf-32"):
-        return encoding + ("-le" if start.startswith(b"\xff") else "-be")
-    return encoding
 
 
 def _why_no_number(text: str) -> str:
