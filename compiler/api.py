@@ -11,9 +11,10 @@ from ..runtime.stored.manifest import Coherency, Repair, Scores
 from .diagnostics import Diagnostic, briefly
 from .frontend.source import read_source, text_source
 from .frontend.value_lists import LabelList, LabelSet, Thresholds
+from .job import Observer
 from .limits import DEFAULT_MAX_RULES
 from .options import LabelNames, Options
-from .pipeline import Observer, compile_source
+from .pipeline import compile_source
 
 
 def compile(

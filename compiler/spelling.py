@@ -8,6 +8,8 @@ from ..runtime.stored.rules import Labels, Rule, Statement, is_negated, label_of
 
 KEYWORDS = frozenset({"at", "exactly", "labels", "least", "most", "not", "of", "or", "ordering"})
 INDEX = re.compile(r"(n|y_)?([0-9]+)")
+# Not str.splitlines, which also breaks at form feeds and so numbers lines differently from editors.
+LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
 
 def printable(text: str) -> str:

@@ -6,11 +6,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from ..compiler.repairs.ordered.explaining import Explanation, explain
-from ..compiler.targets.choosing import write_target
-from ..compiler.targets.notes import describe_size
-from ..compiler.targets.torch.module import instantiate
+from ..compiler import seam
 from .backends import Backend, build_kernel
+from .changes import Explanation
 from .errors import ShieldError
 from .files import StrPath
 from .stored.archive import read_manifest
@@ -34,7 +32,7 @@ class Shield(torch.nn.Module):
             raise ShieldError("a Shield comes from shieldc.compile or shieldc.load")
         self._manifest = _manifest
         self._backend = _backend
-        self._generated: Any = instantiate(_manifest)
+        self._generated: Any = seam.instantiate(_manifest)
         self._kernel = build_kernel(_manifest, _backend)
 
     def forward(self, scores: Tensor, goal: Tensor | None = None, strata: int | None = None) -> Tensor:
@@ -64,12 +62,12 @@ class Shield(torch.nn.Module):
     def explain(self, row: Tensor) -> Explanation:
         """Why each score of `row`, of shape (labels,), changes. Print the result, or read its `changes`."""
         with torch.no_grad():
-            return explain(self._manifest, self._generated, row, self.forward(row))
+            return seam.explain(self._manifest, self._generated, row, self.forward(row))
 
     @property
     def core(self) -> list[int]:
         """The columns that no rule corrects, in ascending order."""
-        return self._manifest.core
+        return seam.core_of(self._manifest)
 
     @property
     def strata(self) -> list[list[int]]:
@@ -80,10 +78,9 @@ class Shield(torch.nn.Module):
         """The core and as many whole strata as fit in `ratio` of the columns: those columns, and that count."""
         if not 0 <= ratio <= 1:
             raise ShieldError(f"expected a ratio from 0 to 1, found {ratio}")
-        if self._manifest.settings.repair == "optimal":
-            raise ShieldError(
-                "optimal repair has no strata to take a ratio of; train through it, or with loss(scores, 'semantic')"
-            )
+        if self._manifest.plan.with_goal is None:
+            advice = "train through it, or with loss(scores, 'semantic')"
+            raise ShieldError(f"{self._manifest.settings.repair} repair has no strata to take a ratio of; {advice}")
         # Rounded first, since 0.29 * 100 is just under 29.
         most = math.floor(round(ratio * self._manifest.labels.count, 9))
         covered, count = self.core, 0
@@ -96,18 +93,16 @@ class Shield(torch.nn.Module):
 
     def save(self, path: StrPath) -> None:
         """Write a standalone file. As with `shieldc compile -o`, the suffix picks the target."""
-        write_target(self._manifest, path)
+        seam.write_target(self._manifest, path)
 
     def __repr__(self) -> str:
-        return f"Shield({describe_size(self._manifest)})"
+        return f"Shield({seam.describe_size(self._manifest)})"
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         # A checkpoint of the TorchScript form holds its buffers. Those of other rules stay, as unexpected keys.
         own = {name for name, _ in self._generated.named_buffers()}
         if any(key.startswith(f"{prefix}columns_") for key in state_dict):
-            from ..compiler.audit.release_1 import Release1Source
-
-            own.update(Release1Source(self._manifest).buffers)
+            own.update(seam.first_release_buffers(self._manifest))
         others = {key: value for key, value in state_dict.items() if key.removeprefix(prefix) not in own}
         super()._load_from_state_dict(others, prefix, *args, **kwargs)
 
@@ -124,7 +119,7 @@ class Shield(torch.nn.Module):
         # The first release's ShieldLoss holds a shield that was never resolved, and so has no plan to check.
         if self._manifest.format > 1 or self._manifest.plan.correct.strata:
             check_plan(self._manifest)
-        self._generated = instantiate(self._manifest).to(state["_anchor"].device)
+        self._generated = seam.instantiate(self._manifest).to(state["_anchor"].device)
         self._kernel = build_kernel(self._manifest, self._backend)
 
 

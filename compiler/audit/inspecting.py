@@ -7,18 +7,12 @@ from msgspec import Struct
 
 from ...runtime.stored.manifest import Manifest, Settings
 from ...runtime.stored.rules import Head, Rule
+from ..repairs import notes, repair_of
 from ..spelling import counted, printable, spell_label, spell_lines, spell_rule, spell_statement
-from ..targets import notes
 
 VIEW_VERSION = 1
 
 _NAMES_IN_SUMMARY = 8
-# The strata of the program in compiler/backend/optimal.py.
-_STAGES = (
-    ("costs", "up a diagram of the valid labellings, the least cost of each part"),
-    ("choices", "at each choice, how much more the dearer side costs"),
-    ("regrets", "down the diagram, the best labelling with each label true and with it false"),
-)
 
 
 class StatementView(Struct, frozen=True):
@@ -90,12 +84,10 @@ def view_of(manifest: Manifest) -> ShieldView:
 
 
 def stages(manifest: Manifest) -> list[StageView]:
-    """The stages of optimal repair's circuit. Ordered repair has none."""
-    if manifest.settings.repair != "optimal":
-        return []
+    """The stages of a circuit that has no strata of rules."""
     return [
         StageView(name, computes, sum(step.size for step in steps), len(steps))
-        for (name, computes), steps in zip(_STAGES, manifest.plan.correct.strata, strict=False)
+        for (name, computes), steps in zip(repair_of(manifest).STAGES, manifest.plan.correct.strata, strict=False)
     ]
 
 
@@ -122,8 +114,8 @@ def _is_derived(rule: Rule) -> bool:
 
 
 def _core(manifest: Manifest) -> list[str]:
-    core = set(manifest.core)
-    return [spell_label(label, manifest.labels) for label in manifest.order or manifest.core if label in core]
+    core = dict.fromkeys(notes.core_of(manifest))
+    return [spell_label(label, manifest.labels) for label in manifest.order or core if label in core]
 
 
 def _size(manifest: Manifest) -> dict[str, int]:
@@ -190,7 +182,7 @@ def strata_text(manifest: Manifest) -> str:
 
 
 def _circuit_lines(view: ShieldView, manifest: Manifest) -> Iterator[str]:
-    yield from ("", "optimal repair has no strata: one circuit decides the other labels together")
+    yield from ("", f"{manifest.settings.repair} repair has no strata: one circuit decides the other labels together")
     for stage in view.circuit:
         yield f"  {stage.name}: {counted(stage.nodes, 'node')} in {counted(stage.steps, 'step')}; {stage.computes}"
     yield from ("", f"its labellings obey {counted(len(view.statements), 'statement')}")

@@ -20,8 +20,8 @@ _TENSOR_OPERATORS = frozenset(
     """
     __or__ abs add add_ addcmul amax amin aminmax any arange argsort bitwise_not cat ceil_ channel_shuffle chunk
     clamp clamp_ clone constant_pad_nd contiguous copy_ detach dim div embedding eq exp expand fill_ gather ge gt
-    index_select is_contiguous le log log_ logit logit_ lt maximum minimum mul mul_ nan_to_num nan_to_num_ ne neg
-    new_empty new_full new_ones new_zeros numel permute reciprocal relu_ reshape round select sigmoid sign size
+    index_select is_contiguous isnan le log log_ logit logit_ lt maximum minimum mul mul_ nan_to_num nan_to_num_ ne neg
+    new_empty new_full new_ones new_zeros numel permute reciprocal relu_ reshape round rsub select sigmoid sign size
     slice sort split squeeze sub sub_ sum t threshold to unsqueeze view where
     """.split()  # noqa: SIM905
 )
@@ -34,6 +34,7 @@ _DIRECT: dict[str, Callable[..., Any]] = {
 }
 _PLAIN_OPERATORS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "eq", "ne", "lt", "le", "gt", "ge")},
+    "floordiv": operator.floordiv,
     "__is__": operator.is_,
     "__isnot__": operator.is_not,
     "__not__": operator.not_,
@@ -64,7 +65,7 @@ class Interpreter:
     """`replaced` maps the names of methods to functions that are called in their place."""
 
     def __init__(self, script: StoredScript, replaced: Mapping[str, Callable[..., Any]] | None = None) -> None:
-        self._methods = script.methods
+        self.script = script
         self._attributes = _as_tensors(script.attributes)
         self._replaced = replaced or {}
         self._statements_left = _MOST_STATEMENTS
@@ -81,7 +82,7 @@ class Interpreter:
     def call(self, name: str, arguments: Sequence[Any]) -> Any:
         if name in self._replaced:
             return self._replaced[name](*arguments)
-        method = self._methods[name]
+        method = self.script.methods[name]
         parameters = [parameter.arg for parameter in method.args.args[1:]]
         defaults = [self._value(default, {}) for default in method.args.defaults]
         variables = dict(zip(parameters[::-1], defaults[::-1], strict=False))
@@ -144,6 +145,11 @@ class Interpreter:
                 return self._attributes[name]
             case ast.List(elts=items) | ast.Tuple(elts=items):
                 return [self._value(item, variables) for item in items]
+            case ast.Dict(keys=keys, values=items):
+                return {
+                    ast.literal_eval(key or ""): self._value(item, variables)
+                    for key, item in zip(keys, items, strict=True)
+                }
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return -self._value(operand, variables)
             case ast.Subscript(value=values, slice=index):

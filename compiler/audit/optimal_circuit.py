@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from ...runtime.stored.plan import Program
+from .interpreter import Interpreter
 from .stored_script import Unverifiable
 from .symbolic import ANYTHING, SymbolicRun, Symbols
 
@@ -33,9 +34,15 @@ class OptimalRun(SymbolicRun):
 
     def circuit(self, program: Program) -> OptimalCircuit:
         logits = [[self.term("signed", signal), ANYTHING] for signal in self.logic.labels]
-        table = self.run("_solve", Symbols(torch.tensor(logits), torch.float32), len(program.strata))
-        if not isinstance(table, Symbols) or table.ids.shape != (program.slots, 2):
+        # The constants are those that the stored code puts in its table.
+        numbers = Interpreter(self.script).run("_solve", torch.full([1, len(logits)], 0.25, dtype=torch.float32), 0)
+        if len(numbers) < program.slots:
             raise Unverifiable("its circuit does not have the size that its plan says")
+        table = Symbols(torch.full([len(numbers), 2], ANYTHING), torch.float32)
+        table.ids[: len(logits)] = torch.tensor(logits)[list(program.columns)]
+        for slot in range(len(logits), len(logits) + len(program.constants)):
+            table.ids[slot] = self.meaning("constant", [float(numbers[slot])], torch.float32)
+        self.run("_strata", table, torch.tensor(0.0), len(program.strata))
         values = [self.expanded(symbol) for symbol in table.ids[:, 0].tolist()]
         outputs, torn = list(self.logic.labels), []
         for label, margin in zip(program.columns[: program.ruled], values, strict=False):

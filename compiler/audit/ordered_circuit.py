@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ...runtime.stored.manifest import Settings
+from ...runtime.stored.manifest import Manifest
 from .logic import Logic
 from .stored_script import StoredScript, Unverifiable
 from .symbolic import ANYTHING, SymbolicRun, Symbols
@@ -20,17 +20,25 @@ from .symbolic import ANYTHING, SymbolicRun, Symbols
 class OrderedRun(SymbolicRun):
     """A plain signal stands for a decided value, and is true if that is above the threshold."""
 
-    def __init__(self, script: StoredScript, settings: Settings, logic: Logic) -> None:
-        # These three do arithmetic, which is tested and not proved.
+    def __init__(self, script: StoredScript, manifest: Manifest, logic: Logic) -> None:
+        settings, self._program = manifest.settings, manifest.plan.correct
+        # These do arithmetic, which is tested and not proved.
         replaced: dict[str, Callable[..., Any]] = {}
         if settings.thresholds:
-            replaced["_centre"] = lambda rows: Symbols(rows.ids, torch.float64)
-            replaced["_restore"] = lambda corrected, centred, rows: Symbols(corrected.ids, rows.dtype)
-        if settings.detection_threshold:
-            replaced["_detected"] = lambda rows: torch.tensor(True)
+            replaced.update(_before=self._assume_decided, _widened=lambda rows: rows)
+        if settings.thresholds or settings.detection_threshold:
+            replaced["_after"] = lambda table, total, dtype: None
         super().__init__(script, logic, replaced)
         self._middle = 0.0 if settings.scores == "logits" else 0.5
         self._decided: set[int] = set()
+
+    def _assume_decided(self, table: Symbols, total: object, dtype: str) -> None:
+        width, program = len(self.logic.labels), self._program
+        loaded = [self.expanded(symbol) for symbol in table.ids[: program.ruled, 0].tolist()]
+        signals = [signal for _, signal in loaded]
+        self._decided.update(signals)
+        table.ids[: program.ruled, 0] = torch.tensor(signals, dtype=torch.int64)
+        table.ids[width : len(program.columns)] = self.logic.true
 
     def outputs(self, dtype: torch.dtype) -> list[int | None]:
         """For each label, the signal of its output; None where that is not known to be on either side."""

@@ -12,9 +12,9 @@ from pygments.lexers.python import PythonLexer
 from pygments.token import Token
 
 from ...runtime.stored.archive import Artefact
-from ...runtime.stored.manifest import Manifest, Settings
-from ...runtime.stored.plan import LOGIT_LIMIT
+from ...runtime.stored.manifest import Manifest
 from ..frontend.source import Source
+from ..repairs import repair_of
 from ..spelling import printable, spell_lines
 from ..targets.rendering import render
 from .inspecting import HeadView, ShieldView, abridged, source_text, summary, view_of
@@ -64,7 +64,7 @@ def html_page(shield: Artefact, verdict: "Verdict") -> str:
         script=script,
         view=view,
         facts=[("file", f"SHA-256 {hashlib.sha256(shield.data).hexdigest()}"), *summary(manifest)],
-        guarantees=list(_guarantees(manifest.settings)),
+        guarantees=list(_guarantees(manifest)),
         passed=verdict.passed,
         failures=_printable_texts(verdict.failures),
         findings=[
@@ -91,13 +91,13 @@ def _printable_texts(texts: Sequence[str]) -> list[str]:
     return ["\n".join(map(printable, text.split("\n"))) for text in texts]
 
 
-def _guarantees(settings: Settings) -> Iterator[tuple[str, str]]:
+def _guarantees(manifest: Manifest) -> Iterator[tuple[str, str]]:
     """Those of docs/semantics.md, narrowed to these options."""
+    settings = manifest.settings
     logits = settings.scores == "logits"
     threshold = "its threshold" if settings.thresholds else "0" if logits else "0.5"
     yield "G1, valid", f"The output's labels obey every rule. A label is true when its score is above {threshold}."
-    yield "G2, scores agree", _agreement(settings)
-    yield from _optimal_guarantees(settings) if settings.repair == "optimal" else _ordered_guarantees(settings)
+    yield from repair_of(manifest).guarantees()
     if settings.fixed:
         yield "Fixed labels", "They are never corrected, though one exactly on the threshold moves to the false side."
     if settings.detection_label:
@@ -108,58 +108,6 @@ def _guarantees(settings: Settings) -> Iterator[tuple[str, str]]:
             f"Only rows whose column 0 exceeds {settings.detection_threshold} are corrected. "
             "The others pass through, and may break the rules.",
         )
-
-
-def _ordered_guarantees(settings: Settings) -> Iterator[tuple[str, str]]:
-    logits = settings.scores == "logits"
-    yield (
-        "G3, least change",
-        "A label flips only if the labels before it leave no choice. A valid row keeps its labels.",
-    )
-    steps = "a few rounding steps" if settings.thresholds else "one rounding step"
-    yield (
-        "G4, exact",
-        "A score that no rule moves comes back bit for bit, unless it is on or next to the threshold. Shielding twice "
-        f"equals shielding once, within {steps}. Rows do not affect each other, and the input is not modified.",
-    )
-    yield (
-        "G5, differentiable",
-        f"Each output is one input, its {'negation' if logits else 'complement'} or a constant"
-        f"{', mapped between thresholds' if settings.thresholds else ''}, and its gradient says so.",
-    )
-
-
-def _optimal_guarantees(settings: Settings) -> Iterator[tuple[str, str]]:
-    yield (
-        "Best labelling",
-        f"Of the valid labellings{' that keep the fixed labels' if settings.fixed else ''}, the output's has the "
-        "largest sum of logits over its true labels, within rounding"
-        f"{', each measured from its threshold' * bool(settings.thresholds)}. "
-        f"Output logits are held within ±{LOGIT_LIMIT:g}.",
-    )
-    yield "Valid rows", "A valid row keeps its labels, though its scores may move, and move again if shielded twice."
-    yield "Independence", "A label in no rule comes back bit for bit. Rows do not affect each other."
-    yield "Differentiable", "The output has a gradient almost everywhere."
-
-
-def _agreement(settings: Settings) -> str:
-    is_optimal = settings.repair == "optimal"
-    if settings.coherency == "pishield" and not is_optimal:
-        return "Does not apply: pishield coherency can leave a child's score above its parent's."
-    if settings.thresholds:
-        return "Does not apply at thresholds other than 0.5: scores are mapped before they are compared."
-    if settings.detection_label and not settings.detection_forced:
-        return "Does not apply: it covers only the rules that --detection-forced adds."
-    clauses = "rule that --detection-forced adds" if settings.detection_forced else "two-literal clause"
-    if is_optimal:
-        total, scope = int(settings.scores != "logits"), " without a fixed label" if settings.fixed else ""
-        return f"The two values of every {clauses}{scope} sum to at least {total}, within one rounding step."
-    if settings.scores == "logits":
-        return (
-            f"The two values of every {clauses} sum to at least 0, within one rounding step. "
-            "For rules that meet a fact, this holds for logits within ±30."
-        )
-    return f"The two values of every {clauses} sum to at least 1, within one rounding step."
 
 
 def _bands(strata: Sequence[Sequence[HeadView]]) -> list[_Band]:

@@ -15,14 +15,14 @@ Prediction = Callable[[Interpreter, torch.Tensor, np.ndarray], np.ndarray]
 
 
 def by_margins(manifest: Manifest, code: Interpreter, scores: torch.Tensor, labels: np.ndarray) -> np.ndarray:
-    """For optimal repair: the signs that `_solve`, the part that was proved, returns."""
+    """For optimal repair: the signs that the strata, the part that was proved, leave."""
     program, settings = manifest.plan.correct, manifest.settings
-    logits = code.run("_logits", (code.run("_centre", scores) if settings.thresholds else scores).t())
-    if not np.array_equal(logits.sign().t(), labels * 2 - 1):
+    ruled = list(program.columns[: program.ruled])
+    if not np.array_equal(code.run("_solve", scores, 0)[: program.ruled].sign().t(), labels[:, ruled] * 2 - 1):
         raise Unverifiable("it does not hand its circuit logits on the same side as the scores")
     predicted = labels.copy()
-    margins = code.run("_solve", logits, len(program.strata))[: program.ruled]
-    predicted[:, list(program.columns[: program.ruled])] = (margins > 0).t().numpy()
+    margins = code.run("_solve", scores, len(program.strata))[: program.ruled]
+    predicted[:, ruled] = (margins > 0).t().numpy()
     predicted[:, list(settings.fixed)] = labels[:, list(settings.fixed)]
     return predicted
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from itertools import zip_longest
 
 from ...runtime.stored.archive import MANIFEST_MEMBER, SOURCE_MEMBER, Artefact, unpack
-from ..targets.torch.source import TorchSource
+from ..targets.choosing import python_source
 from .release_1 import Release1Source
 
 CODE_MEMBER = "code/__torch__/shieldc.py"
@@ -30,8 +30,10 @@ _FIRST_SAMPLES = (
 def has_own_source(shield: Artefact) -> bool:
     """Whether the commented source is the one that goes with the manifest. This needs no torch."""
     manifest = shield.unchecked_manifest
-    return _is_first_sample(shield) or any(
-        source(manifest).module().encode() == shield.source for source in (TorchSource, Release1Source)
+    return (
+        _is_first_sample(shield)
+        or shield.source == python_source(manifest)
+        or shield.source == Release1Source(manifest).module().encode()
     )
 
 

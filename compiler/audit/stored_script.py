@@ -63,7 +63,7 @@ class _Module:
 
 
 class _TableUnpickler(pickle.Unpickler):
-    """Admits one module and its int64 tensors, and maps each to a stand-in of ours."""
+    """Admits one module and its tensors, and maps each to a stand-in of ours."""
 
     def __init__(self, members: Mapping[str, bytes]) -> None:
         super().__init__(io.BytesIO(members["data.pkl"]))
@@ -74,6 +74,8 @@ class _TableUnpickler(pickle.Unpickler):
             "__torch__.shieldc.Shield": _Module,
             "torch._utils._rebuild_tensor_v2": lambda *arguments: _table(*arguments[:4]),
             "torch.LongStorage": "<i8",
+            "torch.FloatStorage": "<f4",
+            "torch.DoubleStorage": "<f8",
             "torch.jit._pickle.build_intlist": lambda numbers: [int(number) for number in numbers],
             "torch.jit._pickle.restore_type_tag": lambda value, kind: value,
             "collections.OrderedDict": dict,
@@ -83,12 +85,12 @@ class _TableUnpickler(pickle.Unpickler):
         return stand_ins[f"{module}.{name}"]
 
     def persistent_load(self, pid: Any) -> np.ndarray:
-        _, _, key, _, size = pid
-        return np.frombuffer(self._members[f"data/{key}"], "<i8", size)
+        _, dtype, key, _, size = pid
+        return np.frombuffer(self._members[f"data/{key}"], dtype, size)
 
 
 def _table(storage: np.ndarray, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
     table = storage.reshape(shape)
-    if offset or (table.size and tuple(8 * stride for stride in strides) != table.strides):
+    if offset or (table.size and tuple(table.itemsize * stride for stride in strides) != table.strides):
         raise Unverifiable("one of its tables is not stored plainly")
     return table

@@ -20,6 +20,11 @@ _FEWEST_ROWS = 256
 _MOST_VALUES = 1 << 24
 
 
+def is_usable(dtype: torch.dtype, settings: Settings) -> bool:
+    """A shield refuses a dtype in which a threshold rounds to 1."""
+    return bool(torch.tensor(max(settings.thresholds, default=0.5), dtype=torch.float64).to(dtype) < 1)
+
+
 class _Recording(Interpreter):
     """Notes the longest block, so that the trials can span more than one."""
 
@@ -44,11 +49,6 @@ class Trials:
             dtype
         )
         self._cuts = self._cut(self._thresholds)
-
-    @property
-    def is_possible(self) -> bool:
-        """A shield refuses a dtype in which a threshold rounds to 1."""
-        return bool((self._thresholds < 1).all())
 
     def failures(self, predict: Prediction | None, own: RuleSet) -> Iterator[str]:
         """`predict` is None if nothing was proved. `own` are the rules that the file carries."""

@@ -15,7 +15,7 @@ from ...runtime.stored.manifest import Manifest, Settings
 from ..frontend.source import read_source
 from ..ir import RuleSet
 from ..spelling import counted, printable, spell_label
-from ..targets.torch.script import torchscript_bytes
+from ..targets.choosing import torchscript
 from .logic import Logic
 from .optimal_circuit import OptimalRun
 from .ordered_circuit import OrderedRun
@@ -23,7 +23,7 @@ from .predictions import Prediction, by_gates, by_margins
 from .proofs import broken_rules, changed_labellings, misdescriptions, other_labellings
 from .recognition import Members, difference, has_own_source, is_from_first_release
 from .stored_script import StoredScript, Unverifiable, read_script
-from .trials import Trials
+from .trials import Trials, is_usable
 from .written import OTHER_STATEMENTS, on_columns, own_labels, read_written, stored_rules
 
 _DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
@@ -78,7 +78,7 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
         return _failed(OTHER_STATEMENTS)
 
     # torch.jit.load runs the stored code, and shieldc.load the code that the stored plan generates.
-    generated = unpack(torchscript_bytes(manifest))
+    generated = unpack(torchscript(manifest))
     altered = difference(shield.members, generated)
     is_older = bool(altered) and is_from_first_release(shield)
     if altered and not is_older:
@@ -122,7 +122,7 @@ def _findings(script: StoredScript, manifest: Manifest, rules: RuleSet, own: Rul
             outputs, predict = circuit.outputs, partial(by_margins, manifest)
             proofs = [other_labellings(logic, circuit, rules), broken_rules(logic, outputs, rules)]
         else:
-            outputs = _ordered_outputs(script, manifest.settings, logic, rules)
+            outputs = _ordered_outputs(script, manifest, logic, rules)
             predict = partial(by_gates, logic, outputs)
             proofs = [
                 broken_rules(logic, outputs, rules),
@@ -138,13 +138,14 @@ def _findings(script: StoredScript, manifest: Manifest, rules: RuleSet, own: Rul
                 return
     for dtype in _DTYPES:
         trials = Trials(script, manifest.settings, rules, dtype)
-        if trials.is_possible and (found := list(trials.failures(predict, own))):
+        if is_usable(dtype, manifest.settings) and (found := list(trials.failures(predict, own))):
             yield from found
             return
 
 
-def _ordered_outputs(script: StoredScript, settings: Settings, logic: Logic, rules: RuleSet) -> list[int]:
-    first, *others = (OrderedRun(script, settings, logic).outputs(dtype) for dtype in _DTYPES)
+def _ordered_outputs(script: StoredScript, manifest: Manifest, logic: Logic, rules: RuleSet) -> list[int]:
+    dtypes = [dtype for dtype in _DTYPES if is_usable(dtype, manifest.settings)]
+    first, *others = (OrderedRun(script, manifest, logic).outputs(dtype) for dtype in dtypes)
     for signals in (first, *others):
         if None in signals:
             label = spell_label(signals.index(None), rules.labels)

@@ -1,1 +1,1 @@
-"""Private. The back end: strata to a circuit, and the circuit to a plan of wide steps."""
+"""Private. What a shield computes, written once: nodes, their schedule, and all that surrounds a repair."""

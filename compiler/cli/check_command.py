@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ..options import Options
-from ..targets.notes import describe_size
+from ..repairs.notes import describe_size
 from .common import compiler_options, option_files
 from .paths import refuse_to_read_twice
 from .reporting import compile_and_report

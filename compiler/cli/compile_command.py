@@ -6,7 +6,7 @@ import click
 
 from ..options import Options
 from ..outputs import check_writable, replacing
-from ..targets.notes import describe_size
+from ..repairs.notes import describe_size
 from .common import chosen_target, compiler_options, option_files, target_options
 from .paths import echo_summary, is_standard_output, refuse_to_overwrite, refuse_to_read_twice
 from .reporting import compile_and_report

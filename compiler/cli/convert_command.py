@@ -4,7 +4,7 @@ import click
 
 from ..audit.written import read_faithful_manifest
 from ..outputs import check_writable, replacing
-from ..targets.notes import describe_size
+from ..repairs.notes import describe_size
 from .common import chosen_target, target_options
 from .paths import echo_summary, refuse_to_overwrite
 

@@ -8,9 +8,10 @@ from ...runtime.stored.manifest import Manifest
 from ..diagnostics import Diagnostic, briefly
 from ..frontend.source import read_source
 from ..ir import RuleSet
+from ..job import Observer
 from ..lints import Lints, forced_labels, idle_statements, tautologies
 from ..options import Options
-from ..pipeline import Observer, compile_source
+from ..pipeline import compile_source
 from ..printing import print_pass
 from .common import resolution_progress
 

@@ -10,7 +10,9 @@ from shieldc.compat.arguments import check_path, check_requirements_type
 from shieldc.compiler import pipeline
 from shieldc.compiler.diagnostics import Diagnostic, briefly
 from shieldc.compiler.frontend.source import read_source
+from shieldc.compiler.job import Observer
 from shieldc.compiler.options import Options
+from shieldc.compiler.repairs.ordered.compiling import assemble
 from shieldc.runtime.errors import ShieldError, ShieldWarning
 from shieldc.runtime.files import StrPath
 from shieldc.runtime.shield import Shield
@@ -25,10 +27,10 @@ class _UnresolvedRules:
     def __init__(self, num_labels: int, path: StrPath) -> None:
         found: list[Diagnostic] = []
         options = Options(num_labels=num_labels, coherency="pishield", range_check=False)
-        rules, settings, _ = pipeline.read(read_source(path), options, found.append)
+        job = pipeline.read(read_source(path), options, Observer(found.append))
         for line in briefly(found):
             warnings.warn(line, ShieldWarning, stacklevel=3)
-        self._shield = Shield(pipeline.assemble(rules, settings, tuple(range(rules.labels.count)), strata=()))
+        self._shield = Shield(assemble(job, tuple(range(job.rules.labels.count)), strata=()))
 
     def loss(self, scores: Tensor, tnorm: str) -> Tensor:
         if device_of(self._shield) != scores.device:

@@ -9,9 +9,8 @@ from ...runtime.files import StrPath, reading
 from ..decoding import decoded
 from ..diagnostics import CompileError, Diagnostic, Severity
 from ..limits import MAX_FILE_BYTES
+from ..spelling import LINE_BREAK
 
-# Not str.splitlines, which also breaks at form feeds and so numbers lines differently from editors.
-_LINE_BREAK = re.compile(r"\r\n|\r|\n")
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -22,7 +21,7 @@ class Source:
 
     @cached_property
     def lines(self) -> list[str]:
-        return _LINE_BREAK.split(self.text)
+        return LINE_BREAK.split(self.text)
 
     def at(self, line: int, column: int, message: str, severity: Severity = "error") -> Diagnostic:
         return Diagnostic(severity, message, self.name, line, column, self.lines[line - 1] if line else "")
@@ -34,7 +33,7 @@ class Source:
 def text_source(name: str, text: str) -> Source:
     source = Source(name, text.removeprefix("\ufeff"))
     if found := _NOT_TEXT.search(source.text):
-        before = _LINE_BREAK.split(source.text[: found.start()])
+        before = LINE_BREAK.split(source.text[: found.start()])
         raise CompileError(Diagnostic("error", "this is binary data, not text", name, len(before), len(before[-1]) + 1))
     return source
 

@@ -1,1 +1,15 @@
-"""Private."""
+"""Private. The ways to correct scores. Each is a folder here, whose class compiles, lowers, describes and explains."""
+
+from importlib import import_module
+
+from ...runtime.stored.manifest import Manifest
+from .repair import Repair
+
+
+def repair_named(name: str) -> type[Repair]:
+    repair: type[Repair] = getattr(import_module(f".{name}", __name__), f"{name.title()}Repair")
+    return repair
+
+
+def repair_of(manifest: Manifest) -> Repair:
+    return repair_named(manifest.settings.repair)(manifest)

@@ -5,29 +5,38 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ...runtime.files import StrPath, file_error
+from ...runtime.stored.archive import MANIFEST_NAME, SOURCE_NAME
 from ...runtime.stored.embedded import manifest_comment
 from ...runtime.stored.manifest import Manifest, encode
 from ..outputs import replacing
+from ..repairs import repair_of
+from ..repairs.notes import notes_of
 from .c.source import c_file
 from .torch.source import TorchSource
 
 Target = Callable[[Manifest], bytes]
 
 
-def _torchscript(manifest: Manifest) -> bytes:
+def python_source(manifest: Manifest) -> bytes:
+    return TorchSource(repair_of(manifest).lower()).module(notes_of(manifest)).encode()
+
+
+def torchscript(manifest: Manifest) -> bytes:
     from .torch.script import torchscript_bytes  # Imported late, since torch is slow to import.
 
-    return torchscript_bytes(manifest)
+    source = TorchSource(repair_of(manifest).lower())
+    commented = source.module(notes_of(manifest)).encode()
+    return torchscript_bytes(source, {MANIFEST_NAME: encode(manifest), SOURCE_NAME: commented})
 
 
 def _python(manifest: Manifest) -> bytes:
-    return (TorchSource(manifest).module() + manifest_comment(encode(manifest), "#")).encode()
+    return python_source(manifest) + manifest_comment(encode(manifest), "#").encode()
 
 
 def _pt2(manifest: Manifest) -> bytes:
     from .torch.exported import pt2_bytes
 
-    return pt2_bytes(manifest)
+    return pt2_bytes(repair_of(manifest).lower(), {MANIFEST_NAME: encode(manifest).decode()})
 
 
 def _onnx(manifest: Manifest) -> bytes:
@@ -40,7 +49,7 @@ def _c(manifest: Manifest) -> bytes:
     return (c_file(manifest) + manifest_comment(encode(manifest), "//")).encode()
 
 
-_TARGETS: dict[str, Target] = {".pt": _torchscript, ".py": _python, ".pt2": _pt2, ".onnx": _onnx, ".c": _c}
+_TARGETS: dict[str, Target] = {".pt": torchscript, ".py": _python, ".pt2": _pt2, ".onnx": _onnx, ".c": _c}
 SUFFIXES = tuple(_TARGETS)
 
 

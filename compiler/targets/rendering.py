@@ -1,12 +1,26 @@
 """The Jinja environment that every target renders with."""
 
 import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 _WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Notes:
+    """The comments of generated code, each a printable line. By default there are none, so no user's text."""
+
+    header: Sequence[tuple[str, str]] = ()
+    # For each stratum of `Definition.correct`, and of the program that takes a goal.
+    strata: Sequence[Sequence[str]] = ()
+    goal_strata: Sequence[Sequence[str]] = ()
+    # Each column's name as it was given, or an empty string.
+    names: Sequence[str] = ()
 
 
 def render(template: str, **context: object) -> str:

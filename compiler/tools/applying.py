@@ -10,10 +10,9 @@ from ...runtime.files import file_error, reading
 from ...runtime.stored.manifest import Manifest
 from ..diagnostics import Diagnostic, Warn
 from ..outputs import replacing
-from ..repairs.optimal.explaining import flipped
-from ..repairs.ordered.explaining import explain
+from ..repairs import repair_of
+from ..seam import explain, instantiate
 from ..spelling import counted, printable, spell_lines, spell_statement
-from ..targets.torch.module import instantiate
 from .score_files.blocks import Block, Matrix
 from .score_files.margins import Margins
 from .score_files.opening import ScoreFile, open_scores
@@ -39,6 +38,8 @@ class _Tally:
     def __init__(self, manifest: Manifest, code: Any) -> None:
         self._manifest, self._generated = manifest, code
         self._rows = self._changed_rows = self._changed_scores = self._invalid_rows = 0
+        # Where the scores of valid rows move too, their count says little.
+        self._counts_flips = repair_of(manifest).MOVES_VALID_ROWS
         self._flipped_rows = self._flipped_labels = 0
         self._breaks = np.zeros(len(manifest.statements), np.int64)
 
@@ -49,17 +50,16 @@ class _Tally:
         self._changed_scores += int(changed.sum())
         self._invalid_rows += int(broken.any(axis=1).sum())
         self._breaks += broken.sum(axis=0)
-        if self._manifest.settings.repair == "optimal":
-            flips = flipped(self._manifest, self._generated, torch.from_numpy(scores), torch.from_numpy(corrected))
+        if self._counts_flips:
+            flips = torch.ne(*(self._generated.read_labels(torch.from_numpy(each)) for each in (scores, corrected)))
             self._flipped_rows += int(flips.any(dim=1).sum())
             self._flipped_labels += int(flips.sum())
 
     def _headline(self) -> str:
         rows, scores = counted(self._rows, "row"), counted(self._changed_scores, "score")
         invalid = f"{counted(self._invalid_rows, 'row')} broke a rule"
-        if self._manifest.settings.repair != "optimal":
+        if not self._counts_flips:
             return f"{self._changed_rows:,} of {rows} changed ({scores}); {invalid}"
-        # Optimal repair moves the scores of valid rows too, so their count says little.
         return (
             f"labels changed in {self._flipped_rows:,} of {rows} ({counted(self._flipped_labels, 'label')}); "
             f"scores moved in {self._changed_rows:,} ({scores}); {invalid}"

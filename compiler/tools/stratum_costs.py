@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
 
 import torch
 from humanize import naturalsize
@@ -12,18 +11,18 @@ from ...runtime.stored.manifest import Manifest
 from ...runtime.training.figures import aligned, spell_seconds
 from ...runtime.training.profiler import Cost, Profiler, region
 from ..audit.inspecting import stages
-from ..targets.torch.module import instantiate
+from ..repairs import repair_of
+from ..targets.torch.module import module_of
 
 _CALLS = 10
-# A long program has one such method, whose last argument is the number.
-_STRATUM_METHOD = re.compile(r"_(?:goal_)?stratum(?:_([0-9]+))?")
+_PHASES = ("forward", "backward", "both, with a goal")
 
 
 def stratum_costs(manifest: Manifest, rows: int, device: str) -> str:
     """A table of the mean time for a call.
 
     The strata have no backward of their own. Their share of it is the sweep that traces where each output
-    came from, which with a goal also gives the values. Optimal repair's backward is not split by stage.
+    came from, which with a goal also gives the values. A circuit's backward is not split by stage.
     """
     try:
         scores = torch.rand(rows, manifest.labels.count, device=device)
@@ -33,17 +32,16 @@ def stratum_costs(manifest: Manifest, rows: int, device: str) -> str:
         raise ShieldError(f"--device: error: cannot run on {device}: {reason}") from error
     logits = manifest.settings.scores == "logits"
     scores = scores.logit() if logits else scores
-    code = instantiate(manifest).to(device)
+    code = module_of(repair_of(manifest).lower(), _in_region).to(device)
     goal = code(scores) > (0.0 if logits else 0.5)
-    for method in filter(None, map(_STRATUM_METHOD.fullmatch, dir(code))):
-        setattr(code, method[0], partial(_in_region, method[1], getattr(code, method[0])))
 
     def step() -> None:
         leaf = scores.detach().requires_grad_()
         with region("forward"):
             code(scores)
+        total = code(leaf).sum()  # The part of this that serves the gradient opens the same region.
         with region("backward"):
-            code._trace(leaf, None, len(manifest.plan.correct.strata)).sum().backward()  # type: ignore[operator]
+            total.backward()
         if manifest.plan.with_goal:
             with region("both, with a goal"):
                 code(leaf, goal).sum().backward()
@@ -55,13 +53,14 @@ def stratum_costs(manifest: Manifest, rows: int, device: str) -> str:
     return _table(manifest, profiler.regions)
 
 
-def _in_region(number: str | None, method: Callable[..., None], *arguments: object) -> None:
-    with region(number or str(arguments[-1])):
-        method(*arguments)
+def _in_region(name: object, work: Callable[[], object]) -> object:
+    with region(str(name)):
+        return work()
 
 
 def _table(manifest: Manifest, costs: dict[tuple[str, ...], Cost]) -> str:
-    phases = [path[0] for path in costs if len(path) == 1]
+    phases = [phase for phase in _PHASES if (phase,) in costs]
+    by_ends = {(path[0], path[-1]): cost for path, cost in costs.items()}
     if circuit := stages(manifest):
         table = [["stage", "steps", "nodes", *phases]]
         parts = [(stage.name, stage.steps, stage.nodes) for stage in circuit]
@@ -75,7 +74,7 @@ def _table(manifest: Manifest, costs: dict[tuple[str, ...], Cost]) -> str:
     blanks = [""] * (len(phases) - len(split))
     outside = {phase: costs[phase,].total_seconds for phase in split}
     for number, (name, *sizes) in enumerate(parts, 1):
-        seconds = {phase: costs[phase, str(number)].total_seconds for phase in split}
+        seconds = {phase: by_ends[phase, str(number)].total_seconds for phase in split}
         outside = {phase: outside[phase] - seconds[phase] for phase in split}
         times = [spell_seconds(each / _CALLS) for each in seconds.values()]
         table.append([name, *(f"{size:,}" for size in sizes), *times, *blanks])

@@ -63,4 +63,5 @@ def _fields(message: bytes) -> list[tuple[int, bytes]]:
         fields = UnknownFieldSet(Empty.FromString(message))
     except DecodeError as error:
         raise ValueError("it is not a whole ONNX model") from error
-    return [(field.field_number, field.data) for field in fields if isinstance(field.data, bytes)]
+    found = (fields[number] for number in range(len(fields)))
+    return [(field.field_number, field.data) for field in found if isinstance(field.data, bytes)]

@@ -71,7 +71,7 @@ def _agree(correct: Program, with_goal: Program, noise: Callable[[int], bytes], 
     """Whether the two programs give the same labels. Each bit is a row, so this can afford 64 times as many."""
     first, second = np.frombuffer(noise(16 * shape[0] * shape[1]), np.int64).reshape(2, *shape)
     labels = np.choose(np.arange(shape[1]) % 3, [first, first & second, first | second])
-    return np.array_equal(*(_run(program, labels, _ON_BITS, true=-1) for program in (correct, with_goal)))
+    return np.array_equal(_run(correct, labels, _ON_BITS, true=-1), _run(with_goal, labels, _ON_BITS, true=-1))
 
 
 def _run(program: Program, inputs: np.ndarray, operations: Mapping[str, np.ufunc], true: int) -> np.ndarray:

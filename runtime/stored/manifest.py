@@ -38,6 +38,11 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def has_detection_column(self) -> bool:
         return self.detection_label or self.detection_threshold is not None
 
+    def threshold(self, column: int) -> float:
+        if column == 0 and self.detection_threshold is not None:
+            return self.detection_threshold
+        return self.thresholds[column] if self.thresholds else 0.5
+
 
 class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format: int = FORMAT
@@ -52,16 +57,6 @@ class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     plan: Plan
     # From format 2 on; see integrity.py.
     seal: str | UnsetType = UNSET
-
-    @property
-    def core(self) -> list[int]:
-        """The columns that no rule corrects, in ascending order."""
-        if self.settings.repair == "optimal":
-            program = self.plan.correct
-            corrected = set(program.columns[: program.ruled]).difference(self.settings.fixed)
-        else:
-            corrected = {head.label for stratum in self.strata for head in stratum}
-        return [label for label in range(self.labels.count) if label not in corrected]
 
     @property
     def num_rules(self) -> int:

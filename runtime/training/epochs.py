@@ -2,14 +2,14 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import Module
 
-from ...compiler.spelling import counted, spell_lines, spell_statement
+from ...compiler.seam import counted, spell_lines, spell_statement
 from ..errors import ShieldError, ShieldWarning
 from ..shield import Shield
 from ..stored.manifest import Manifest
@@ -65,17 +65,17 @@ def train_epoch(
     """
     check_shield(shield)
     manifest, device = shield._manifest, device_of(model, shield)
-    is_optimal = manifest.settings.repair == "optimal"
-    covered, strata = (range(manifest.labels.count), 0) if is_optimal and ratio == 1 else shield.gradual_prefix(ratio)
+    takes_goal = manifest.plan.with_goal is not None
+    covered, strata = shield.gradual_prefix(ratio) if takes_goal or ratio != 1 else (range(manifest.labels.count), 0)
     if not covered:
         raise ShieldError(f"a ratio of {ratio} covers no label, as every label heads a rule; raise it")
     columns = torch.tensor(covered, device=device) if len(covered) < manifest.labels.count else None
     is_logits = manifest.settings.scores == "logits"
-    partial, read_labels = PartialGoals(manifest, device), _label_reader(manifest, device)
+    partial, read_labels = PartialGoals(manifest, device), shield._generated.read_labels
 
     def correct(scores: Tensor, labels: KnownLabels) -> Tensor:
-        if is_optimal or labels.is_complete:
-            corrected: Tensor = shield(scores) if is_optimal else shield(scores, labels.values, strata)
+        if not takes_goal or labels.is_complete:
+            corrected: Tensor = shield(scores, labels.values, strata) if takes_goal else shield(scores)
             return corrected
         goal, is_usable = partial.fill(
             labels, repair=lambda true: read_labels(shield(_as_scores(true, manifest, scores.dtype)))
@@ -113,7 +113,7 @@ def evaluate(model: Module, shield: Shield, batches: Batches, *, loss_fn: LossFu
     """Measure the model on (inputs, labels) batches, with the shield and without. `loss_fn` returns a mean."""
     check_shield(shield)
     device = device_of(model, shield)
-    read_labels = _label_reader(shield._manifest, device)
+    read_labels = shield._generated.read_labels
     is_logits = shield._manifest.settings.scores == "logits"
 
     def measure(scores: Tensor, labels: KnownLabels) -> tuple[Tensor, Tensor, Tensor]:
@@ -148,21 +148,6 @@ def _as_scores(labels: Tensor, manifest: Manifest, dtype: torch.dtype) -> Tensor
     """Scores that read as the labels at any threshold."""
     certain = (labels > 0.5).to(dtype)
     return (certain - 0.5) * math.inf if manifest.settings.scores == "logits" else certain
-
-
-def _label_reader(manifest: Manifest, device: torch.device) -> Callable[[Tensor], Tensor]:
-    """Reads labels from scores as the shield does: each threshold is first rounded to the scores' dtype."""
-    settings = manifest.settings
-    values = list(settings.thresholds or [0.5] * manifest.labels.count)
-    if settings.detection_threshold is not None:
-        values[0] = settings.detection_threshold
-    thresholds = torch.tensor(values, dtype=torch.float64, device=device)
-
-    def read_labels(scores: Tensor) -> Tensor:
-        rounded = thresholds.to(scores.dtype)
-        return scores > (torch.logit(rounded.double()) if settings.scores == "logits" else rounded)
-
-    return read_labels
 
 
 def _describe_violations(violations: Sequence[int], rows: int, manifest: Manifest) -> str:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from ...compiler.spelling import counted, printable
+from ...compiler.seam import counted, printable
 from ..errors import ShieldError
 from ..shield import Shield
 from .batches import check_shield, device_of, evaluating

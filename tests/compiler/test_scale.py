@@ -11,9 +11,9 @@ from random_rules import as_disjunction, awkward_scores, plain_scores
 from support import as_target
 
 import shieldc
-from shieldc.compiler import pipeline
 from shieldc.compiler.audit.verify import verify
 from shieldc.compiler.cli.main import main
+from shieldc.compiler.repairs.ordered import compiling
 
 
 def group(size):
@@ -47,7 +47,7 @@ def test_sharing_prefixes_changes_no_result(seed, coherency, monkeypatch):
     clauses += [[(label, True) for label in [*exclusive[:9], extra]] for extra in set(range(30)) - set(exclusive)]
     options = {"text": "\n".join(map(as_disjunction, clauses)), "order": "random", "seed": seed, "coherency": coherency}
     shared = shieldc.compile(**options)
-    monkeypatch.setattr(pipeline, "share_prefixes", lambda circuit: circuit)
+    monkeypatch.setattr(compiling, "share_prefixes", lambda circuit: circuit)
     plain = shieldc.compile(**options)
     assert reads(shared) < reads(plain)
     scores = awkward_scores(30, seed=seed)

@@ -1,1 +1,66 @@
-"""Private."""
+"""Ordered repair: labels are decided one after another, and each is held between the bounds that its rules give."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ....runtime.stored.manifest import Manifest
+from ...circuit.definition import Definition, Training, finish, start, tracing_of
+from ...circuit.formulas import number
+from ...spelling import counted
+from ..repair import Repair
+from .describing import guarantees, stratum_comments
+
+if TYPE_CHECKING:
+    from ....runtime.changes import Explanation
+    from ...job import Job
+    from ..rows import Row
+
+
+class OrderedRepair(Repair):
+    @staticmethod
+    def compile(job: "Job") -> Manifest:
+        from .compiling import compile_strata
+
+        return compile_strata(job)
+
+    def lower(self) -> Definition:
+        manifest, build = self.manifest, start(self.manifest)
+        program, scale, width = build.program, build.scale, manifest.labels.count
+        has_facts = len(program.columns) > width
+        negates = any(step.op == "not" for steps in program.strata for step in steps)
+        if len(set(scale.thresholds)) <= 1 and not (negates or has_facts):
+            # Minima and maxima do not care where the one threshold is, so a hierarchy stays exact.
+            build.map(scale.off_threshold, build.ruled, build.ruled)
+            build.run(program.strata, scale.total)
+        else:
+            with build.centred():
+                if has_facts:
+                    build.fill(width, number(scale.certain), "Facts read this slot, which is always true.")
+                build.run(program.strata, scale.total)
+        assert manifest.plan.with_goal is not None
+        refusals = {"semantic": "the semantic loss needs a shield compiled with --repair optimal"}
+        training = Training(tracing_of(manifest, manifest.plan.with_goal), refusals=refusals)
+        return finish(manifest, build, training, loses_nan=False)
+
+    def explain(self, row: "Row") -> "Explanation":
+        from .explaining import explain_bounds
+
+        return explain_bounds(row)
+
+    def corrected(self) -> set[int]:
+        return {head.label for stratum in self.manifest.strata for head in stratum}
+
+    def size(self) -> str:
+        rules, strata = self.manifest.num_rules, len(self.manifest.strata)
+        return f"{counted(rules, 'compiled rule')} in {counted(strata, 'stratum', 'strata')}"
+
+    def options(self) -> dict[str, str]:
+        settings = self.manifest.settings
+        seed = f" (seed {settings.seed})" * settings.order.endswith("random")
+        return {"order": settings.order + seed, "coherency": settings.coherency}
+
+    def comments(self, with_goal: bool) -> list[list[str]]:
+        return stratum_comments(self.manifest, with_goal)
+
+    def guarantees(self) -> Iterator[tuple[str, str]]:
+        return guarantees(self.manifest.settings)

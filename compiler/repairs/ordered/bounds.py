@@ -26,7 +26,7 @@ _DUAL: dict[Lattice, Lattice] = {"min": "max", "max": "min"}
 _MOST_PAIRS_COMPARED = 10_000
 
 
-def lower(strata: Strata, num_labels: int, settings: Settings, with_goal: bool) -> Circuit:
+def bound_heads(strata: Strata, num_labels: int, settings: Settings, with_goal: bool) -> Circuit:
     lowering = _Lowering(num_labels, settings, with_goal)
     for stratum in strata:
         lowering.circuit.strata.append({head.label: lowering.correct(head) for head in stratum})

@@ -5,18 +5,17 @@ import io
 import torch
 from torch import Tensor
 
-from ....runtime.stored.archive import MANIFEST_NAME
-from ....runtime.stored.manifest import Manifest, encode
-from .module import instantiate
+from ...circuit.definition import Definition
+from .module import module_of
 
 # Where each node was traced: paths, and counters that depend on what the process exported before.
 _PROVENANCE = ("stack_trace", "nn_module_stack", "source_fn_stack", "torch_fn", "from_node")
 
 
 class _Inference(torch.nn.Module):
-    def __init__(self, manifest: Manifest) -> None:
+    def __init__(self, shield: Definition) -> None:
         super().__init__()
-        self.shield = instantiate(manifest)
+        self.shield = module_of(shield)
 
     def forward(self, scores: Tensor) -> Tensor:
         # The graph holds float32's margins, which would round away in a narrower dtype.
@@ -25,15 +24,15 @@ class _Inference(torch.nn.Module):
         return corrected
 
 
-def pt2_bytes(manifest: Manifest) -> bytes:
+def pt2_bytes(shield: Definition, extras: dict[str, str]) -> bytes:
     with torch.device("cpu"), torch.inference_mode(False), torch.autocast("cpu", enabled=False):
-        module = _Inference(manifest)
+        module = _Inference(shield)
         # Two rows, since torch would take a size of 0 or 1 for a constant.
-        example = torch.zeros(2, manifest.labels.count, dtype=torch.float32)
+        example = torch.zeros(2, shield.width, dtype=torch.float32)
         program = torch.export.export(module, (example,), dynamic_shapes=({0: torch.export.Dim("batch", min=0)},))
     for node in program.graph.nodes:
         for key in _PROVENANCE:
             node.meta.pop(key, None)
     stream = io.BytesIO()
-    torch.export.save(program, stream, extra_files={MANIFEST_NAME: encode(manifest).decode()})
+    torch.export.save(program, stream, extra_files=extras)
     return stream.getvalue()

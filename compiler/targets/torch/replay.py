@@ -1,52 +1,66 @@
-"""What templates/torch/optimal.py.j2 needs beyond the program's own steps."""
+"""Writes a routine in a form that autograd can follow: each step's result is kept apart, in a list."""
 
-import math
-from bisect import bisect_right
+from collections.abc import Sequence
 from itertools import accumulate, chain
 
-from ....runtime.stored.manifest import Manifest
-from ....runtime.stored.plan import FIXED_COST, JUST_BEYOND, LOGIT_LIMIT, LOGIT_SCALE, OPS
+from ....runtime.stored.plan import OPS
+from ...circuit.routines import Map, Routine, runs_of
+from .maps import Speller
 from .tables import Tables
 
 
-def optimal_context(manifest: Manifest, tables: Tables) -> dict[str, object]:
-    program, width = manifest.plan.correct, manifest.labels.count
-    slot_of = {label: slot for slot, label in enumerate(program.columns[: program.ruled])}
-    fixed = [label for label in manifest.settings.fixed if label in slot_of]
-    pick_of = slot_of | {label: place for place, label in enumerate(fixed, program.ruled + width)}
+class ReplayWriter:
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        # A read is six numbers: its step's op and width, its span in the places, and that in the sources.
+        self._reads, self._sources, self._places = list[int](), list[int](), list[int]()
+        self._ops: set[str] = set()
 
-    # A replay keeps each step's result apart, after the loaded columns and each constant.
-    steps = list(chain.from_iterable(program.strata))
-    sizes = [width, *[1] * len(program.constants), *(step.size for step in steps)]
-    starts = list(accumulate(sizes, initial=0))
-    replay: list[int] = []
-    sources: list[int] = []
-    places: list[int] = []
-    for step in steps:
-        read = [(bisect_right(starts, slot) - 1, slot) for slot in chain.from_iterable(step.args)]
-        joined = sorted({result for result, _ in read})
-        offsets = dict(zip(joined, accumulate((sizes[result] for result in joined), initial=0), strict=False))
-        replay += [OPS.index(step.op), step.size, len(step.args), len(places), len(sources), len(sources) + len(joined)]
-        sources += joined
-        places += (offsets[result] + slot - starts[result] for result, slot in read)
-    cost_step = bisect_right(starts, program.cost) - 1
+    def lines(self, routine: Routine, soft: bool = False) -> list[str]:
+        """The body of a method. `results` starts with the columns, and the last line returns the routine's."""
+        self._sizes = [len(routine.columns)]
+        self._home = {slot: (0, column) for slot, column in enumerate(routine.columns)}
+        lines = []
+        for run in runs_of(routine.steps):
+            if isinstance(run, Map):
+                assignments, result = Speller(self._tables, smooth=True).lines(
+                    run.formula, [*map(self._read, run.args)]
+                )
+                result = result if run.args else f"results[0].new_full([{len(run.out)}, results[0].size(1)], {result})"
+                lines += [*assignments, f"results.append({result})"]
+                self._keep(run.out)
+                continue
+            first = len(self._reads) // 6
+            for step in run:
+                self._ops.add(step.op)
+                self._listed(list(chain.from_iterable(step.args)), OPS.index(step.op), len(step.args))
+                self._keep(range(step.out, step.out + step.size))
+            lines.append(f"self._replay_steps(results, places, {first}, {first + len(run)}, {routine.total}, {soft})")
+        return [*lines, f"return {self._read(routine.results)}"]
 
-    return {
-        "limit": LOGIT_LIMIT,
-        "least_probability": 1 / (1 + math.exp(LOGIT_LIMIT)),
-        "scale": LOGIT_SCALE,
-        "beyond": JUST_BEYOND,
-        "constants": program.constants,
-        "picks": tables.vector("picks", (pick_of.get(label, program.ruled + label) for label in range(width))),
-        "fixed": fixed,
-        "fixed_cost": FIXED_COST,
-        "fixed_columns": tables.vector("columns", fixed) if fixed else "",
-        "is_fixed": tables.vector("fixed", (int(label in fixed) for label in range(width))) if fixed else "",
-        "steps": len(steps),
-        "cost_steps": len(program.strata[0]),
-        "cost_step": cost_step,
-        "cost_place": program.cost - starts[cost_step],
-        "replay": tables.host_list("replay", replay),
-        "sources": tables.host_list("sources", sources),
-        "places": tables.vector("places", places),
-    }
+    def finish_listing(self) -> list[str]:
+        """Stores the listing, and returns its ops."""
+        if self._reads:
+            self._tables.lists.update(reads=self._reads, sources=self._sources)
+            self._tables.add("places", self._places)
+        return [op for op in OPS if op in self._ops]
+
+    def _keep(self, slots: range) -> None:
+        self._home.update((slot, (len(self._sizes), place)) for place, slot in enumerate(slots))
+        self._sizes.append(len(slots))
+
+    def _read(self, slots: Sequence[int]) -> str:
+        result = self._home[slots[0]][0]
+        if [self._home[slot] for slot in slots] == [(result, place) for place in range(self._sizes[result])]:
+            return f"results[{result}]"
+        return f"self._read(results, places, {self._listed(slots)})"
+
+    def _listed(self, slots: Sequence[int], op: int = 0, width: int = 1) -> int:
+        homes = [self._home[slot] for slot in slots]
+        joined = sorted({result for result, _ in homes})
+        offsets = dict(zip(joined, accumulate((self._sizes[result] for result in joined), initial=0), strict=False))
+        first, start = len(self._places), len(self._sources)
+        self._places += (offsets[result] + place for result, place in homes)
+        self._sources += joined
+        self._reads += [op, width, first, len(self._places), start, len(self._sources)]
+        return len(self._reads) // 6 - 1

@@ -11,19 +11,14 @@ from typing import Any
 import torch
 import torch.jit._state
 
-from ....runtime.stored.archive import MANIFEST_NAME, SOURCE_NAME
-from ....runtime.stored.manifest import Manifest, encode
 from .source import TorchSource
 
 _BUILDING = threading.Lock()
 
 
-def torchscript_bytes(manifest: Manifest) -> bytes:
-    source = TorchSource(manifest)
-    tables = {name: _tensor(values) for name, values in source.tables.items()}
-    attributes = {"tables": tables, **source.tables.lists}
-    extras = {MANIFEST_NAME: encode(manifest), SOURCE_NAME: source.module().encode()}
-    return scripted(source.script(), {source.anchor: [0]}, attributes, extras)
+def torchscript_bytes(source: TorchSource, extras: dict[str, bytes]) -> bytes:
+    tables = {name: _tensor(values, dtype) for name, (dtype, values) in source.tables.items()}
+    return scripted(source.script(), {source.anchor: [0]}, {"tables": tables, **source.tables.lists}, extras)
 
 
 def scripted(
@@ -45,8 +40,8 @@ def scripted(
     return archive
 
 
-def _tensor(values: list[Any]) -> torch.Tensor:
-    return torch.tensor(values, dtype=torch.int64, device="cpu")
+def _tensor(values: list[Any], dtype: str = "int64") -> torch.Tensor:
+    return torch.tensor(values, dtype=getattr(torch, dtype), device="cpu")
 
 
 @contextmanager

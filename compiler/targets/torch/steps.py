@@ -1,4 +1,4 @@
-"""Chooses the torch calls for a stratum's steps.
+"""Chooses the torch calls for a routine's steps, which work on a table in place.
 
 Each call costs a microsecond or two before it does any work, and so does each slice. So adjacent slots are
 read in place, a slice that is used twice is named, and results go straight into the table through `out=`.
@@ -6,86 +6,130 @@ read in place, a slice that is used twice is named, and results go straight into
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import accumulate, chain
+from dataclasses import dataclass, field
+from itertools import chain, islice
 
 from ....runtime.stored.plan import OPS, Step
+from ...circuit.routines import Map, Phase, runs_of
+from .maps import Speller
 from .tables import Tables
 
 _PAIRWISE = {"min": "minimum", "max": "maximum", "add": "add", "sub": "sub"}
+_REDUCTIONS = {"min": "amin", "max": "amax", "add": "sum"}
 # Up to this many operands that can be read in place, a chain of calls beats a gather and a reduction.
 _LONGEST_CHAIN = 3
-_SLOTS = "slots"
+# The time that TorchScript takes to optimise a method grows faster than its length.
+_MOST_STEPS_WRITTEN_OUT = 800
 
 # A call as a format string and the spans of slots that fill it.
 _Call = tuple[str, list[range]]
 
 
 @dataclass(frozen=True)
-class Listing:
-    """A program as tables for a loop. A step is five numbers: op, out, size, width, and its place in `slots`."""
+class Stratum:
+    """Its lines and the names of the tables that they read; or, in a long program, its number in the listing."""
 
-    ends: str
-    steps: str
-    slots: str
-
-
-def listing(strata: Sequence[Sequence[Step]], tables: Tables) -> Listing:
-    steps: list[int] = []
-    slots: list[int] = []
-    for step in chain.from_iterable(strata):
-        steps += [OPS.index(step.op), step.out, step.size, len(step.args), len(slots)]
-        slots += chain.from_iterable(step.args)
-    ends = accumulate(map(len, strata), initial=0)
-    return Listing(tables.host_list("ends", ends), tables.host_list("steps", steps), tables.vector("slots", slots))
+    lines: list[str] = field(default_factory=list)
+    tables: list[str] = field(default_factory=list)
+    listed: int = 0
 
 
-def stratum_code(steps: Sequence[Step], tables: Tables) -> list[str]:
-    calls = [call for step in steps for call in _calls(step, tables)]
-    uses = Counter(span for _, spans in calls for span in spans)
-    names = {span: _name(span) for span, count in uses.items() if count > 1}
-    lines = [f"{name} = {_slice(span)}" for span, name in names.items()]
-    return lines + [text.format(*(names.get(span) or _slice(span) for span in spans)) for text, spans in calls]
+class StepWriter:
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        # The listing, for a loop. A step is five numbers: op, out, size, width, and its place in the slots.
+        self._ends, self._steps, self._slots = [0], list[int](), list[int]()
+
+    def strata(self, name: str, strata: Sequence[Sequence[Step]]) -> list[Stratum]:
+        if sum(map(len, strata)) > _MOST_STEPS_WRITTEN_OUT:
+            return [Stratum(listed=self._listed(steps)) for steps in strata]
+        written = []
+        for number, steps in enumerate(strata, 1):
+            known = len(self._tables)
+            lines = self._lines(f"{name}_{number}", steps)
+            written.append(Stratum(lines, list(islice(reversed(self._tables), len(self._tables) - known))[::-1]))
+        return written
+
+    def phase(self, name: str, phase: Phase) -> list[str]:
+        lines: list[str] = []
+        for run in runs_of(phase):
+            if isinstance(run, Map):
+                inputs = [_block(span) if (span := _span(arg)) else self._gather(name, arg) for arg in run.args]
+                assignments, statement = Speller(self._tables).lines(run.formula, inputs, _block(run.out))
+                lines += [*assignments, statement]
+            elif len(run) > _MOST_STEPS_WRITTEN_OUT:
+                lines.append(f"self._stratum(table, total, {self._listed(run)})")
+            else:
+                lines += self._lines(name, run)
+        return lines
+
+    def finish_listing(self) -> list[str]:
+        """Stores the listing, and returns its ops."""
+        if self._steps:
+            self._tables.lists.update(ends=self._ends, steps=self._steps)
+            self._tables.add("listed_slots", self._slots)
+        return [OPS[code] for code in sorted(set(self._steps[::5]))]
+
+    def _listed(self, steps: Sequence[Step]) -> int:
+        for step in steps:
+            self._steps += [OPS.index(step.op), step.out, step.size, len(step.args), len(self._slots)]
+            self._slots += chain.from_iterable(step.args)
+        self._ends.append(len(self._steps) // 5)
+        return len(self._ends) - 1
+
+    def _lines(self, name: str, steps: Sequence[Step]) -> list[str]:
+        calls = [call for step in steps for call in self._calls(f"{name}_{step.op}", step)]
+        uses = Counter(span for _, spans in calls for span in spans)
+        names = {span: _name(span) for span, count in uses.items() if count > 1}
+        lines = [f"{name} = {_slice(span)}" for span, name in names.items()]
+        return lines + [text.format(*(names.get(span) or _slice(span) for span in spans)) for text, spans in calls]
+
+    def _calls(self, name: str, step: Step) -> list[_Call]:
+        out = range(step.out, step.out + step.size)
+        # The first operand must have the shape of the result; the others may broadcast.
+        spans = [_span(arg[:1] if place and len(set(arg)) == 1 else arg) for place, arg in enumerate(step.args)]
+
+        def read(position: int) -> _Call:
+            span = spans[position]
+            return ("{}", [span]) if span else (self._gather(name, step.args[position]), [])
+
+        if step.op == "not":
+            text, used = read(0)
+            return [(f"torch.sub(total, {text}, out={{}})", [*used, out])]
+        # A chain overwrites its result as it goes, so later operands must not be read from there.
+        can_chain = len(spans) <= _LONGEST_CHAIN and None not in spans and out not in spans[2:]
+        if len(spans) > 2 and not can_chain:
+            if step.size == 1:
+                slots = [slot for (slot,) in step.args]
+                gathered = (
+                    _block(span) if (span := _span(slots)) and step.out not in span else self._gather(name, slots)
+                )
+            else:
+                gathered = f"torch.embedding(table, {self._tables.add(name, map(list, step.args))})"
+            return [(f"torch.{_REDUCTIONS[step.op]}({gathered}, 0, out={{}})", [out])]
+        calls = []
+        left = read(0)
+        for position in range(1, len(spans)):
+            right = read(position)
+            calls.append((f"torch.{_PAIRWISE[step.op]}({left[0]}, {right[0]}, out={{}})", [*left[1], *right[1], out]))
+            left = "{}", [out]
+        return calls
+
+    def _gather(self, name: str, slots: Sequence[int]) -> str:
+        return f"table.index_select(0, {self._tables.add(name, slots)})"
 
 
-def _calls(step: Step, tables: Tables) -> list[_Call]:
-    out = range(step.out, step.out + step.size)
-    # The first operand must have the shape of the result; the others may broadcast.
-    spans = [_span(arg[:1] if position and len(set(arg)) == 1 else arg) for position, arg in enumerate(step.args)]
-
-    def read(position: int) -> _Call:
-        span = spans[position]
-        if span is not None:
-            return "{}", [span]
-        return f'table.index_select(0, self.tables["{tables.vector(_SLOTS, step.args[position])}"])', []
-
-    if step.op == "not":
-        text, used = read(0)
-        return [(f"torch.sub(total, {text}, out={{}})", [*used, out])]
-    # A chain overwrites its result as it goes, so later operands must not be read from there.
-    can_chain = len(spans) <= _LONGEST_CHAIN and None not in spans and out not in spans[2:]
-    if len(spans) > 2 and not can_chain:
-        if step.size == 1:
-            gathered = f'table.index_select(0, self.tables["{tables.vector(_SLOTS, chain.from_iterable(step.args))}"])'
-        else:
-            gathered = f'torch.embedding(table, self.tables["{tables.matrix(_SLOTS, step.args)}"])'
-        return [(f"torch.a{step.op}({gathered}, 0, out={{}})", [out])]
-    calls = []
-    left = read(0)
-    for position in range(1, len(spans)):
-        right = read(position)
-        calls.append((f"torch.{_PAIRWISE[step.op]}({left[0]}, {right[0]}, out={{}})", [*left[1], *right[1], out]))
-        left = "{}", [out]
-    return calls
-
-
-def _span(slots: tuple[int, ...]) -> range | None:
+def _span(slots: Sequence[int]) -> range | None:
     span = range(slots[0], slots[0] + len(slots))
-    return span if slots == tuple(span) else None
+    return span if tuple(slots) == tuple(span) else None
+
+
+def _block(span: range) -> str:
+    return f"table[{span.start}:{span.stop}]"
 
 
 def _slice(span: range) -> str:
-    return f"table[{span.start}]" if len(span) == 1 else f"table[{span.start}:{span.stop}]"
+    return f"table[{span.start}]" if len(span) == 1 else _block(span)
 
 
 def _name(span: range) -> str:

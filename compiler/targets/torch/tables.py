@@ -1,32 +1,36 @@
-"""The integer tables that generated code indexes with."""
+"""The tables of numbers that generated code reads."""
 
-import hashlib
 from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-Table = list[int] | list[list[int]]
+
+class Table(NamedTuple):
+    dtype: str
+    values: list[Any]
 
 
 class Tables(dict[str, Table]):
-    """Tables are named by their contents, so equal ones are stored once."""
+    """Each method returns the expression that reads the table. A name that is taken gets a number."""
 
     def __init__(self) -> None:
         super().__init__()
         # Plain lists, for numbers that the host needs: reading them from a tensor would make a GPU wait.
         self.lists: dict[str, list[int]] = {}
 
-    def host_list(self, kind: str, values: Iterable[int]) -> str:
-        name = f"{kind}_{len(self.lists)}"
-        self.lists[name] = list(values)
-        return name
+    def add(self, name: str, values: Iterable[Any], saved: bool = False) -> str:
+        """`values` are whole numbers, or sequences of them. Autograd may keep a table that is read as `saved`."""
+        table = Table("int64", list(values))
+        return reading(f'"{self.named(name, {"": table})}"', saved)
 
-    def vector(self, kind: str, values: Iterable[int]) -> str:
-        return self._add(kind, list(values))
+    def named(self, name: str, by_suffix: dict[str, Table]) -> str:
+        """Stores tables that share a name."""
+        unique, number = name, 1
+        while any(self.get(unique + suffix, table) != table for suffix, table in by_suffix.items()):
+            number += 1
+            unique = f"{name}_{number}"
+        self.update({unique + suffix: table for suffix, table in by_suffix.items()})
+        return unique
 
-    def matrix(self, kind: str, rows: Iterable[Iterable[int]]) -> str:
-        return self._add(kind, [list(row) for row in rows])
 
-    def _add(self, kind: str, table: Table) -> str:
-        name = f"{kind}_{hashlib.sha256(str(table).encode()).hexdigest()[:8]}"
-        while self.setdefault(name, table) != table:
-            name += "_"
-        return name
+def reading(key: str, saved: bool) -> str:
+    return f"self._saved({key})" if saved else f"self.tables[{key}]"

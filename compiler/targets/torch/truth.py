@@ -14,7 +14,7 @@ from .tables import Tables
 
 @dataclass(frozen=True)
 class TruthTables:
-    """The names of the tables that templates/torch/truth.py.j2 reads."""
+    """The tables that templates/torch/truth.py.j2 reads."""
 
     statements: int
     # The statements that are not tautologies.
@@ -54,21 +54,24 @@ def truth_tables(statements: Sequence[Statement], num_labels: int, tables: Table
     term_of = dict(zip(breakable, clause_row, strict=True))
 
     def padded(width: int, members: Iterable[list[int]]) -> str:
-        return tables.matrix("literals", zip(*(each + [zero] * (width - len(each)) for each in members), strict=True))
+        rows = zip(*(each + [zero] * (width - len(each)) for each in members), strict=True)
+        return tables.add(f"literals_by_{width}", map(list, rows), saved=True)
 
     return TruthTables(
         statements=len(statements),
         terms=len(breakable),
         reads=sum(width * len(group) for groups in (count_groups, clause_groups) for width, group in groups.items()),
         counts=[
-            (padded(width, (counts[i] for i in group)), tables.vector("needed", (needed[i] for i in group)))
+            (padded(width, (counts[i] for i in group)), tables.add("needed", (needed[i] for i in group), saved=True))
             for width, group in count_groups.items()
         ],
-        bounds=tables.matrix("bounds", ([count_row[pair[side]] for pair in bounds] for side in (0, 1)))
+        bounds=tables.add("bounds", ([count_row[pair[side]] for pair in bounds] for side in (0, 1)), saved=True)
         if bounds
         else "",
         clauses=[padded(width, (clauses[i] for i in group)) for width, group in clause_groups.items()],
-        term_of_statement=tables.vector("terms", (term_of.get(i, len(breakable)) for i in range(len(statements)))),
+        term_of_statement=tables.add("terms", (term_of.get(i, len(breakable)) for i in range(len(statements))))
+        if breakable
+        else "",
     )
 
 

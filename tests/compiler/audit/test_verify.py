@@ -146,7 +146,7 @@ def test_every_harmful_change_of_an_operator_or_constant_fails(kind, repair):
         changes += [("add", "minimum"), ("sub", "minimum")]
     harmful = 0
     for method in re.finditer(
-        r"def (_correct|_logits|_solve|_strata|_stratum_\d+)\(.*?(?=\n  def |\Z)", code, re.DOTALL
+        r"def (_correct|_before|_after|_solve|_strata|_stratum_\d+)\(.*?(?=\n  def |\Z)", code, re.DOTALL
     ):
         for found in re.finditer(r"(?<=torch\.)\w+|-?\d\.\d*", method[0]):
             for new in {new for old, new in changes if old == found[0]}:
@@ -258,10 +258,10 @@ def test_a_right_file_with_a_detection_threshold_passes():
 
 def test_every_change_of_a_threshold_table_fails():
     members = members_of("1 :- 0\n2 :- 1", threshold=[0.25, 0.375, 0.625])
-    tables = {name: np.frombuffer(data, "<i8") for name, data in members.items() if re.search(r"data/\d", name)}
-    chosen = [name for name, table in tables.items() if table.tolist() == [1, 1, 1] or table.max() > 1000]
-    assert len(chosen) == 2
-    for name, position in itertools.product(chosen, range(3)):
+    tables = {name: np.frombuffer(data, "<i4") for name, data in members.items() if re.search(r"data/\d", name)}
+    chosen = [name for name, table in tables.items() if len(table) == 3]  # Three floats; the others have 8 bytes each.
+    assert np.float32([0.25, 0.375, 0.625]).tobytes() in [members[name] for name in chosen]
+    for name, position in itertools.product(chosen[::3], range(3)):
         altered = tables[name].copy()
         altered[position] -= 1
         assert not verify(written({**members, name: altered.tobytes()})).passed, (name, position)

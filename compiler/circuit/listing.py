@@ -1,0 +1,67 @@
+"""Reads a program back as formulas in the labels' names, so that comments say what runs and not what was meant.
+
+[17] = not [2]
+[4] = min [4], [1], [17]        ->      bus = min(bus, vehicle, 1 - car)
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ...runtime.stored.plan import Program
+
+# A longer partial result gets a name, or a large group's shared bounds would be spelled out again and again.
+_LONGEST_INLINE = 90
+_LINE_WIDTH = 106
+
+
+@dataclass
+class Listing:
+    """Of one stratum: the formula of each label that it corrects, and what each slot that it touches holds."""
+
+    formulas: dict[int, str] = field(default_factory=dict)
+    slots: dict[int, str] = field(default_factory=dict)
+
+
+def list_strata(program: Program, names: Sequence[str], negation: str) -> Iterator[Listing]:
+    """`names` are the columns', with that of the constant last. `negation` goes before a negated one."""
+    held = dict(enumerate(names[column] for column in program.columns))
+    limits = [
+        f"{kind}({names[label]})"
+        for kind, labels in (("floor", program.floors), ("ceiling", program.ceilings))
+        for label in labels
+    ]
+    held.update(enumerate(limits, len(held)))
+    parts = 0
+    for steps in program.strata:
+        listing = Listing()
+        for step in steps:
+            operands = [[held[slot] for slot in dict.fromkeys(slots)] for slots in zip(*step.args, strict=True)]
+            listing.slots = {slot: held[slot] for arg in step.args for slot in arg} | listing.slots
+            for slot, texts in enumerate(operands, step.out):
+                text = negation + texts[0] if step.op == "not" else f"{step.op}({', '.join(texts)})"
+                if slot < len(program.columns):
+                    listing.formulas[program.columns[slot]] = f"{held[slot]} = {text}"
+                elif len(text) > _LONGEST_INLINE:
+                    parts += 1
+                    held[slot], listing.slots[slot] = f"<part {parts}>", f"<part {parts}> = {text}"
+                else:
+                    held[slot] = listing.slots[slot] = text
+        yield listing
+
+
+def legend(slots: Iterable[tuple[int, str]]) -> list[str]:
+    return wrapped("slots  " + "   ".join(f"[{slot}] {text}" for slot, text in sorted(slots)), "   [", 7)
+
+
+def wrapped(text: str, separator: str, indent: int) -> list[str]:
+    """Broken only at the separator, whose spaces are then dropped, so that a name stays in one piece."""
+    kept_before, _, kept_after = separator.partition(" ")
+    first, *others = text.split(separator)
+    lines = [first]
+    for piece in others:
+        if len(lines[-1]) + len(separator + piece) <= _LINE_WIDTH:
+            lines[-1] += separator + piece
+        else:
+            lines[-1] += kept_before
+            lines.append(" " * indent + kept_after.lstrip() + piece)
+    return lines

@@ -1,0 +1,151 @@
+"""What scores mean: probabilities or logits, their thresholds, and ties. Every repair gets them from here."""
+
+import math
+import sys
+from collections.abc import Callable, Iterable
+
+from ...runtime.stored.manifest import Settings
+from ...runtime.stored.plan import LOGIT_LIMIT
+from .floats import DType, cut_of, epsilon, rounded, rounded_down, widened
+from .formulas import Value, apply, constant, number, select
+
+# The probability of the lowest logit.
+_LEAST_PROBABILITY = 1 / (1 + math.exp(LOGIT_LIMIT))
+
+
+class Scale:
+    """Formulas over the scores of some columns, an element for each. A *centred* score's threshold is `middle`."""
+
+    def __init__(self, settings: Settings, columns: Iterable[int]) -> None:
+        self.is_logits = settings.scores == "logits"
+        self.is_shifted = bool(settings.thresholds)
+        self.middle = 0.0 if self.is_logits else 0.5
+        # A literal and its negation add up to this.
+        self.total = 2 * self.middle
+        # A fact is a bound by this.
+        self.certain = LOGIT_LIMIT if self.is_logits else 1.0
+        self.thresholds = [settings.threshold(column) for column in columns]
+
+    def is_true(self, score: Value) -> Value:
+        return score > self._each(
+            "cut", lambda each, dtype: rounded_down(cut_of(each, self.is_logits, dtype).at, dtype)
+        )
+
+    def side(self, score: Value) -> Value:
+        """1 for a true score and -1 for a false one."""
+        if self.is_shifted:
+            return select(self.is_true(score), number(1), number(-1))
+        return apply("side", score if self.is_logits else score - 0.5)
+
+    def truth(self, score: Value) -> Value:
+        return apply("sigmoid", score) if self.is_logits else score
+
+    def falsity(self, score: Value) -> Value:
+        return apply("sigmoid", -score) if self.is_logits else 1 - score
+
+    def off_threshold(self, score: Value) -> Value:
+        """A score on the threshold is false. It, and any too close for every reader to agree on, moves to its side."""
+        return self.held(score, self.is_true(score)) if self.is_shifted else self.off_middle(score)
+
+    def off_middle(self, score: Value) -> Value:
+        """A score on the threshold is false. It, and any too close for every reader to agree on, moves to its side.
+
+        From here on no score and no negation is on the threshold, and minima and maxima keep it so.
+        """
+        if self.is_logits:
+            return (abs(score).at_least(self.least_logit()) * apply("side", score)).like(score)
+        # The nearest p for which 1 - p is above 0.5.
+        most_false = constant("most_false", lambda dtype: 0.5 - self._epsilon(dtype) / 2)
+        return score.at_most(apply("above", score, 0.5, most_false)).like(score)
+
+    def least_logit(self) -> Value:
+        """A centred logit of this size stays on its side after a sigmoid."""
+        return constant("least_logit", lambda dtype: 4 * self._epsilon(dtype))
+
+    def held(self, score: Value, is_true: Value) -> Value:
+        """The score, strictly on the side of its threshold that was decided."""
+        least_true = self._each("least_true", lambda each, dtype: cut_of(each, self.is_logits, dtype).least_true)
+        most_false = self._each("most_false", lambda each, dtype: cut_of(each, self.is_logits, dtype).most_false)
+        return select(is_true, score.at_least(least_true), score.at_most(most_false)).like(score)
+
+    def centred(self, score: Value) -> Value:
+        """Maps each label's threshold to the middle, and keeps every score on its side."""
+        if not self.is_shifted:
+            return score
+        if self.is_logits:
+            return score - self._cut()
+        above = ((score - self._cut()) / self._span(1) + 0.5).called("above")
+        least_above = constant("least_above", lambda dtype: 0.5 + self._epsilon(dtype) / 2)
+        # The limits hold even where a runtime divides by multiplying with the reciprocal.
+        below = (score / self._span(0)).called("below")
+        return select(score > self._cut(), above.at_least(least_above).like(above), below.at_most(0.5).like(below))
+
+    def uncentred(self, value: Value) -> Value:
+        """Maps the middle back to each label's threshold."""
+        if not self.is_shifted:
+            return value
+        if self.is_logits:
+            return value + self._cut()
+        below = value.at_most(0.5).called("below")
+        return below * self._span(0) + (value - below) * self._span(1)
+
+    def restored(self, value: Value, centred: Value, given: Value) -> Value:
+        """A score that no rule moved comes back as it was given. Others are mapped back, and kept on their side."""
+        moved = self.uncentred(value).called("moved")
+        score = select(apply("eq", value, centred), given, moved).like(moved).called("score")
+        return self.held(score, value > self.middle)
+
+    def logit(self, score: Value) -> Value:
+        """Measured from the threshold; infinite for a certain score. A probability's gradient stops at the limit."""
+        if self.is_logits:
+            logit = self.centred(score).called("logit")
+            return logit.like(logit.at_least(largest(-1)).at_most(largest(1)))
+        nearly_one = constant("nearly_one", lambda dtype: rounded_down(1 - _LEAST_PROBABILITY, widened(dtype)))
+        smooth = self._log_odds(score.at_least(_LEAST_PROBABILITY).at_most(nearly_one).called("limited"))
+        return self._log_odds(score.at_least(0).at_most(1).called("probability")).called("exact").like(smooth)
+
+    def limited_logit(self, score: Value) -> Value:
+        """In float64, within the limit, and without regard to thresholds."""
+        if self.is_logits:
+            return score.at_least(-LOGIT_LIMIT).at_most(LOGIT_LIMIT)
+        probability = score.at_least(_LEAST_PROBABILITY).at_most(1 - _LEAST_PROBABILITY).called("probability")
+        return apply("log", probability) - apply("log", 1 - probability)
+
+    def score(self, logit: Value) -> Value:
+        """From a logit that is measured from the threshold, within the limit, and at least `least_logit` in size."""
+        score = self.uncentred(logit if self.is_logits else apply("sigmoid", logit).called("centred"))
+        return self.held(score.called("score"), logit > 0) if self.is_shifted else score
+
+    def _log_odds(self, score: Value) -> Value:
+        if not self.is_shifted:
+            return apply("log", score / (1 - score))
+        # The odds of the centred score, without the rounding of centring it.
+        excess = (score - self._cut()).called("excess")
+        is_above = (excess > 0).called("is_above")
+        numerator = select(is_above, (excess * 2 + self._span(1)) / 2, score).called("numerator")
+        return apply("log", numerator / select(is_above, 1 - score, self._cut() - excess))
+
+    def _epsilon(self, dtype: DType) -> float:
+        return epsilon(widened(dtype) if self.is_shifted else dtype)
+
+    def _cut(self) -> Value:
+        return self._each(
+            "cut", lambda each, dtype: rounded_down(cut_of(each, self.is_logits, dtype).at, widened(dtype))
+        )
+
+    def _span(self, end: int) -> Value:
+        """Twice the distance from the threshold to 0, or to 1."""
+        name = ("span_below", "span_above")[end]
+        return self._each(name, lambda each, dtype: 2 * rounded(abs(end - rounded(each, dtype)), widened(dtype)))
+
+    def _each(self, name: str, number: Callable[[float, DType], float]) -> Value:
+        def numbers(dtype: DType) -> Iterable[float]:
+            return map({each: number(each, dtype) for each in set(self.thresholds)}.__getitem__, self.thresholds)
+
+        return constant(name, numbers)
+
+
+def largest(share: float) -> Value:
+    """That share of the largest float that arithmetic is done in."""
+    most = {"float32": (2 - 2.0**-23) * 2.0**127, "float64": sys.float_info.max}
+    return constant("far_above" if share > 0 else "far_below", lambda dtype: share * most[widened(dtype)])

@@ -1,0 +1,62 @@
+"""One compilation, as the front end hands it to a repair."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from typing import TypeVar
+
+from msgspec import structs
+
+from ..runtime.stored.integrity import seal_of
+from ..runtime.stored.manifest import Manifest, Settings, digest
+from ..runtime.stored.plan import Plan
+from ..runtime.stored.rules import Strata
+from .diagnostics import Warn
+from .ir import RuleSet
+from .limits import Budget
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Observer:
+    """How a caller follows a compilation. `after` gets each pass's name and result, and the rules."""
+
+    warn: Warn
+    after: Callable[[str, object, RuleSet], None] = lambda name, result, rules: None
+    progress: Callable[[Sequence[int]], Iterable[int]] = iter
+
+
+@dataclass(frozen=True)
+class Job:
+    """The rules are over the tensor's columns. `order` is the name of an order, or its first labels."""
+
+    rules: RuleSet
+    settings: Settings
+    order: str | tuple[int, ...]
+    budget: Budget
+    observer: Observer
+
+    def after(self, name: str, result: _Result) -> _Result:
+        self.observer.after(name, result, self.rules)
+        return result
+
+    def manifest(self, plan: Plan, order: tuple[int, ...] = (), strata: Strata = ()) -> Manifest:
+        manifest = Manifest(
+            versions=_versions(),
+            text=self.rules.source.text,
+            sha256=digest(self.rules.source.text),
+            labels=self.rules.labels,
+            settings=self.settings,
+            statements=self.rules.statements,
+            order=order,
+            strata=strata,
+            plan=plan,
+        )
+        return structs.replace(manifest, seal=seal_of(manifest))
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in ("shieldc", "torch")}

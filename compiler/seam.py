@@ -1,0 +1,56 @@
+"""All that the runtime asks of the compiler: to render a checked manifest. That is why `load` runs nothing from a file.
+
+Imports are late, so that loading a shield pays only for what it uses.
+"""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+from ..runtime.files import StrPath
+from ..runtime.stored.manifest import Manifest
+from .repairs import repair_of
+from .repairs.notes import core_of, describe_size
+from .spelling import counted, printable, spell_lines, spell_statement
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ..runtime.changes import Explanation
+
+__all__ = [
+    "core_of",
+    "counted",
+    "describe_size",
+    "explain",
+    "first_release_buffers",
+    "instantiate",
+    "printable",
+    "spell_lines",
+    "spell_statement",
+    "write_target",
+]
+
+
+def instantiate(manifest: Manifest) -> Any:
+    """The generated torch module."""
+    from .targets.torch.module import module_of
+
+    return module_of(repair_of(manifest).lower())
+
+
+def explain(manifest: Manifest, code: Any, scores: "Tensor", corrected: "Tensor") -> "Explanation":
+    from .repairs.rows import Row
+
+    return repair_of(manifest).explain(Row(manifest, code, scores, corrected))
+
+
+def write_target(manifest: Manifest, path: StrPath) -> None:
+    from .targets import choosing
+
+    choosing.write_target(manifest, path)
+
+
+def first_release_buffers(manifest: Manifest) -> Collection[str]:
+    from .audit.release_1 import Release1Source
+
+    return Release1Source(manifest).buffers

@@ -1,0 +1,91 @@
+"""Spells formulas in torch. The generated code has the name of the scores' type in `dtype`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...circuit.floats import widened
+from ...circuit.formulas import Formula, Value, infix
+from .tables import Table, Tables, reading
+
+_INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "gt": ">", "eq": "=="}
+_CALLS = {
+    **{op: f"torch.{op}({{}})" for op in ("abs", "exp", "log", "log1p")},
+    "min": "torch.minimum({}, {})",
+    "max": "torch.maximum({}, {})",
+    "is_nan": "torch.isnan({})",
+    "select": "torch.where({}, {}, {})",
+    "side": "torch.threshold({}, 0.0, -1.0).sign()",
+    "above": "torch.threshold({}, {}, {})",
+    "sigmoid": "self._sigmoid({})",
+    "like": "self._like({}, {})",
+}
+# Where the last operand is a plain number.
+_WITH_NUMBER = {"min": "torch.clamp({}, max={})", "max": "torch.clamp({}, min={})", "like": "torch.detach({})"}
+
+
+@dataclass(frozen=True)
+class Speller:
+    """A `smooth` formula is for autograd. Its elements lie `across` a row of scores, or else down a table."""
+
+    tables: Tables
+    smooth: bool = False
+    across: bool = False
+
+    def lines(self, formula: Formula, inputs: Sequence[str], out: str = "") -> tuple[list[str], str]:
+        """Assignments, and then the result: an expression, or a statement that writes it to `out`."""
+        formula = formula if self.smooth else formula.without("like")
+        result, last = formula.result, list[str]()
+
+        def spelled(value: Value, args: list[str]) -> str:
+            last[:] = args
+            return self._spelled(value, args)
+
+        variables, text = formula.spell(spelled)
+        read = {value.name for value in formula.uses if value.op == "input"}
+        given = {name: source for name, source in zip(formula.inputs, inputs, strict=False) if name in read}
+        lines = [f"# {line}" for line in formula.note.splitlines() if line]
+        lines += [f"{name} = {source}" for name, source in given.items() if name != source]
+        lines += [f"{name} = {expression}" for _, name, expression in variables]
+        if not out:
+            return lines, text
+        out = next((name for name, source in given.items() if source == out), out)
+        if result.op in ("min", "max"):
+            return lines, f"{text[:-1]}, out={out})"
+        if result.op in ("add", "sub", "mul") and not any(arg.is_scalar for arg in result.args):
+            return lines, f"torch.{result.op}({', '.join(last)}, out={out})"
+        return lines, f"{out}.{'fill_' if result.is_scalar else 'copy_'}({text})"
+
+    def body(self, formula: Formula) -> list[str]:
+        """Of a method whose parameters are the formula's inputs."""
+        lines, result = self.lines(formula, formula.inputs)
+        return [*lines, f"return {result}"]
+
+    def _spelled(self, value: Value, args: list[str]) -> str:
+        if not args:
+            return value.name if value.op == "input" else self._constant(value)
+        if value.op in _INFIX:
+            return infix(_INFIX[value.op], args)
+        if value.op == "sigmoid" and self.smooth:
+            return f"torch.sigmoid({args[0]})"
+        return ((value.args[-1].is_scalar and _WITH_NUMBER.get(value.op)) or _CALLS[value.op]).format(*args)
+
+    def _constant(self, value: Value) -> str:
+        if value.is_scalar:
+            texts = {dtype: _number(each) for dtype, each in value.numbers.items() if not isinstance(each, tuple)}
+            if len(set(texts.values())) == 1:
+                return texts["float32"]
+            if texts["float16"] == texts["bfloat16"] == texts["float32"]:
+                return f'({texts["float64"]} if dtype == "float64" else {texts["float32"]})'
+            return "{" + ", ".join(f'"{dtype}": {text}' for dtype, text in texts.items()) + "}[dtype]"
+        each_dtype = {
+            f"_{dtype}": Table(widened(dtype), list(each))
+            for dtype, each in value.numbers.items()
+            if isinstance(each, tuple)
+        }
+        table = reading(f'"{self.tables.named(value.name, each_dtype)}_" + dtype', self.smooth)
+        return table if self.across else f"{table}.unsqueeze(1)"
+
+
+def _number(value: float) -> str:
+    return f'float("{value}")' if math.isinf(value) else repr(float(value))
