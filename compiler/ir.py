@@ -1,4 +1,4 @@
-"""What the passes hand to each other. The forms that outlive compilation are in runtime/rules.py."""
+"""What the passes hand to each other. The forms that outlive compilation are in runtime/stored/rules.py."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

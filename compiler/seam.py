@@ -39,7 +39,7 @@ def instantiate(manifest: Manifest) -> Any:
 
 
 def explain(manifest: Manifest, code: Any, scores: "Tensor", corrected: "Tensor") -> "Explanation":
-    from .repairs.rows import Row
+    from .repairs.explained_row import Row
 
     return repair_of(manifest).explain(Row(manifest, code, scores, corrected))
 

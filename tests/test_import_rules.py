@@ -1,18 +1,66 @@
 """Which modules may import which."""
 
 import ast
+from importlib.util import resolve_name
 
+import pytest
 from support import ROOT
 
 
 def imported_by(path):
-    """The dotted name of all that a file imports, inside functions too. A relative name keeps its leading dots."""
+    """The full dotted name of all that a file imports, inside functions too."""
+    package = ".".join(["shieldc", *path.relative_to(ROOT).parts[:-1]])
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            package = "." * node.level + (f"{node.module}." if node.module else "")
-            yield from (package + alias.name for alias in node.names)
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            yield from (each.value for each in node.args[:1] if isinstance(each, ast.Constant))
+
+
+PROOF = "interpreter,symbolic,logic,proofs,trials,predictions,ordered_circuit,optimal_circuit,stored_script"
+MANIFEST = "shieldc.runtime.stored.manifest"
+RULES = {
+    "the runtime has one seam": (
+        ["runtime/**/*.py"],
+        ["shieldc.compiler", "shieldc.compat"],
+        ["shieldc.compiler.seam"],
+    ),
+    "a shield needs no training helper": (
+        ["runtime/*.py", "runtime/stored/*.py", "runtime/backends/*.py"],
+        ["shieldc.runtime.training"],
+        ["shieldc.runtime.training.profiler.Cost", "shieldc.runtime.training.profiler.Profiler"],  # For old pickles.
+    ),
+    "the front and middle end need no torch": (
+        [f"compiler/{folder}/*.py" for folder in ("frontend", "passes", "diagrams", "circuit")],
+        ["torch", "shieldc.compiler.targets", "shieldc.compiler.repairs"],
+        [],
+    ),
+    "a target knows no repair and no option": (
+        ["compiler/targets/*/*.py"],
+        ["shieldc.compiler.repairs", "shieldc.compiler.options", "shieldc.compiler.seam", MANIFEST],
+        [f"{MANIFEST}.digest"],
+    ),
+    "the proof shares nothing with what it checks": (
+        [f"compiler/audit/{name}.py" for name in PROOF.split(",")],
+        [f"shieldc.compiler.{folder}" for folder in ("circuit", "repairs", "targets", "passes", "diagrams")],
+        [],
+    ),
+}
+
+
+def is_within(name, packages):
+    return any(f"{name}.".startswith(f"{package}.") for package in packages)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_the_source_keeps_its_layers(rule):
+    patterns, forbidden, allowed = RULES[rule]
+    assert all(any(ROOT.glob(pattern)) for pattern in patterns)
+    imports = [(path.name, name) for pattern in patterns for path in ROOT.glob(pattern) for name in imported_by(path)]
+    assert [(file, name) for file, name in imports if is_within(name, forbidden) and not is_within(name, allowed)] == []
 
 
 def test_nothing_imports_a_test_module():

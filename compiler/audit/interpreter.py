@@ -4,6 +4,7 @@ The same walk serves the proof, on symbolic tensors, and the numeric trials, on 
 """
 
 import ast
+import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -139,6 +140,8 @@ class Interpreter:
         match node:
             case ast.Constant(value=value):
                 return value
+            case ast.Name(id="inf"):
+                return math.inf
             case ast.Name(id=name):
                 return variables[name]
             case ast.Attribute(value=ast.Name(id="self"), attr=name):
@@ -178,7 +181,7 @@ def dotted_name(node: ast.expr) -> str:
 
 
 def _assign(target: ast.expr, value: Any, variables: dict[str, Any]) -> None:
-    if isinstance(target, ast.Name) and target.id not in ("self", "torch", "ops"):
+    if isinstance(target, ast.Name) and target.id not in ("self", "torch", "ops", "inf"):
         variables[target.id] = value
     elif isinstance(target, ast.Tuple):
         for part, item in zip(target.elts, value, strict=True):

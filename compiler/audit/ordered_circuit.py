@@ -68,8 +68,8 @@ class OrderedRun(SymbolicRun):
                     self._decided.add(x)
                     return x
             # max(|x|, margin), with the sign of x, or -1 at 0.
-            case "mul", ("clamp", ("abs", ("raw", int(x))), margin), ("sign", ("threshold", ("raw", y), 0.0, -1.0)):
-                if x == y and self._middle == 0.0 and margin >= 4 * torch.finfo(dtype).eps:
+            case "mul", ("clamp", ("abs", ("raw", int(x))), *bounds), ("sign", ("threshold", ("raw", y), 0.0, -1.0)):
+                if x == y and self._middle == 0.0 and min(bounds) >= 4 * torch.finfo(dtype).eps:
                     self._decided.add(x)
                     return x
         return self.term(name, *operands)

@@ -17,6 +17,7 @@ ANYTHING = 1 << 40
 # Operators that only move values around, and so can run on the symbols themselves.
 _MOVES = frozenset({"contiguous", "detach", "embedding", "index_select", "reshape", "select", "slice", "t", "view"})
 _SHAPES = frozenset({"dim", "is_contiguous", "numel", "size"})
+_REDUCTIONS = {"amin": "minimum", "amax": "maximum", "sum": "add"}
 _POINTWISE = frozenset({"abs", "add", "clamp", "maximum", "minimum", "mul", "sign", "sub", "threshold"})
 # All that may happen under a condition on the scores: looking at them, and refusing them.
 _RANGE_CHECK = frozenset(
@@ -118,12 +119,9 @@ class SymbolicRun(Interpreter, ABC):
                 return torch.constant_pad_nd(ids[0], padding, symbol)
             case "fill_", [_, value]:
                 return ids[0].fill_(self.meaning("constant", [float(value)], dtype))
-            case "amin" | "amax", [_, [int(dim)] | int(dim)]:
+            case _, [_, [int(dim)] | int(dim)] if name in _REDUCTIONS:
                 moved = ids[0].movedim(dim, -1)
-                gates = [
-                    self._element("minimum" if name == "amin" else "maximum", row, dtype)
-                    for row in moved.flatten(0, -2).tolist()
-                ]
+                gates = [self._element(_REDUCTIONS[name], row, dtype) for row in moved.flatten(0, -2).tolist()]
                 return torch.tensor(gates).view(moved.shape[:-1])
             case _ if name in _POINTWISE:
                 return self._pointwise(name, arguments, dtype)

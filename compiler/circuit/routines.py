@@ -49,7 +49,8 @@ class Routine:
 def runs_of(steps: Iterable[Step | Map]) -> Iterator[Map | list[Step]]:
     """Each map, and each run of steps between them."""
     for kind, run in groupby(steps, type):
-        yield from cast("Iterable[Map | list[Step]]", run if kind is Map else [list(run)])
+        alike = list(run)
+        yield from cast("list[Map | list[Step]]", alike if kind is Map else [alike])
 
 
 class Builder:

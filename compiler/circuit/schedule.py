@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from typing import cast
 
 from ...runtime.stored.plan import Op, Program, Step
-from .batches import Batch, batch_nodes
+from .batching import Batch, batch_nodes
 from .nodes import Circuit, Node
 
 

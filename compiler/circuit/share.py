@@ -14,7 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import cast
 
-from .batches import STEP_COST
+from .batching import STEP_COST
 from .nodes import Circuit, Lattice, Leaf
 
 # A node's operands, most used first, and the lengths of the prefixes to share.

@@ -10,7 +10,7 @@ from ..circuit.definition import Definition
 if TYPE_CHECKING:
     from ...runtime.changes import Explanation
     from ..job import Job
-    from .rows import Row
+    from .explained_row import Row
 
 
 class Repair(ABC):

@@ -15,7 +15,7 @@ from .lowering import lower_regrets
 if TYPE_CHECKING:
     from ....runtime.changes import Explanation
     from ...job import Job
-    from ..rows import Row
+    from ..explained_row import Row
 
 
 class OptimalRepair(Repair):

@@ -18,7 +18,7 @@ from typing import cast
 
 from ....runtime.stored.plan import Op, Program, Step
 from ....runtime.stored.rules import is_negated, label_of, literal_of
-from ...circuit.batches import Batch, split_by_width
+from ...circuit.batching import Batch, split_by_width
 from ...circuit.nodes import Circuit
 from ...diagrams.compiling import Compiled
 

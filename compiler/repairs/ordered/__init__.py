@@ -13,7 +13,7 @@ from .describing import guarantees, stratum_comments
 if TYPE_CHECKING:
     from ....runtime.changes import Explanation
     from ...job import Job
-    from ..rows import Row
+    from ..explained_row import Row
 
 
 class OrderedRepair(Repair):

@@ -7,7 +7,7 @@ from ....runtime.stored.rules import Head, Rule, is_negated, label_of, literal_o
 from ...circuit.floats import cut_of
 from ...circuit.scale import Scale
 from ...spelling import counted, spell_rule
-from ..rows import Row, quoted, shortened
+from ..explained_row import Row, quoted, shortened
 
 # Many changes can share one long chain, so without this the text would grow quadratically.
 _MOST_LINKS = 4

@@ -20,8 +20,12 @@ _CALLS = {
     "sigmoid": "self._sigmoid({})",
     "like": "self._like({}, {})",
 }
-# Where the last operand is a plain number.
-_WITH_NUMBER = {"min": "torch.clamp({}, max={})", "max": "torch.clamp({}, min={})", "like": "torch.detach({})"}
+# Where the last operand is a plain number. Exported to ONNX, a missing bound would become the largest finite float.
+_WITH_NUMBER = {
+    "min": 'torch.clamp({}, float("-inf"), {})',
+    "max": 'torch.clamp({}, {}, float("inf"))',
+    "like": "torch.detach({})",
+}
 
 
 @dataclass(frozen=True)

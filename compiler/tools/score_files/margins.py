@@ -4,9 +4,9 @@ A shield leaves only a float64 step, so 0.5 comes back as 0.4999999999999999, wh
 """
 
 import numpy as np
-import torch
 
 from ....runtime.stored.manifest import Manifest
+from ...circuit.floats import cut_of
 from .blocks import Matrix
 
 _EPSILON = float(np.finfo(np.float32).eps)
@@ -40,5 +40,5 @@ class Margins:
         """The scores at which labels turn true, and the distance to keep: about what a float32 shield keeps."""
         if not self._logits:
             return thresholds, _EPSILON * thresholds
-        cuts = torch.logit(torch.from_numpy(thresholds)).numpy()  # As the shield does, to the last bit.
+        cuts = np.vectorize(lambda each: cut_of(each, True, "float64").at)(thresholds)
         return cuts, _EPSILON * (2 / (1 - thresholds) + np.abs(cuts))

@@ -154,7 +154,8 @@ def test_every_harmful_change_of_an_operator_or_constant_fails(kind, repair):
                 path = written({**members, CODE: code[:start] + new + code[stop:]})
                 if can_break_a_rule(path, kind):
                     harmful += 1
-                    assert not verify(path).passed, code[start - 40 : stop + 40]
+                    # The last failure is that the code is no release's own; the proof or a trial must object too.
+                    assert len(verify(path).failures) > 1, code[start - 40 : stop + 40]
     assert harmful >= 15
 
 
@@ -188,7 +189,7 @@ def test_back_doors_fail(old, new, words):
     members = members_of(RULES + "7 :- 8")
     # TorchScript numbers its temporaries, and the numbers shift with the templates.
     found = re.search(
-        re.sub(rb"_\d+", rb"(_\\d+)", re.escape(old)) + (rb"(?=\n  def _rows)" if b"return" in old else b""),
+        re.sub(rb"_\d+", rb"(_\\d+)", re.escape(old)) + (rb"(?=\n  def read_labels)" if b"return" in old else b""),
         members[CODE],
     )
     altered = members[CODE].replace(found[0], re.sub(rb"_\d+", found[found.lastindex or 0], new), 1)
