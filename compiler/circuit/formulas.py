@@ -198,8 +198,8 @@ def _sigmoid(logit: Value) -> Value:
         series = (small * (series + 1 / math.factorial(term))).called("exp_less_1")
     for _ in range(squarings):
         series = (series * (series + 2)).called("exp_less_1")
-    doubt = (1 / (series + 2)).called("doubt")
-    return select(logit > 0, 1 - doubt, doubt)
+    doubt: Value = (1 / (series + 2)).called("doubt")
+    return doubt.at_least((1 - doubt) * apply("side", logit))  # Selecting is slow in some runtimes.
 
 
 _EXPANSIONS: dict[str, Callable[..., Value]] = {"like": lambda value, smooth: value, "sigmoid": _sigmoid}

@@ -42,7 +42,7 @@ def _pt2(manifest: Manifest) -> bytes:
 def _onnx(manifest: Manifest) -> bytes:
     from .onnx.model import onnx_bytes
 
-    return onnx_bytes(manifest)
+    return onnx_bytes(repair_of(manifest).lower(), encode(manifest))
 
 
 def _c(manifest: Manifest) -> bytes:

@@ -1,0 +1,95 @@
+"""The ops of formulas as ONNX nodes, in float32.
+
+`Where` is slow in ONNX Runtime, so it is the last resort. `Log` and `Exp` may round differently in a vector loop and
+in its tail, which would tie a row's result to its place in the batch, so both are built from exactly rounded ops.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import TensorProto
+
+from ...circuit.formulas import Formula, Value, apply, number, select
+from .graph import Graph
+
+_NODES = {op: op.title() for op in ("add", "sub", "mul", "div", "min", "max", "abs", "floor", "round", "pow")}
+_NODES |= {"gt": "Greater", "eq": "Equal", "is_nan": "IsNaN", "select": "Where", "rough_log": "Log"}
+_LOG_2 = math.log(2)
+
+
+def add_formula(graph: Graph, formula: Formula, inputs: Sequence[str], elements: NDArray[np.intp]) -> str:
+    """`elements` is a matrix of one line or column, which says where each element lies in the inputs and the result."""
+
+    def node(value: Value, args: list[str]) -> str:
+        op, operands = value.op, value.args
+        if op == "input":
+            return inputs[formula.inputs.index(value.name)]
+        if op == "constant":
+            # On one row, ONNX Runtime is several times slower with a scalar than with a matrix of one number.
+            numbers = value.numbers["float32"]
+            return graph.constant(np.take(numbers, elements) if isinstance(numbers, tuple) else [[numbers]])
+        if op == "clip":
+            return graph.node("Clip", args[0], *(graph.constant(each.numbers["float32"]) for each in operands[1:]))
+        if op == "one_if":
+            return graph.node("Cast", *args, to=TensorProto.FLOAT)
+        if op == "above" and operands[1].is_scalar:
+            kept = graph.node("ThresholdedRelu", args[0], alpha=operands[1].numbers["float32"])
+            return kept if operands[2].numbers["float32"] == 0 else graph.node("Max", kept, args[2])
+        if op == "select" and operands[0].op == "is_nan" and operands[0].args[0] is operands[1]:
+            op, args = "with_nans", args[1:]
+        return graph.node(_NODES[op], *args) if op in _NODES else add_formula(graph, _FORMULAS[op], args, elements)
+
+    return formula.without("like", "sigmoid").fold(node)
+
+
+def _side(value: Value) -> Value:
+    is_above = apply("one_if", value > 0)
+    return is_above + is_above - 1
+
+
+def _above(value: Value, least: Value, other: Value) -> Value:
+    return select(value > least, value, other)
+
+
+def _with_nans(source: Value, value: Value) -> Value:
+    """Multiplies by 1/1, or by 0/0."""
+    is_number = apply("one_if", apply("eq", source, source))
+    return value * (is_number / is_number)
+
+
+def _log(value: Value) -> Value:
+    """Of m * 2**k. `Log` finds only the whole number k, and the limits at 0 and infinity."""
+    # An exact scaling, so that nothing below overflows or underflows.
+    scale = apply("clip", apply("above", value, 2.0**32, 0), 2.0**-32, 2.0**32)
+    scaled = apply("clip", value / scale, 2.0**-120, 2.0**100)
+    # Veltkamp's splitting rounds it to one bit.
+    spread = scaled * (2**23 + 1)
+    power = spread - (spread - scaled)
+    # log(m) = 2 atanh((m - 1) / (m + 1))
+    ratio = (scaled - power) / (scaled + power)
+    log_m = ratio * _polynomial(ratio * ratio, [2 / odd for odd in range(1, 10, 2)])
+    return apply("round", (apply("rough_log", value) - log_m) / _LOG_2) * _LOG_2 + log_m
+
+
+def _log1p(value: Value) -> Value:
+    """Near 0, it makes up for what adding 1 rounds away."""
+    near = apply("clip", value, -0.5, 1)
+    return _log(value + 1) + (near - (near + 1 - 1)) / (near + 1)
+
+
+def _exp(value: Value) -> Value:
+    held = apply("clip", value, -104, 89)
+    twos = apply("floor", held / _LOG_2)
+    # The first product is exact.
+    rest = held - twos * (355 / 512) - twos * (_LOG_2 - 355 / 512)
+    return _polynomial(rest, [1 / math.factorial(term) for term in range(10)]) * apply("pow", 2, twos)
+
+
+def _polynomial(value: Value, coefficients: list[float]) -> Value:
+    first, *rest = coefficients
+    return value * _polynomial(value, rest) + first if rest else number(first)
+
+
+_FORMULAS = {each.__name__[1:]: Formula.of(each) for each in (_side, _above, _with_nans, _log, _log1p, _exp)}

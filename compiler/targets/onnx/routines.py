@@ -1,0 +1,70 @@
+"""Translates a shield's steps and maps into ONNX nodes."""
+
+from itertools import chain
+
+import numpy as np
+
+from ...circuit.definition import Definition
+from ...circuit.formulas import Formula
+from ...circuit.routines import Map
+from .graph import Graph
+from .lines import Line, lines_of, matrix_of, pick, pool, stack
+from .ops import add_formula
+
+_STEPS = {"min": "Min", "max": "Max", "not": "Sub", "add": "Sum", "sub": "Sub"}
+# Up to this many results, a node for each beats copying their operands together.
+_MOST_SINGLE_RESULTS = 8
+# Past this many operands, one gather and a reduction beat a gather for each.
+_MOST_SEPARATE_OPERANDS = 24
+
+
+def add_shield(graph: Graph, definition: Definition, scores: str) -> str:
+    """The corrected scores. Both have the shape (batch, labels)."""
+    routine = definition.correct
+    columns = lines_of(graph.node("Transpose", scores, perm=(1, 0)), definition.width)
+    table = {slot: columns[column] for slot, column in enumerate(routine.columns)}
+    total = graph.constant([[routine.total]])
+    for step in routine.steps:
+        operands = [[table[slot] for slot in arg] for arg in step.args]
+        if isinstance(step, Map):
+            table.update(zip(step.out, _mapped(graph, step.formula, operands, len(step.out), columns[0]), strict=True))
+        else:
+            table.update(enumerate(_stepped(graph, step.op, operands, total), step.out))
+    results = graph.node("Transpose", stack(graph, [table[slot] for slot in routine.results]), perm=(1, 0))
+    # ONNX leaves open whether a minimum keeps a NaN, and ONNX Runtime's reductions do not.
+    return add_formula(graph, definition.keep_nan, [results, scores], np.arange(definition.width)[None])
+
+
+def _mapped(graph: Graph, formula: Formula, operands: list[list[Line]], size: int, any_line: Line) -> list[Line]:
+    read = {value.name for value in formula.without("like").uses if value.op == "input"}
+    whole = [lines for name, lines in zip(formula.inputs, operands, strict=True) if name in read and len(lines) == size]
+    # Elements go in the order in which the least scattered operand lies, which often spares copying it.
+    leader = min(whole, key=lambda lines: len(set(map(matrix_of, lines))), default=[any_line] * size)
+    order = sorted(range(size), key=leader.__getitem__)
+    inputs = [stack(graph, [lines[each] for each in order] if len(lines) == size else lines) for lines in operands]
+    result = add_formula(graph, formula, inputs, np.array(order)[:, None])
+    if not whole:
+        result = graph.node("Expand", result, graph.node("Shape", stack(graph, leader)))
+    return [(result, number, size) for number in np.argsort(order).tolist()]
+
+
+def _stepped(graph: Graph, op: str, operands: list[list[Line]], total: str) -> list[Line]:
+    size, is_lattice = len(operands[0]), op in ("min", "max")
+
+    def combine(inputs: list[str]) -> str:
+        # Padding repeats an operand of a minimum or maximum.
+        return graph.node(_STEPS[op], *[total] * (op == "not"), *(dict.fromkeys(inputs) if is_lattice else inputs))
+
+    if len(operands) <= _MOST_SEPARATE_OPERANDS:
+        if size <= _MOST_SINGLE_RESULTS:
+            return [(combine([pick(graph, [line]) for line in lines]), 0, 1) for lines in zip(*operands, strict=True)]
+        return lines_of(combine([stack(graph, operand) for operand in operands]), size)
+    if is_lattice:
+        matrix, place = pool(graph, chain(*operands))
+        stacked = graph.gather(matrix, [[place[line] for line in operand] for operand in operands])
+        return lines_of(graph.node(f"Reduce{_STEPS[op]}", stacked, graph.constant([0], np.int64), keepdims=0), size)
+    # One half is added to the other, since the order in which ReduceSum rounds depends on the size of the batch.
+    half = len(operands) // 2
+    sums = _stepped(graph, op, [list(chain(*operands[:half])), list(chain(*operands[half : 2 * half]))], total)
+    halved = [sums[start : start + size] for start in range(0, len(sums), size)]
+    return _stepped(graph, op, halved + operands[2 * half :], total)
