@@ -13,7 +13,7 @@ from .ops import add_formula
 
 _STEPS = {"min": "Min", "max": "Max", "not": "Sub", "add": "Sum", "sub": "Sub"}
 # Up to this many results, a node for each beats copying their operands together.
-_MOST_SINGLE_RESULTS = 8
+_MOST_SINGLE_RESULTS = 12
 # Past this many operands, one gather and a reduction beat a gather for each.
 _MOST_SEPARATE_OPERANDS = 24
 
@@ -55,14 +55,26 @@ def _stepped(graph: Graph, op: str, operands: list[list[Line]], total: str) -> l
         # Padding repeats an operand of a minimum or maximum.
         return graph.node(_STEPS[op], *[total] * (op == "not"), *(dict.fromkeys(inputs) if is_lattice else inputs))
 
+    def reduce(stacked: str, keepdims: int) -> list[Line]:
+        return lines_of(
+            graph.node(f"Reduce{_STEPS[op]}", stacked, graph.constant([0], np.int64), keepdims=keepdims), size
+        )
+
+    matrix, _, height = operands[0][0]
+    if (
+        is_lattice
+        and size == 1
+        and len(operands) == height > 2
+        and sorted(chain(*operands)) == lines_of(matrix, height)
+    ):
+        return reduce(matrix, keepdims=1)
     if len(operands) <= _MOST_SEPARATE_OPERANDS:
         if size <= _MOST_SINGLE_RESULTS:
             return [(combine([pick(graph, [line]) for line in lines]), 0, 1) for lines in zip(*operands, strict=True)]
         return lines_of(combine([stack(graph, operand) for operand in operands]), size)
     if is_lattice:
         matrix, place = pool(graph, chain(*operands))
-        stacked = graph.gather(matrix, [[place[line] for line in operand] for operand in operands])
-        return lines_of(graph.node(f"Reduce{_STEPS[op]}", stacked, graph.constant([0], np.int64), keepdims=0), size)
+        return reduce(graph.gather(matrix, [[place[line] for line in operand] for operand in operands]), keepdims=0)
     # One half is added to the other, since the order in which ReduceSum rounds depends on the size of the batch.
     half = len(operands) // 2
     sums = _stepped(graph, op, [list(chain(*operands[:half])), list(chain(*operands[half : 2 * half]))], total)

@@ -37,11 +37,7 @@ def assert_agrees(shield, kind, folder):
     expected, found = scripted(scores), exported(scores)
     assert torch.equal(found > cut, expected > cut)
     assert torch.equal(found >= cut, expected >= cut)
-    if settings.thresholds and settings.scores == "logits":
-        # The cuts come from another logarithm, which may differ in the last bit of a float64.
-        torch.testing.assert_close(found, expected, rtol=torch.finfo().eps, atol=1e-15)
-    else:
-        assert torch.equal(found, expected)
+    assert torch.equal(found, expected)
     for rows in (0, 1):
         assert torch.equal(exported(scores[:rows]), found[:rows])
 
