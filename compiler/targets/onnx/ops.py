@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from ...circuit.formulas import Formula, Value, apply, number, select
+from ...circuit.formulas import Formula, Value, apply, number
 from .graph import Graph
 
 _NODES = {op: op.title() for op in ("add", "sub", "mul", "div", "min", "max", "abs", "floor", "round", "pow")}
@@ -34,7 +34,7 @@ def add_formula(graph: Graph, formula: Formula, inputs: Sequence[str], elements:
             return graph.node("Clip", args[0], *(graph.constant(each.numbers["float32"]) for each in operands[1:]))
         if op == "one_if":
             return graph.node("Cast", *args, to=TensorProto.FLOAT)
-        if op == "above" and operands[1].is_scalar:
+        if op == "above":
             kept = graph.node("ThresholdedRelu", args[0], alpha=operands[1].numbers["float32"])
             return kept if operands[2].numbers["float32"] == 0 else graph.node("Max", kept, args[2])
         if op == "select" and operands[0].op == "is_nan" and operands[0].args[0] is operands[1]:
@@ -47,10 +47,6 @@ def add_formula(graph: Graph, formula: Formula, inputs: Sequence[str], elements:
 def _side(value: Value) -> Value:
     is_above = apply("one_if", value > 0)
     return is_above + is_above - 1
-
-
-def _above(value: Value, least: Value, other: Value) -> Value:
-    return select(value > least, value, other)
 
 
 def _with_nans(source: Value, value: Value) -> Value:
@@ -92,4 +88,4 @@ def _polynomial(value: Value, coefficients: list[float]) -> Value:
     return value * _polynomial(value, rest) + first if rest else number(first)
 
 
-_FORMULAS = {each.__name__[1:]: Formula.of(each) for each in (_side, _above, _with_nans, _log, _log1p, _exp)}
+_FORMULAS = {each.__name__[1:]: Formula.of(each) for each in (_side, _with_nans, _log, _log1p, _exp)}

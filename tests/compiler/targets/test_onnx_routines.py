@@ -59,7 +59,7 @@ def test_maps_and_steps_in_any_mix():
         return value * factor + each(1, 2, 3)
 
     def gated(value, unread):
-        return apply("above", value, each(0.25, 0.5), 0.125).like(unread)
+        return apply("above", value, 0.25, 0.125).like(unread)
 
     before = [
         Map(Formula.of(scaled), range(8, 11), ([5, 0, 3], [7])),
@@ -76,7 +76,7 @@ def test_maps_and_steps_in_any_mix():
     scores = torch.rand(37, 8, generator=torch.Generator().manual_seed(0))
     s = scores.T
     first, third = s[5] * s[7] + 1, s[3] * s[7] + 3
-    gates = s[2].where(s[2] > 0.5, 0.125), s[6].where(s[6] > 0.25, 0.125)
+    gates = s[2].where(s[2] > 0.25, 0.125), s[6].where(s[6] > 0.25, 0.125)
     expected = torch.stack([third, first, 11 + (1 - third).abs(), 10 + (1 - third).abs(), 1 - s[1], *gates, first], 1)
     for rows in (0, 1, 37):
         assert torch.equal(target(scores[:rows]), expected[:rows])
