@@ -13,7 +13,7 @@ from .ops import add_formula
 
 _STEPS = {"min": "Min", "max": "Max", "not": "Sub", "add": "Sum", "sub": "Sub"}
 # Up to this many results, a node for each beats copying their operands together.
-_MOST_SINGLE_RESULTS = 12
+_MOST_SINGLE_RESULTS = 10
 # Past this many operands, one gather and a reduction beat a gather for each.
 _MOST_SEPARATE_OPERANDS = 24
 

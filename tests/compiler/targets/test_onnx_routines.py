@@ -82,7 +82,7 @@ def test_maps_and_steps_in_any_mix():
         assert torch.equal(target(scores[:rows]), expected[:rows])
 
 
-@pytest.mark.parametrize(("operands", "size"), [(3, 9), (25, 1), (101, 3), (20_000, 1)])
+@pytest.mark.parametrize(("operands", "size"), [(3, 20), (25, 1), (101, 3), (20_000, 1)])
 def test_a_long_sum_ignores_the_batch(operands, size):
     args = [random.Random(each).choices(range(50), k=size) for each in range(operands)]
     target = opened(50, [Step("add", 0, tuple(map(tuple, args)))])
