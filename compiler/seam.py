@@ -4,10 +4,15 @@ Imports are late, so that loading a shield pays only for what it uses.
 """
 
 from collections.abc import Collection
+from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from ..runtime.errors import ShieldError
 from ..runtime.files import StrPath
 from ..runtime.stored.manifest import Manifest
+from .circuit.definition import Definition
+from .circuit.floats import DType
 from .repairs import repair_of
 from .repairs.notes import core_of, describe_size
 from .spelling import counted, printable, spell_lines, spell_statement
@@ -16,17 +21,22 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from ..runtime.changes import Explanation
+    from .targets.triton.listing import Listed
 
 __all__ = [
+    "DType",
     "core_of",
     "counted",
     "describe_size",
     "explain",
     "first_release_buffers",
     "instantiate",
+    "list_for_triton",
+    "lower",
     "printable",
     "spell_lines",
     "spell_statement",
+    "triton_kernels",
     "write_target",
 ]
 
@@ -54,3 +64,24 @@ def first_release_buffers(manifest: Manifest) -> Collection[str]:
     from .audit.release_1 import Release1Source
 
     return Release1Source(manifest).buffers
+
+
+def lower(manifest: Manifest) -> Definition:
+    return repair_of(manifest).lower()
+
+
+def triton_kernels() -> ModuleType:
+    try:
+        return import_module(".targets.triton.kernels", __package__)
+    except ModuleNotFoundError as error:
+        if error.name != "triton":
+            raise
+        raise ShieldError(
+            'backend="triton" needs triton, which runs on Linux; in a clone of shieldc, run pip install ".[triton]"'
+        ) from error
+
+
+def list_for_triton(definition: Definition, dtype: DType, order: int) -> "Listed":
+    from .targets.triton.listing import listed
+
+    return listed(definition, dtype, order, triton_kernels())

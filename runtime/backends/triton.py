@@ -1,10 +1,6 @@
-"""`backend="triton"`: all strata in one GPU kernel launch, and their gradient in one more. See docs/gpu.md."""
+"""`backend="triton"`: a whole shield in one GPU kernel launch, and its gradient in one more. See docs/gpu.md."""
 
 import hashlib
-from collections.abc import Iterator
-from dataclasses import dataclass
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -13,72 +9,66 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from ..errors import ShieldError
+from ...compiler import seam
 from ..stored.manifest import Manifest
-from ..stored.plan import CERTAIN, Program, Step
 from . import Kernel
 
-# A block of threads works on this many slots and rows at once. Powers of two, and not tuned on a GPU.
-_LANES = 32
-_ROWS = 16
-# The forward grid is no larger than fills a GPU, nor than keeps its tables within this memory.
-_MOST_BLOCKS = 2048
+# A block is one warp, with a row for each thread. The kernels have no barriers, and rely on that.
+_ROWS = 32
+_OPTIONS = {"num_warps": 1, "enable_fp_fusion": False}
+# A grid is no larger than fills a GPU, nor than keeps its tables within this memory.
+_MOST_BLOCKS = 4096
 _SCRATCH_BYTES = 256 << 20
 
-_GOAL_DTYPES = (
-    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
-    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
-)
+_DTYPES: dict[torch.dtype, seam.DType] = {
+    torch.float16: "float16",
+    torch.bfloat16: "bfloat16",
+    torch.float32: "float32",
+}
+_GOAL_DTYPES = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, *_DTYPES, torch.float64)
 
 
 def build(manifest: Manifest) -> Kernel:
     return _TritonKernel(manifest)
 
 
-def _kernels() -> ModuleType:
-    try:
-        return import_module("shieldc.compiler.targets.triton.kernels")
-    except ModuleNotFoundError as error:
-        if error.name != "triton":
-            raise
-        raise ShieldError(
-            'backend="triton" needs triton, which runs on Linux; in a clone of shieldc, run pip install ".[triton]"'
-        ) from error
-
-
 class _TritonKernel:
     """Decides which calls the kernels take. torch.compile traces this class, and stops at the operators."""
 
     def __init__(self, manifest: Manifest) -> None:
-        settings, kernels = manifest.settings, _kernels()
-        self._width = manifest.labels.count
-        self._depth = len(manifest.strata)
-        self._falls_back = bool(settings.thresholds or settings.detection_threshold) or settings.repair == "optimal"
-        self._checks_range = settings.range_check and settings.scores == "probabilities"
+        kernels = seam.triton_kernels()
         is_interpreted = not isinstance(kernels.forward, kernels.triton.JITFunction)
         self._device_types = ("cuda", "cpu") if is_interpreted else ("cuda",)
         # Named by content, so that equal shields share their tables and what torch.compile has learnt.
-        self._name = hashlib.sha256(msgspec.json.encode((manifest.plan, settings.scores))).hexdigest()
+        content = manifest.plan, manifest.settings, manifest.labels.count
+        self._name = hashlib.sha256(msgspec.json.encode(content)).hexdigest()
         self._launcher = _launchers.get(self._name) or _launchers.setdefault(self._name, _Launcher(manifest))
+        definition = self._launcher.definition
+        self._width, self._depth = definition.width, len(definition.correct.strata)
+        self._dtypes = tuple(dtype for dtype, name in _DTYPES.items() if name not in definition.dtype_errors)
+        self._checks_range = bool(definition.range_error)
+        self._traces = definition.training.tracing is not None
+        self._takes_goal = self._traces and "goal" not in definition.training.refusals
 
     def __call__(self, scores: Tensor, goal: Tensor | None, strata: int | None) -> Tensor | None:
         depth = self._depth if strata is None else strata
-        if self._falls_back or not isinstance(depth, int) or depth < 0 or not self._takes(scores, goal):
+        if not isinstance(depth, int) or depth < 0 or not self._takes(scores, goal, strata):
             return None
         rows = scores.reshape(-1, self._width)
         goal_rows = None if goal is None else goal.detach().reshape(-1, self._width)
-        wants_sources = scores.requires_grad and torch.is_grad_enabled()
+        wants_sources = self._traces and scores.requires_grad and torch.is_grad_enabled()
         results: Tensor = _correct(rows, goal_rows, self._name, min(depth, self._depth), wants_sources)[0]
         return results.reshape(scores.shape)
 
-    def _takes(self, scores: Tensor, goal: Tensor | None) -> bool:
+    def _takes(self, scores: Tensor, goal: Tensor | None, strata: int | None) -> bool:
         if not (
             isinstance(scores, Tensor)
-            and scores.dtype == torch.float32
+            and scores.dtype in self._dtypes
             and scores.device.type in self._device_types
             and not _needs_torch_operators(scores)
             and scores.shape[-1:] == (self._width,)
             and scores.numel() > 0
+            and (self._takes_goal or (goal is None and strata is None))
         ):
             return False
         if goal is not None and not (
@@ -104,161 +94,128 @@ def _needs_torch_operators(scores: Tensor) -> bool:
     )
 
 
-@dataclass(frozen=True)
-class _Tables:
-    """A program as the forward kernel reads it."""
-
-    program: Program
-    slots: int
-    # How many tiles make up the first 0, 1, 2... strata.
-    tiles_up_to: list[int]
-    tensors: dict[str, Tensor]
-
-
-def _tabulate(program: Program, device: torch.device) -> _Tables:
-    kernels = _kernels()
-    codes = {"min": kernels.MIN.value, "max": kernels.MAX.value, "not": kernels.NOT.value}
-    tiles: list[tuple[int, ...]] = []
-    operands: list[int] = []
-    tiles_up_to, slots = [0], program.slots
-    for stratum in program.strata:
-        for step in (part for whole in stratum for part in _safe_to_split(whole, spare=program.slots)):
-            slots = max(slots, step.out + step.size)
-            for first in range(0, step.size, _LANES):
-                size = min(_LANES, step.size - first)
-                tiles.append((codes[step.op], step.out + first, size, len(step.args), len(operands)))
-                operands.extend(slot for arg in step.args for slot in arg[first : first + size])
-        tiles_up_to.append(len(tiles))
-    slot_of = sorted(range(len(program.columns)), key=program.columns.__getitem__)
-    tensors = {
-        "slot_of": torch.tensor(slot_of, dtype=torch.int32, device=device),
-        "limited": torch.tensor(program.floors + program.ceilings, dtype=torch.int32, device=device),
-        "tiles": torch.tensor(tiles, dtype=torch.int64, device=device),
-        "operands": torch.tensor(operands, dtype=torch.int32, device=device),
-    }
-    return _Tables(program, slots, tiles_up_to, tensors)
-
-
-def _safe_to_split(step: Step, spare: int) -> Iterator[Step]:
-    """A step reads before it writes. If one result lands on a later one's operand, go by way of spare slots."""
-    if any(step.out <= slot < step.out + index for arg in step.args for index, slot in enumerate(arg)):
-        yield Step(step.op, spare, step.args)
-        yield Step("min", step.out, (tuple(range(spare, spare + step.size)),))
-    else:
-        yield step
-
-
 class _Launcher:
-    """Launches the forward kernel for one plan, and keeps its tables on each device that it has met."""
+    """Launches the forward kernel for one shield, and keeps its listings on each device that it has met."""
 
     def __init__(self, manifest: Manifest) -> None:
-        self._plan = manifest.plan
-        self._scores = manifest.settings.scores
-        self._tables: dict[torch.device, tuple[_Tables, _Tables]] = {}
+        self.definition = seam.lower(manifest)
+        self._moved: dict[tuple[torch.device, torch.dtype, int], Any] = {}
 
-    def __call__(self, rows: Tensor, goal: Tensor | None, depth: int, results: Tensor, sources: Tensor | None) -> None:
-        device = rows.device
-        if device not in self._tables:
-            # Both at once, so that no later call copies from the host.
-            assert self._plan.with_goal is not None
-            self._tables[device] = _tabulate(self._plan.correct, device), _tabulate(self._plan.with_goal, device)
-        tables = self._tables[device][goal is not None]
-        program = tables.program
+    def __call__(self, rows: Tensor, order: int, depth: int, **tensors: Tensor | None) -> None:
+        kind = rows.device, rows.dtype, order
+        if kind not in self._moved:
+            # With a goal and without at once, so that no later call copies from the host.
+            listings, numbers, constants = seam.list_for_triton(self.definition, _DTYPES[rows.dtype], order)
+            moved = [(each[0], torch.tensor(each, device=rows.device)) for each in listings]
+            self._moved[kind] = moved, {**constants, "numbers": rows.new_tensor(numbers, dtype=torch.float32)}
+        listings, constants = self._moved[kind]
 
-        has_values, has_keys = goal is None, goal is not None or sources is not None
-        cells = tables.slots * _ROWS
-        affordable = _SCRATCH_BYTES // (cells * (torch.float32.itemsize * has_values + torch.int64.itemsize * has_keys))
-        blocks = max(1, min(_row_blocks(rows), _MOST_BLOCKS, affordable))
-        with torch.cuda.device_of(rows):  # type: ignore[no-untyped-call]
-            _kernels().forward[(blocks,)](
-                scores=rows,
-                goal=goal,
-                results=results,
-                sources=sources,
-                # Scratch belongs to the call, so that streams and threads can share a shield.
-                values=rows.new_empty(blocks * cells) if has_values else None,
-                keys=rows.new_empty(blocks * cells, dtype=torch.int64) if has_keys else None,
-                **tables.tensors,
-                **_layout(rows),
-                goal_row_stride=0 if goal is None else goal.stride(0),
-                goal_column_stride=0 if goal is None else goal.stride(1),
-                slots=tables.slots,
-                loaded=len(program.columns),
-                ruled=program.ruled,
-                floors=len(program.floors),
-                limits=len(program.floors) + len(program.ceilings),
-                num_tiles=tables.tiles_up_to[depth],
-                CERTAIN=CERTAIN[self._scores],
-                LOGITS=self._scores == "logits",
-            )
+        tensors = dict.fromkeys(("gradients", "goal", "sources", "slopes")) | tensors
+        has_goal, other = tensors["goal"] is not None, tensors["gradients" if order else "goal"]
+        value_slots, routine = (0, None) if has_goal else listings[0]
+        key_slots, program = listings[1 + has_goal] if has_goal or tensors["sources"] is not None else (0, None)
+        strides = (0, 0) if other is None else other.stride()
+        arguments = {**tensors, **constants, "routine": routine, "program": program, "depth": depth}
+        arguments.update(scores=rows, other_row_stride=strides[0], other_column_stride=strides[1])
+        scratch = {"values": (value_slots, torch.float32), "keys": (key_slots, torch.int64)}
+        _launch(seam.triton_kernels().forward, rows, scratch, arguments)
 
 
-# An operator takes only tensors and plain values, so it finds its plan by name.
+# An operator takes only tensors and plain values, so it finds its shield by name.
 _launchers: WeakValueDictionary[str, _Launcher] = WeakValueDictionary()
 
 
-def _row_blocks(rows: Tensor) -> int:
-    return (rows.size(0) + _ROWS - 1) // _ROWS
-
-
-def _layout(rows: Tensor) -> dict[str, int]:
-    return {
-        "num_rows": rows.size(0),
-        "width": rows.size(1),
-        "row_stride": rows.stride(0),
-        "column_stride": rows.stride(1),
-        "LANES": _LANES,
-        "ROWS": _ROWS,
-    }
+def _launch(kernel: Any, rows: Tensor, scratch: dict[str, tuple[int, torch.dtype]], arguments: dict[str, Any]) -> None:
+    """`scratch` has the slots and dtype of each table. They belong to the call, so that streams can share a shield."""
+    affordable = _SCRATCH_BYTES // (_ROWS * sum(slots * dtype.itemsize for slots, dtype in scratch.values()))
+    blocks = max(1, min((rows.size(0) + _ROWS - 1) // _ROWS, _MOST_BLOCKS, affordable))
+    for name, (slots, dtype) in scratch.items():
+        arguments[name] = rows.new_empty(blocks * slots * _ROWS, dtype=dtype) if slots else None
+    arguments.update(num_rows=rows.size(0), width=rows.size(1), row_stride=rows.stride(0), column_stride=rows.stride(1))
+    with torch.cuda.device_of(rows):  # type: ignore[no-untyped-call]
+        kernel[(blocks,)](**arguments, ROWS=_ROWS, **_OPTIONS)
 
 
 @torch.library.custom_op("shieldc::triton_correct", mutates_args=())
-def _correct(rows: Tensor, goal: Tensor | None, plan: str, depth: int, wants_sources: bool) -> tuple[Tensor, Tensor]:
-    """The results, and if wanted the source of each: ±(1 + its input's column), or 0 if it has no gradient."""
-    results, sources = _empty_outputs(rows, goal, plan, depth, wants_sources)
-    _launchers[plan](rows, goal, depth, results, sources if wants_sources else None)
-    return results, sources
+def _correct(rows: Tensor, goal: Tensor | None, name: str, depth: int, traced: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """The results, and if `traced` the column that each came from and its slope. The column after the last is none."""
+    results, sources, slopes = _empty_outputs(rows, goal, name, depth, traced)
+    wanted = {"sources": sources, "slopes": slopes} if traced else {}
+    _launchers[name](rows, 0, depth, goal=goal, results=results, **wanted)
+    return results, sources, slopes
 
 
 def _empty_outputs(
-    rows: Tensor, goal: Tensor | None, plan: str, depth: int, wants_sources: bool
-) -> tuple[Tensor, Tensor]:
-    return rows.new_empty(rows.shape), rows.new_empty(rows.shape if wants_sources else (0,), dtype=torch.int32)
+    rows: Tensor, goal: Tensor | None, name: str, depth: int, traced: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    shape = rows.shape if traced else (0,)
+    return _empty(rows), rows.new_empty(shape, dtype=torch.int32), rows.new_empty(shape, dtype=torch.float32)
 
 
 @torch.library.custom_op("shieldc::triton_add_to_sources", mutates_args=())
-def _add_to_sources(gradients: Tensor, sources: Tensor) -> Tensor:
-    totals = _empty_totals(gradients, sources)
-    with torch.cuda.device_of(gradients):  # type: ignore[no-untyped-call]
-        _kernels().backward[(_row_blocks(gradients),)](
-            gradients=gradients, sources=sources.contiguous(), totals=totals, **_layout(gradients)
-        )
+def _add_to_sources(gradients: Tensor, sources: Tensor, slopes: Tensor) -> Tensor:
+    totals = _empty(gradients)
+    arguments = {
+        "gradients": gradients,
+        "sources": sources.contiguous(),
+        "slopes": slopes.contiguous(),
+        "totals": totals,
+    }
+    _launch(seam.triton_kernels().backward, gradients, {"values": (gradients.size(1) + 1, torch.float32)}, arguments)
     return totals
 
 
-def _empty_totals(gradients: Tensor, sources: Tensor) -> Tensor:
-    return gradients.new_empty(gradients.shape)
+@torch.library.custom_op("shieldc::triton_adjoint", mutates_args=())
+def _adjoint(rows: Tensor, gradients: Tensor, name: str, order: int) -> Tensor:
+    """The gradient of the rows, from that of the results of the order before."""
+    totals = _empty(rows)
+    _launchers[name](rows, order, 0, gradients=gradients, results=totals)
+    return totals
 
 
-def _keep_output_sources(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+def _empty(rows: Tensor, *_: object) -> Tensor:
+    return rows.new_empty(rows.shape)
+
+
+def _keep_for_correct(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    rows, _, ctx.name, _, ctx.traced = inputs
+    ctx.launcher = _launchers[ctx.name]  # The graph may outlive the shield.
     ctx.set_materialize_grads(False)  # Or backward would launch a kernel to fill the sources' gradient with zeros.
-    ctx.save_for_backward(output[1])
+    ctx.mark_non_differentiable(*output[1:])
+    ctx.save_for_backward(*(output[1:] if ctx.traced else [rows]))
 
 
-def _correct_backward(ctx: Any, gradients: Tensor | None, _: Tensor | None) -> tuple[Tensor | None, ...]:
-    return None if gradients is None else _add_to_sources(gradients, *ctx.saved_tensors), None, None, None, None
+def _correct_backward(ctx: Any, gradients: Tensor | None, *_: Tensor | None) -> tuple[Tensor | None, ...]:
+    if gradients is None:
+        return (None,) * 5
+    kept = ctx.saved_tensors
+    totals = _add_to_sources(gradients, *kept) if ctx.traced else _adjoint(*kept, gradients, ctx.name, 1)
+    return totals, None, None, None, None
 
 
-def _keep_input_sources(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
-    ctx.save_for_backward(inputs[1])
+def _keep_for_add_to_sources(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[1:])
 
 
-def _add_to_sources_backward(ctx: Any, totals: Tensor) -> tuple[Tensor, None]:
-    (sources,) = ctx.saved_tensors
-    return sources.sign() * totals.gather(1, (sources.abs().long() - 1).clamp(min=0)), None
+def _add_to_sources_backward(ctx: Any, totals: Tensor) -> tuple[Tensor, None, None]:
+    sources, slopes = ctx.saved_tensors
+    return (slopes * torch.constant_pad_nd(totals, [0, 1]).gather(1, sources.long())).to(totals.dtype), None, None
+
+
+def _keep_for_adjoint(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    rows, gradients, ctx.name, ctx.order = inputs
+    ctx.launcher = _launchers[ctx.name]
+    ctx.save_for_backward(rows, gradients)
+
+
+def _adjoint_backward(ctx: Any, totals: Tensor) -> tuple[Tensor | None, ...]:
+    both = _adjoint(torch.cat(ctx.saved_tensors, 1), totals, ctx.name, ctx.order + 1)
+    return both[:, : totals.size(1)], both[:, totals.size(1) :], None, None
 
 
 _correct.register_fake(_empty_outputs)
-_correct.register_autograd(_correct_backward, setup_context=_keep_output_sources)
-_add_to_sources.register_fake(_empty_totals)
-_add_to_sources.register_autograd(_add_to_sources_backward, setup_context=_keep_input_sources)
+_correct.register_autograd(_correct_backward, setup_context=_keep_for_correct)
+_add_to_sources.register_fake(_empty)
+_add_to_sources.register_autograd(_add_to_sources_backward, setup_context=_keep_for_add_to_sources)
+_adjoint.register_fake(_empty)
+_adjoint.register_autograd(_adjoint_backward, setup_context=_keep_for_adjoint)

@@ -1,23 +1,30 @@
 """The Triton back end against the torch code, in Triton's interpreter; and its kernels through the CUDA compiler."""
 
 import copy
+import dataclasses
 import importlib.util
 import json
 import math
 import os
 import pickle
+import re
 import subprocess
 import sys
+import weakref
 from types import SimpleNamespace
 
 import pytest
 import torch
 from msgspec.structs import replace
+from near_thresholds import around, cuts_of
+from random_routines import evaluate, random_routine
 from random_rules import awkward_scores, plain_scores, random_hierarchy, random_rule_set
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import shieldc
+from shieldc.compiler import seam
+from shieldc.compiler.circuit.definition import Training
 from shieldc.runtime.backends import triton as triton_backend
 from shieldc.runtime.stored.plan import Plan, Program, Step
 
@@ -26,6 +33,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::shieldc.ShieldWarning")
 
 KERNELS = "shieldc.compiler.targets.triton.kernels"
 RULES = "2 :- 0 n1\nn3 :- 2\n3 :- 1 4\n4 :-\n"
+THRESHOLDS = [0.3, 0.9, 0.5, 0.01, 0.25, 0.7]
 KINDS = ["probabilities", "logits"]
 
 
@@ -53,9 +61,8 @@ def launches(monkeypatch):
 
 @pytest.fixture
 def long_blocks(monkeypatch):
-    """The interpreter's time goes by blocks, not rows. Few lanes make small rule sets span several tiles."""
-    monkeypatch.setattr(triton_backend, "_ROWS", 256)
-    monkeypatch.setattr(triton_backend, "_LANES", 4)
+    """The interpreter's time goes by blocks, not rows."""
+    monkeypatch.setattr(triton_backend, "_ROWS", 512)
 
 
 def both(text=RULES, num_labels=6, **options):
@@ -78,6 +85,8 @@ def with_gradient(shield, scores, *arguments):
     results = shield(scores, *arguments)
     # Whole numbers add up exactly in any order.
     weights = torch.randint(-99, 99, scores.shape, generator=torch.Generator().manual_seed(0)).float()
+    if scores.dtype != torch.float32:
+        weights = (weights % 7 - 3).to(scores.dtype)
     return results.detach(), torch.autograd.grad(results, scores, weights)[0]
 
 
@@ -102,6 +111,91 @@ def test_values_and_gradients_equal_the_torch_code(seed, kind):
     assert_same(fused(scores), plain(scores))
     assert_agree(plain, fused, scores)
     assert_agree(plain, fused, scores, goal)
+
+
+def hard_scores(shield, dtype):
+    """Ties, extremes, NaNs, and scores on and next to every threshold as that dtype has it."""
+    settings, width = shield._manifest.settings, shield._manifest.labels.count
+    thresholds = torch.tensor([settings.threshold(column) for column in range(width)]).to(dtype).tolist()
+    scores = around(cuts_of(thresholds, settings).to(dtype), awkward_scores(width, dtype, settings.scores, rows=8), 0)
+    return torch.cat([scores, plain_scores(width, width, dtype, settings.scores).fill_diagonal_(math.nan)])
+
+
+def labels_of(shield, results):
+    settings = shield._manifest.settings
+    thresholds = torch.tensor([settings.threshold(column) for column in range(results.size(1))]).to(results.dtype)
+    return results.double() > cuts_of(thresholds.tolist(), settings)
+
+
+def assert_close(actual, expected):
+    """Within a few rounding steps of the largest in the row."""
+    tolerance = 8 * torch.finfo(expected.dtype).eps * expected.nan_to_num().abs().amax(1, keepdim=True).clamp(min=1)
+    assert_same(torch.where((actual - expected).abs() <= tolerance, expected, actual), expected)
+
+
+# Each dtype meets each option, and each kind of scores.
+SETTINGS = [
+    ("float16", "probabilities", {}),
+    ("bfloat16", "probabilities", {"detection_threshold": 0.3}),
+    ("float32", "probabilities", {"threshold": THRESHOLDS}),
+    ("float16", "logits", {"threshold": THRESHOLDS, "fixed": [0]}),
+    ("bfloat16", "logits", {}),
+    ("float32", "logits", {"threshold": 0.7, "detection_threshold": 0.3}),
+    ("float16", "probabilities", {"threshold": 1e-6, "detection_threshold": 0.9}),
+    ("bfloat16", "probabilities", {"threshold": THRESHOLDS, "fixed": [0]}),
+    ("float32", "probabilities", {"fixed": [0]}),
+]
+each_setting = pytest.mark.parametrize(
+    ("dtype", "kind", "options"),
+    [
+        pytest.param(getattr(torch, dtype), kind, each, id="-".join([dtype, kind, *each]))
+        for dtype, kind, each in SETTINGS
+    ],
+)
+
+
+@pytest.mark.usefixtures("long_blocks")
+@each_setting
+def test_ordered_repair_with_any_setting(dtype, kind, options):
+    plain, fused = both(scores=kind, **options)
+    scores = hard_scores(plain, dtype)
+    assert_same(fused(scores), plain(scores))
+    scores = plain_scores(200, scores.size(1), dtype, kind)
+    for goal in None, random_goal(scores):
+        for actual, expected in zip(
+            with_gradient(fused, scores, goal), with_gradient(plain, scores, goal), strict=True
+        ):
+            assert_close(actual, expected)
+
+
+@pytest.mark.usefixtures("long_blocks")
+@each_setting
+def test_optimal_repair_with_any_setting(dtype, kind, options):
+    plain, fused = both(scores=kind, repair="optimal", **options)
+    scores = hard_scores(plain, dtype)
+    results, expected = fused(scores), plain(scores)
+    assert_same(labels_of(plain, results), labels_of(plain, expected))
+    assert_close(results, expected)
+    # At a tie, either input may get the gradient, and narrow floats often tie.
+    scores = plain_scores(200, scores.size(1), dtype, kind)
+    sizes = scores.abs() if kind == "logits" else torch.minimum(scores, 1 - scores)
+    scores = scores[(sizes.sort().values.diff() > 0).all(1)]
+    assert_close(with_gradient(fused, scores)[1], with_gradient(plain, scores)[1])
+
+
+@pytest.mark.usefixtures("long_blocks")
+@pytest.mark.parametrize(("seed", "dtype"), [(0, torch.float32), (1, torch.float32), (2, torch.bfloat16)])
+def test_a_routine_that_no_repair_makes(seed, dtype, monkeypatch):
+    routine, manifest = random_routine(seed, 6), shieldc.compile(text=RULES, num_labels=6, scores="logits")._manifest
+    routine = dataclasses.replace(routine, results=routine.results[:6], widens=dtype == torch.float32)
+    definition = dataclasses.replace(seam.lower(manifest), correct=routine, training=Training())
+    monkeypatch.setattr(seam, "lower", lambda _: definition)
+    fused, scores = triton_backend.build(manifest), plain_scores(50, 6, dtype, "logits")
+    actual = with_gradient(lambda each: fused(each, None, None), scores)
+    expected = with_gradient(lambda each: evaluate(routine, each), scores)
+    assert_close(actual[0], expected[0])
+    if routine.widens:
+        assert_close(actual[1], expected[1])
 
 
 @pytest.mark.usefixtures("long_blocks")
@@ -198,34 +292,56 @@ def test_a_step_reads_all_its_operands_before_it_writes():
     assert_same(fused(scores), 1 - scores.flip(1))
 
 
-@pytest.mark.parametrize("has_goal", [False, True])
-def test_one_launch_each_way_and_no_other_work(has_goal, launches, monkeypatch):
-    class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-            if not operator.is_view:
-                operators.append(operator.name())
-            return operator(*args, **(kwargs or {}))
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.operators = []
 
-    _, fused = both(scores="logits")
-    scores, weights, operators = plain_scores(5, 6).requires_grad_(), torch.ones(5, 6), []
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if not operator.is_view:
+            self.operators.append(operator.name())
+        return operator(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("has_goal", [False, True])
+@pytest.mark.parametrize("options", [{}, {"threshold": 0.3, "detection_threshold": 0.4}], ids=["plain", "thresholds"])
+def test_one_launch_each_way_and_no_other_work(has_goal, options, launches, monkeypatch):
+    plain, fused = both(scores="logits", **options)
+    scores = plain_scores(5, plain._manifest.labels.count).requires_grad_()
+    weights = torch.ones_like(scores)
     goal = random_goal(scores) if has_goal else None
     fused(scores.detach())
-    monkeypatch.setattr(triton_backend, "_tabulate", lambda *_: pytest.fail("tables were copied again"))
+    monkeypatch.setattr(seam, "list_for_triton", lambda *_: pytest.fail("tables were copied again"))
     launches.clear()
-    with Recorder():
+    with Recorder() as recorder:
         torch.autograd.grad(fused(scores, goal), scores, weights)
     assert [launch.name for launch in launches] == ["forward", "backward"]
-    assert operators == ["shieldc::triton_correct", "shieldc::triton_add_to_sources"]
+    assert recorder.operators == ["shieldc::triton_correct", "shieldc::triton_add_to_sources"]
 
 
-def test_second_derivatives_and_an_expanded_gradient():
+def test_without_tracing_backward_is_one_more_launch_even_once_the_shield_is_gone(launches, monkeypatch):
+    monkeypatch.setattr(triton_backend, "_launchers", weakref.WeakValueDictionary())
+    _, fused = both("1 :- 0", 2, scores="logits", repair="optimal")
+    scores, weights = plain_scores(5, 2).requires_grad_(), torch.ones(5, 2)
+    with Recorder() as recorder:
+        results = fused(scores)
+        del fused
+        torch.autograd.grad(results, scores, weights)
+    assert [launch.name for launch in launches] == ["forward", "forward"]
+    assert recorder.operators == ["shieldc::triton_correct", "shieldc::triton_adjoint"]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"threshold": 0.3}, {"text": "1 :- 0", "num_labels": 2, "repair": "optimal"}], ids=str
+)
+def test_second_derivatives_and_an_expanded_gradient(options):
     def derivatives(shield):
-        scores = plain_scores(5, 6).requires_grad_()
+        scores = plain_scores(5, shield._manifest.labels.count).requires_grad_()
         (of_sum,) = torch.autograd.grad(shield(scores).sum(), scores)
         (first,) = torch.autograd.grad(shield(scores).pow(3).sum(), scores, create_graph=True)
         return of_sum, torch.autograd.grad(first.square().sum(), scores)[0]
 
-    torch.testing.assert_close(*map(derivatives, both()))
+    torch.testing.assert_close(*map(derivatives, both(**options)))
 
 
 def test_torch_compile_keeps_the_kernels_in_one_graph(launches):
@@ -236,6 +352,13 @@ def test_torch_compile_keeps_the_kernels_in_one_graph(launches):
         assert_agree(plain, compiled, scores, random_goal(scores), 2)
     assert_same(compiled(scores), plain(scores))
     assert [launch.name for launch in launches] == ["forward", "backward"] * 2 + ["forward"]
+
+
+def test_torch_compile_keeps_the_adjoint_too(launches):
+    plain, fused = both("1 :- 0", 2, repair="optimal")
+    compiled, scores = torch.compile(fused, fullgraph=True, backend="aot_eager"), plain_scores(5, 2)
+    torch.testing.assert_close(with_gradient(compiled, scores), with_gradient(plain, scores))
+    assert [launch.name for launch in launches] == ["forward", "forward"]
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda shield: pickle.loads(pickle.dumps(shield))])
@@ -253,23 +376,18 @@ def tangent(shield, scores):
 
 
 @pytest.mark.parametrize(
-    ("options", "call"),
+    "call",
     [
-        ({}, lambda shield, scores: shield(scores.double())),
-        ({}, lambda shield, scores: shield(scores.half())),
-        ({}, lambda shield, scores: shield(scores[:0])),
-        ({}, lambda shield, scores: torch.func.grad(lambda each: shield(each).sum())(scores)),
-        ({}, tangent),
-        ({"threshold": 0.3}, lambda shield, scores: shield(scores)),
-        ({"detection_threshold": 0.3, "num_labels": 5}, lambda shield, scores: shield(scores)),
+        lambda shield, scores: shield(scores.double()),
+        lambda shield, scores: shield(scores[:0]),
+        lambda shield, scores: torch.func.grad(lambda each: shield(each).sum())(scores),
+        tangent,
     ],
-    ids=["float64", "float16", "empty", "torch.func", "forward mode", "threshold", "detection threshold"],
+    ids=["float64", "empty", "torch.func", "forward mode"],
 )
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # Forward mode uses it inside torch.
-def test_what_falls_back(options, call, launches):
-    plain, fused = (
-        shieldc.compile(text=RULES, **{"num_labels": 6, **options}, backend=backend) for backend in ("torch", "triton")
-    )
+def test_what_falls_back(call, launches):
+    plain, fused = (shieldc.compile(text=RULES, num_labels=6, backend=backend) for backend in ("torch", "triton"))
     assert_same(call(fused, plain_scores(4, 6)), call(plain, plain_scores(4, 6)))
     assert not launches
 
@@ -301,6 +419,19 @@ def test_errors_are_those_of_the_torch_code(arguments, message):
         shieldc.compile(text=RULES, num_labels=6, backend="triton")(*arguments)
 
 
+@pytest.mark.parametrize(
+    ("options", "arguments", "message"),
+    [
+        ({"repair": "optimal"}, (torch.zeros(2, 6), torch.zeros(2, 6)), "takes no goal"),
+        ({"repair": "optimal"}, (torch.zeros(2, 6), None, 1), "has no strata"),
+        ({"threshold": 0.999}, (torch.zeros(2, 6, dtype=torch.bfloat16),), "rounds to 1 in bfloat16"),
+    ],
+)
+def test_refusals_are_those_of_the_torch_code(options, arguments, message):
+    with pytest.raises(shieldc.ShieldError, match=message):
+        shieldc.compile(text=RULES, num_labels=6, backend="triton", **options)(*arguments)
+
+
 def test_without_triton_the_error_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, KERNELS)
     monkeypatch.setitem(sys.modules, "triton", None)
@@ -308,53 +439,61 @@ def test_without_triton_the_error_says_what_to_install(monkeypatch):
         shieldc.compile(text=RULES, backend="triton")
 
 
-# In a process of its own, since the interpreter patches triton.language.
+# In a process of its own, since the interpreter patches triton.language. Each launch compiles, and runs nothing.
 COMPILE = """
-import json, runpy, sys
-import triton
+import json, sys
+from functools import partial
+from types import SimpleNamespace
+import torch, triton, shieldc
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
+from shieldc.compiler.targets.triton import kernels
 
-kernels = runpy.run_path(sys.argv[1])
-sources = [ASTSource(kernels[name], signature, constants) for name, signature, constants in json.load(sys.stdin)]
-built = [triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm for source in sources]
-json.dump([[len(each["cubin"]), each["ptx"]] for each in built], sys.stdout)
+def compile_only(run, warmup, **arguments):
+    asm = run(warmup=True, **arguments).asm
+    built.append([arguments.get("routine") is not None, len(asm["cubin"]), asm["ttgir"], asm["ptx"]])
+
+built = []
+gpu = {"device": lambda: 0, "stream": lambda device: 0, "target": lambda: GPUTarget("cuda", 90, 32)}
+triton.runtime.driver.set_active(SimpleNamespace(**{f"get_current_{name}": each for name, each in gpu.items()}))
+for kernel in kernels.forward, kernels.backward:
+    kernel.run = partial(compile_only, kernel.run)
+for options, dtype, goal_dtype, trains in json.load(sys.stdin):
+    shield = shieldc.compile(**options, backend="triton")
+    shield._kernel._device_types = ("cpu",)
+    scores = torch.zeros(2, 6, dtype=getattr(torch, dtype), requires_grad=trains)
+    results = shield(scores, goal_dtype and scores.to(getattr(torch, goal_dtype)))
+    if trains:
+        results.backward(torch.ones_like(results))
+json.dump(built, sys.stdout)
 """
 
 
-def compiler_input(launch):
-    pointers = {torch.float32: "*fp32", torch.int32: "*i32", torch.int64: "*i64", torch.bool: "*u1"}
-    constants = {name: value for name, value in launch.arguments.items() if name.isupper() or value is None}
-    signature = {
-        name: "constexpr" if name in constants else pointers[value.dtype] if torch.is_tensor(value) else "i32"
-        for name, value in launch.arguments.items()
-    }
-    return launch.name, signature, constants
-
-
-def test_the_launched_kernels_compile_for_cuda(launches, tmp_path):
-    scores = plain_scores(2, 6)
-    for kind, goal in zip(KINDS, (random_goal(scores), random_goal(scores).float()), strict=True):
-        _, fused = both(scores=kind)
-        fused(scores)
-        fused(scores.clone().requires_grad_())
-        trained = fused(scores.clone().requires_grad_(kind == "probabilities"), goal)
-        if trained.requires_grad:
-            trained.sum().backward()
+def test_the_launched_kernels_compile_for_cuda(tmp_path):
+    plain = {"text": RULES, "num_labels": 6}
+    shifted = {**plain, "num_labels": 5, "threshold": THRESHOLDS[:5], "detection_threshold": 0.3}
+    calls = [
+        (plain, "float32", None, False),
+        (plain, "float16", None, True),
+        ({**plain, "scores": "logits"}, "float32", "float32", False),
+        ({**shifted, "scores": "logits"}, "float32", None, True),
+        (shifted, "bfloat16", "bool", True),
+        ({**shifted, "repair": "optimal"}, "bfloat16", None, True),
+    ]
     done = subprocess.run(
-        [sys.executable, "-c", COMPILE, sys.modules[KERNELS].__file__],
-        input=json.dumps([compiler_input(launch) for launch in launches]),
+        [sys.executable, "-c", COMPILE],
+        input=json.dumps(calls),
         env={**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stderr
     built = json.loads(done.stdout)
-    assert len(built) == 7
-    for launch, (cubin_bytes, ptx) in zip(launches, built, strict=True):
+    assert len(built) == 10
+    for has_values, cubin_bytes, ir, ptx in built:
         assert cubin_bytes > 0
-        # What the interpreter cannot show: barriers, no atomics, and the CPU's tiny floats and NaNs.
-        assert ptx.count("bar.sync") >= 3
-        assert "atom." not in ptx
-        assert ".ftz" not in ptx
-        assert ("min.NaN.f32" in ptx) == (launch.arguments.get("values") is not None)
+        # What the interpreter cannot show. A row never leaves its thread, so no barrier is missing.
+        assert re.findall(r"sizePerThread = \[(.*?)\], threadsPerWarp = \[(.*?)\]", ir) == [("1", "32")]
+        assert not re.search(r"shfl\.|\.shared|atom\.", ptx)
+        # Arithmetic is the CPU's: tiny floats, NaNs, and one rounding for each op.
+        assert not re.search(r"\.ftz\.f32|fma\.rn\.f32|\.(approx|full)\.f32", ptx)
+        assert "min.NaN.f32" in ptx or not has_values

@@ -1,216 +1,237 @@
-"""The Triton kernels. They read a program from tables, so one compiled kernel serves every rule set.
+"""The Triton kernels. They read steps from a listing (listing.py) and call the formulas that source.py writes.
 
-A block of threads owns ROWS rows and a scratch table of slots x ROWS, and works on LANES slots at a time.
-Triton chooses which thread holds which element, so a barrier separates each store to a table from the loads
-on either side of it. The interpreter has no threads, and would not notice one missing.
+A block is one warp, and each of its threads owns a row and that row's cell in every slot of the scratch tables.
+No thread reads what another wrote, so there is no barrier, and a warp's cells of a slot are adjacent.
+That holds only while every tensor here has one element for each thread.
 
-Gradients follow templates/torch/trace.py.j2, with keys that are integers:
+With tracing, gradients follow templates/torch/trace.py.j2, with keys that are integers:
 
     key = (goal * LIFT + side * sureness) * TAGS + column + 1        where goal and side are 1 or -1
 
-Negating a literal negates its key, so a result's low bits, read as a signed number, are its *source*: one
-more than the column it came from, with the sign of its gradient.
+Negating a literal negates its key, so a result's low bits, read as a signed number, are one more than the
+column it came from, with the sign of its gradient.
 """
 
 import triton
 import triton.language as tl
 
-MIN, MAX, NOT = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
-# A tile is up to LANES results of one step: op, first result slot, results, operands, offset of its operands.
-TILE_FIELDS = tl.constexpr(5)
+# The ops from 0 up are formulas.
+STEP_OPS = {"min": -1, "max": -2, "add": -3, "sub": -4, "not": -5}
+_MIN, _MAX, _ADD, _SUB, _NOT = map(tl.constexpr, STEP_OPS.values())
 
 _TAGS = tl.constexpr(1 << 20)
 _LIFT = tl.constexpr(1 << 32)
-_MAGNITUDE_BITS = tl.constexpr(0x7FFFFFFF)
-_INFINITY_BITS = tl.constexpr(0x7F800000)
-_HALF_BITS = tl.constexpr(0x3F000000)
-# How far a ruled label stays from the threshold, as in templates/torch/correct.py.j2.
-_BELOW_HALF = tl.constexpr(0.5 - 2.0**-24)
-_LOGIT_MARGIN = tl.constexpr(2.0**-21)
 
 # Triton would otherwise compile again for each size that is 1 or a multiple of 16.
 _SHAPE = ["num_rows", "width", "row_stride", "column_stride"]
-_PROGRAM = ["slots", "loaded", "ruled", "floors", "limits", "num_tiles"]
 
 
-@triton.jit(do_not_specialize=[*_SHAPE, *_PROGRAM, "goal_row_stride", "goal_column_stride"])
+@triton.jit(do_not_specialize=[*_SHAPE, "other_row_stride", "other_column_stride", "depth"])
 def forward(
     scores,
+    gradients,
     goal,
     results,
     sources,
+    slopes,
     values,
     keys,
-    slot_of,
-    limited,
-    tiles,
-    operands,
+    routine,
+    program,
+    numbers,
     num_rows,
     width,
     row_stride,
     column_stride,
-    goal_row_stride,
-    goal_column_stride,
-    slots,
-    loaded,
-    ruled,
-    floors,
-    limits,
-    num_tiles,
-    CERTAIN: tl.constexpr,
-    LOGITS: tl.constexpr,
-    LANES: tl.constexpr,
+    other_row_stride,
+    other_column_stride,
+    depth,
     ROWS: tl.constexpr,
+    TOTAL: tl.constexpr,
+    WORKING: tl.constexpr,
+    run_map: tl.constexpr,
+    keep_nan: tl.constexpr = None,
+    CERTAIN: tl.constexpr = None,
+    applies: tl.constexpr = None,
+    centre: tl.constexpr = None,
+    uncentre: tl.constexpr = None,
+    centre_gradient: tl.constexpr = None,
+    uncentre_gradient: tl.constexpr = None,
 ):
-    """Fills `results`, and `sources` unless it is None. `values` and `keys` are scratch, or None if not needed."""
-    lane = tl.arange(0, LANES)[:, None].to(tl.int64)
-    place = tl.arange(0, ROWS)[None, :].to(tl.int64)
-    block = tl.program_id(0).to(tl.int64)
-    own_table = block * slots * ROWS + place
+    """Runs `routine` on the scratch `values`, and `program` on the scratch `keys`. What a call lacks is None.
 
+    The columns of `gradients` follow those of `scores`. The other strides are theirs, or the goal's.
+    """
+    block, width = tl.program_id(0).to(tl.int64), width.to(tl.int64)
     # The grid may be smaller than the batch, which is what bounds the scratch memory.
     for first_row in range(block * ROWS, num_rows, tl.num_programs(0).to(tl.int64) * ROWS):
-        row = first_row + place
-        in_batch = row < num_rows
+        row = _rows_from(first_row, num_rows, ROWS)
         row_scores = scores + row * row_stride
 
-        for first in range(0, loaded, LANES):
-            column = first + lane
-            is_loaded, is_score = column < loaded, (column < width) & in_batch
-            slot = tl.load(slot_of + column, is_loaded, 0).to(tl.int64)
-            score = tl.load(row_scores + column * column_stride, is_score, CERTAIN)
-            if values is not None:
-                value = tl.where(slot < ruled, _off_threshold(score, LOGITS), score)
-                tl.store(values + own_table + slot * ROWS, value, is_loaded)
-            if keys is not None:
-                key = _signed_sureness(score, LOGITS) * _TAGS + column + 1
-                if goal is not None:
-                    key += _lift(goal + row * goal_row_stride + column * goal_column_stride, is_score)
-                tl.store(keys + own_table + slot * ROWS, key, is_loaded)
-
-        if goal is not None:
-            surest = tl.full((1, 1), (_LIFT - 1) * _TAGS + 1, tl.int64) + width
-            for first in range(0, limits, LANES):
-                limit = first + lane
-                is_limit = limit < limits
-                label = tl.load(limited + limit, is_limit, 0).to(tl.int64)
-                lift = _lift(goal + row * goal_row_stride + label * goal_column_stride, is_limit & in_batch)
-                extreme = lift + tl.where(limit < floors, -surest, surest)
-                tl.store(keys + own_table + (loaded + limit) * ROWS, extreme, is_limit)
-        tl.debug_barrier()
-
         if values is not None:
-            _sweep(values + own_table, tiles, operands, num_tiles, 0.0 if LOGITS else 1.0, LANES, ROWS)
-        if keys is not None:
-            _sweep(keys + own_table, tiles, operands, num_tiles, 0, LANES, ROWS)
+            table, loads = _own_table(values, tl.load(routine), ROWS), tl.load(routine + 1)
+            for slot in range(loads):
+                column = tl.load(routine + 2 + 2 * slot)
+                address = row_scores + column * column_stride
+                if gradients is not None:
+                    other = gradients + row * other_row_stride + (column - width) * other_column_stride
+                    address = tl.where(column < width, address, other)
+                tl.store(table + slot * ROWS, _load(address))
+            answers = _sweep(table, routine + 2 + 2 * loads, depth, numbers, run_map, TOTAL, WORKING, ROWS)
+            count = tl.load(answers)
+            for column in range(count):
+                result = tl.load(table + tl.load(answers + 1 + column) * ROWS)
+                if keep_nan is not None:
+                    result = keep_nan(result, _load(row_scores + column * column_stride), numbers, column)
+                _store(results + row * count + column, result)
 
-        for first in range(0, width, LANES):
-            column = first + lane
-            is_score = (column < width) & in_batch
-            slot = tl.load(slot_of + column, column < width, 0).to(tl.int64)
-            if keys is not None:
-                key = tl.load(keys + own_table + slot * ROWS, is_score, 1)
-                source = ((key + _TAGS // 2) & (_TAGS - 1)) - _TAGS // 2
-                origin = tl.abs(source) - 1
-                has_gradient = origin < width
-                traced = tl.load(row_scores + origin * column_stride, is_score & has_gradient, CERTAIN)
-            if goal is None:
-                result = tl.load(values + own_table + slot * ROWS, is_score, 0.0)
-                if keys is not None:
-                    has_gradient &= _magnitude(traced) < _INFINITY_BITS
-            else:
-                score = tl.load(row_scores + column * column_stride, is_score, 0.0)
-                result = tl.where(source > 0, traced, (0.0 if LOGITS else 1.0) - traced)
-                result = tl.where(_magnitude(score) > _INFINITY_BITS, score, result)
-            tl.store(results + row * width + column, result, is_score)
-            if sources is not None:
-                tl.store(sources + row * width + column, tl.where(has_gradient, source, 0).to(tl.int32), is_score)
-        tl.debug_barrier()
+        if keys is not None:
+            key_table, loads = _own_table(keys, tl.load(program), ROWS), tl.load(program + 1)
+            for slot in range(loads):
+                column, extreme = tl.load(program + 2 + 2 * slot), tl.load(program + 3 + 2 * slot)
+                # The column after the last is the constant true.
+                label = tl.minimum(column, width - 1)
+                centred = tl.where(
+                    column < width, centre(_load(row_scores + label * column_stride), numbers, label), CERTAIN
+                )
+                key = _signed_sureness(centred, TOTAL) * _TAGS + column + 1
+                if goal is not None:
+                    is_wanted = _load(goal + row * other_row_stride + label * other_column_stride) > 0.5
+                    key = tl.where(extreme == 0, key, extreme * ((_LIFT - 1) * _TAGS + 1 + width))
+                    key += tl.where(is_wanted | (column == width), _LIFT * _TAGS, -_LIFT * _TAGS)
+                tl.store(key_table + slot * ROWS, key)
+            answers = _sweep(key_table, program + 2 + 2 * loads, depth, numbers, None, 0, tl.int64, ROWS)
+            is_ruled = applies(_load(row_scores), numbers, 0)
+            for column in range(tl.load(answers)):
+                key = tl.load(key_table + tl.load(answers + 1 + column) * ROWS)
+                tag = ((key + _TAGS // 2) & (_TAGS - 1)) - _TAGS // 2
+                source = tl.abs(tag) - 1
+                origin = tl.minimum(source, width - 1)
+                given = _load(row_scores + origin * column_stride)
+                traced = tl.where(source < width, centre(given, numbers, origin), CERTAIN)
+                traced = tl.where(tag > 0, traced, TOTAL - traced)
+                has_gradient = source < width
+                if goal is None:
+                    has_gradient &= tl.abs(traced) < float("inf")
+                else:
+                    score = _load(row_scores + column * column_stride)
+                    result = tl.where(score != score, score, uncentre(traced, numbers, column))
+                    _store(results + row * width + column, tl.where(is_ruled, result, score))
+                if sources is not None:
+                    slope = uncentre_gradient(traced, tl.where(tag > 0, 1.0, -1.0), numbers, column)
+                    slope = centre_gradient(given, slope, numbers, origin)
+                    source = tl.where(is_ruled, tl.where(has_gradient, source, width), column)
+                    tl.store(sources + row * width + column, source.to(tl.int32))
+                    tl.store(slopes + row * width + column, tl.where(is_ruled, slope, 1.0))
 
 
 @triton.jit(do_not_specialize=_SHAPE)
 def backward(
-    gradients, sources, totals, num_rows, width, row_stride, column_stride, LANES: tl.constexpr, ROWS: tl.constexpr
+    gradients, sources, slopes, totals, values, num_rows, width, row_stride, column_stride, ROWS: tl.constexpr
 ):
-    """Adds each result's gradient to its source's total. Columns are added in order, so every run agrees."""
-    lane = tl.arange(0, LANES)[None, :].to(tl.int64)
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    in_batch = row < num_rows
-    row_gradients, row_sources, row_totals = gradients + row * row_stride, sources + row * width, totals + row * width
-
-    for first in range(0, width, LANES):
-        tl.store(row_totals + first + lane, 0.0, (first + lane < width) & in_batch)
-    tl.debug_barrier()
-
-    for first in range(0, width, LANES):
-        target = tl.abs(tl.load(row_sources + first + lane, (first + lane < width) & in_batch, 0))
-        total = tl.load(row_totals + target - 1, target > 0, 0.0)
-        # Lanes with one target all reach the same total, so it does not matter whose store lands last.
-        for column in range(first, tl.minimum(first + LANES, width)):
-            source = tl.load(row_sources + column, in_batch, 0)
-            gradient = tl.load(row_gradients + column * column_stride.to(tl.int64), in_batch, 0.0)
-            total += tl.where(tl.abs(source) == target, tl.where(source > 0, gradient, -gradient), 0.0)
-        tl.debug_barrier()
-        tl.store(row_totals + target - 1, total, target > 0)
-        tl.debug_barrier()
+    """Adds each result's gradient to its source's total, in the order of the columns. The source `width` is none."""
+    block, width = tl.program_id(0).to(tl.int64), width.to(tl.int64)
+    table = _own_table(values, width + 1, ROWS)
+    for first_row in range(block * ROWS, num_rows, tl.num_programs(0).to(tl.int64) * ROWS):
+        row = _rows_from(first_row, num_rows, ROWS)
+        for column in range(width + 1):
+            tl.store(table + column * ROWS, 0.0)
+        for column in range(width):
+            total = table + tl.load(sources + row * width + column).to(tl.int64) * ROWS
+            gradient = _load(gradients + row * row_stride + column * column_stride)
+            tl.store(total, tl.load(total) + gradient * tl.load(slopes + row * width + column))
+        for column in range(width):
+            _store(totals + row * width + column, tl.load(table + column * ROWS))
 
 
 @triton.jit
-def _sweep(table, tiles, operands, num_tiles, TOTAL: tl.constexpr, LANES: tl.constexpr, ROWS: tl.constexpr):
-    """Runs tiles on a table in place. A literal and its negation add up to TOTAL."""
-    lane = tl.arange(0, LANES)[:, None]
-    for number in range(num_tiles):
-        tile = tiles + number * TILE_FIELDS
-        op, out, size, arity = tl.load(tile), tl.load(tile + 1), tl.load(tile + 2), tl.load(tile + 3)
-        # Spare lanes repeat the last result, so that no load needs a mask.
-        operand = operands + tl.load(tile + 4) + tl.minimum(lane, size - 1)
-        result = tl.load(table + tl.load(operand).to(tl.int64) * ROWS)
-        for position in range(1, arity):
-            other = tl.load(table + tl.load(operand + position * size).to(tl.int64) * ROWS)
-            if op == MIN:
-                result = tl.minimum(result, other, propagate_nan=tl.PropagateNan.ALL)
-            else:
-                result = tl.maximum(result, other, propagate_nan=tl.PropagateNan.ALL)
-        if op == NOT:
-            result = TOTAL - result
-        tl.debug_barrier()
-        tl.store(table + (out + lane) * ROWS, result, lane < size)
-        tl.debug_barrier()
+def _sweep(
+    table, steps, depth, numbers, run_map: tl.constexpr, TOTAL: tl.constexpr, WORKING: tl.constexpr, ROWS: tl.constexpr
+):
+    """Runs a list of steps on a table in place, and returns where the list ends."""
+    step = steps + 1
+    for _ in range(tl.load(steps)):
+        op, out, size, arity = tl.load(step), tl.load(step + 2), tl.load(step + 3), tl.load(step + 4)
+        if op >= 0:
+            if run_map is not None:
+                run_map(op, table, out, size, step + 5, numbers, ROWS)
+        elif tl.load(step + 1) <= depth:
+            for place in range(size):
+                operands = step + 5 + place * arity
+                result = tl.load(table + tl.load(operands) * ROWS)
+                for position in range(1, arity):
+                    other = tl.load(table + tl.load(operands + position) * ROWS)
+                    if op == _MIN:
+                        result = tl.minimum(result, other, propagate_nan=tl.PropagateNan.ALL)
+                    elif op == _MAX:
+                        result = tl.maximum(result, other, propagate_nan=tl.PropagateNan.ALL)
+                    else:
+                        result = result + other if op == _ADD else result - other
+                if op == _NOT:
+                    result = TOTAL - result
+                if WORKING.is_fp16() or WORKING.is_bf16():
+                    result = rounded(result, WORKING)
+                tl.store(table + (out + place) * ROWS, result)
+        step += 5 + size * arity
+    return step
 
 
 @triton.jit
-def _off_threshold(score, LOGITS: tl.constexpr):
-    if LOGITS:
-        moved = tl.where(tl.abs(score) < _LOGIT_MARGIN, tl.where(score > 0.0, _LOGIT_MARGIN, -_LOGIT_MARGIN), score)
-    else:
-        moved = tl.where((score > _BELOW_HALF) & (score <= 0.5), _BELOW_HALF, score)
-    return moved
+def _rows_from(first_row, num_rows, ROWS: tl.constexpr):
+    """Spare threads repeat the last row, and store the same results, so that nothing needs a mask."""
+    return tl.minimum(first_row + tl.arange(0, ROWS).to(tl.int64), num_rows - 1)
 
 
 @triton.jit
-def _signed_sureness(score, LOGITS: tl.constexpr):
+def _own_table(scratch, slots, ROWS: tl.constexpr):
+    return scratch + tl.program_id(0).to(tl.int64) * slots * ROWS + tl.arange(0, ROWS)
+
+
+@triton.jit
+def _signed_sureness(score, TOTAL: tl.constexpr):
     """Sorts like the scores, and is negative for a false one. The bits of floats of one sign sort as they do."""
-    is_nan = _magnitude(score) > _INFINITY_BITS
-    if LOGITS:
-        sureness = tl.where(is_nan, 0, _magnitude(score) + 1)
-        is_true = score > 0.0
+    is_true = score > TOTAL / 2
+    if TOTAL == 0:
+        sureness = tl.where(score != score, 0, _magnitude(score) + 1)
     else:
-        is_true = score > 0.5
-        doubt = tl.maximum(tl.where(is_true, 1.0 - score, score), 0.0)  # Above 0.5, the subtraction is exact.
-        sureness = tl.where(is_nan, 1, _HALF_BITS + 1 - _magnitude(doubt))
+        doubt = tl.maximum(tl.where(is_true, TOTAL - score, score), 0.0)  # Above the middle, this is exact.
+        sureness = tl.where(score != score, 1, _magnitude(tl.full((), TOTAL / 2, tl.float32)) + 1 - _magnitude(doubt))
         sureness += (score <= 0.0).to(tl.int32)  # The torch code breaks a tie between 0 and 1 - 1 this way.
     return tl.where(is_true, sureness, -sureness).to(tl.int64)
 
 
 @triton.jit
 def _magnitude(score):
-    return score.to(tl.int32, bitcast=True) & _MAGNITUDE_BITS
+    return score.to(tl.int32, bitcast=True) & 0x7FFFFFFF
+
+
+# bfloat16 is converted by its bits, since Triton's interpreter does not round it as a GPU does.
+@triton.jit
+def _load(address):
+    """As float32, unless it is wider."""
+    value = tl.load(address)
+    if value.dtype == tl.bfloat16:
+        value = (value.to(tl.int16, bitcast=True).to(tl.int32) << 16).to(tl.float32, bitcast=True)
+    elif value.dtype != tl.float64:
+        value = value.to(tl.float32)
+    return value
 
 
 @triton.jit
-def _lift(goal, mask):
-    """What the goal adds to a key. Outside the mask lies the constant true."""
-    wanted = tl.load(goal, mask)
-    if wanted.dtype != tl.float64:
-        wanted = wanted.to(tl.float32)
-    return tl.where(mask & ~(wanted > 0.5), -1, 1).to(tl.int64) * (_LIFT * _TAGS)
+def _store(address, value):
+    if address.dtype.element_ty == tl.bfloat16:
+        value = (
+            (rounded(value, tl.bfloat16).to(tl.int32, bitcast=True) >> 16).to(tl.int16).to(tl.bfloat16, bitcast=True)
+        )
+    tl.store(address, value)
+
+
+@triton.jit
+def rounded(value, DTYPE: tl.constexpr):
+    """The nearest float16 or bfloat16, as a float32."""
+    if DTYPE == tl.bfloat16:
+        bits = tl.where(value != value, 0x7FC00000, value.to(tl.int32, bitcast=True))
+        value = ((bits + 0x7FFF + ((bits >> 16) & 1)) & -0x10000).to(tl.float32, bitcast=True)
+    else:
+        value = value.to(DTYPE).to(tl.float32)
+    return value
