@@ -10,7 +10,14 @@ from workloads import FUNCAT, GO, ROAD_R
 
 import shieldc
 
-SIZES = ((ROAD_R, (1, 64, 4096, 65536)), (FUNCAT, (64, 4096)), (GO, (64, 4096)))
+# Rules, what they are compiled with, and batch sizes.
+CASES = (
+    (ROAD_R, {}, (1, 64, 4096, 65536)),
+    (ROAD_R, {"threshold": 0.3}, (64, 4096)),
+    (ROAD_R, {"repair": "optimal"}, (64, 4096)),
+    (FUNCAT, {}, (64, 4096)),
+    (GO, {}, (64, 4096)),
+)
 _WARM_UP_CALLS = 4
 
 
@@ -20,21 +27,24 @@ def run() -> None:
         return
     backends = ["torch", "triton"] if find_spec("triton") else ["torch"]
     columns = [name + manner for name in backends for manner in ("", ", CUDA graph")]
-    for title, trains in (("Inference", False), ("Training step with a goal", True)):
+    for title, trains in (("Inference", False), ("Training step, with a goal if the repair takes one,", True)):
         print_header(f"{title} on {torch.cuda.get_device_name()}", ["rules", "rows", *columns, "plain copy"])
-        for workload, sizes in SIZES:
-            shields = [shieldc.load(workload.artefact(), backend).cuda() for backend in backends]
+        for workload, options, sizes in CASES:
+            build = partial(shieldc.compile, workload.path, num_labels=workload.labels, **options)
+            shields = [build(backend=backend).cuda() for backend in backends]
+            label = ", ".join([workload.name, *(f"{name} {value}" for name, value in options.items())])
             for rows in sizes:
                 scores = workload.scores(rows).cuda()
                 if trains:
-                    goal = (shields[0](scores.flip(0)) > 0.5).float()
+                    labels = shields[0](scores.flip(0)) > options.get("threshold", 0.5)
+                    goal = None if "repair" in options else labels.float()
                     calls = [partial(step, shield, scores.clone().requires_grad_(), goal) for shield in shields]
                 else:
                     calls = [partial(shield, scores) for shield in shields]
                 jobs = dict(zip(columns, (job for call in calls for job in (call, captured(call))), strict=True))
                 jobs["plain copy"] = scores.clone
                 times = race({name: partial(finish, job) for name, job in jobs.items()})
-                print_row([workload.name, f"{rows:,}", *map(duration, times.values())])
+                print_row([label, f"{rows:,}", *map(duration, times.values())])
 
 
 def finish(job: Job) -> None:

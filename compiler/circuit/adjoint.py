@@ -11,7 +11,6 @@ would need fewer of them, but it is a scatter, whose order a target would have t
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import reduce
 
 from ...runtime.stored.plan import Op, Step
@@ -43,22 +42,19 @@ def adjoint(routine: Routine, width: int) -> Routine:
 
 def gradients_of(formula: Formula) -> list[Formula | None]:
     """For each input that a gradient reaches, that gradient: a formula of all inputs and then the result's gradient."""
-    # Renamed, so that no variable of a longer formula can hide an input.
-    inputs = {name: Value("input", name=f"operand_{place}") for place, name in enumerate(formula.inputs)}
-    result: Value = formula.fold(
-        lambda old, args: inputs[old.name] if old.op == "input" else replace(old, args=(*args,))
-    )
-    seed = Value("input", name="gradient")
-    shares: defaultdict[Value, list[Value]] = defaultdict(list, {result: [seed]})
-    for value in reversed(replace(formula, result=result).uses):
-        if shares[value]:
-            for arg, share in _chain_rule(value, reduce(Value.__add__, shares[value])):
-                shares[arg].append(share)
-    names = (*(each.name for each in inputs.values()), seed.name)
-    return [
-        Formula(f"{formula.name}_by_{name}", "", names, reduce(Value.__add__, shares[each])) if shares[each] else None
-        for name, each in inputs.items()
-    ]
+    # Numbered, since the formula may be a gradient itself.
+    seed = Value("input", name=f"gradient_{len(formula.inputs)}")
+    shares: defaultdict[Value, list[Value]] = defaultdict(list, {formula.result: [seed]})
+    found: dict[str, Formula] = {}
+    for value in reversed(formula.uses):
+        if not shares[value]:
+            continue
+        gradient = reduce(Value.__add__, shares[value])
+        if value.op == "input":
+            found[value.name] = Formula(f"{formula.name}_by_{value.name}", "", (*formula.inputs, seed.name), gradient)
+        for arg, share in _chain_rule(value, gradient):
+            shares[arg].append(share)
+    return [found.get(name) for name in formula.inputs]
 
 
 def _chain_rule(value: Value, gradient: Value) -> list[tuple[Value, Value]]:

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 import torch
+from near_thresholds import hard_scores
 from random_rules import awkward_scores, plain_scores, random_rule_set
 from support import as_target
 
@@ -83,11 +84,30 @@ def test_the_gpu_equals_the_cpu(form, seed, kind, tmp_path):
         assert_same(step(on_gpu, mode, *to_gpu(plain)), step(on_cpu, mode, *plain))
 
 
+@pytest.mark.parametrize("kind", ["probabilities", "logits"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32], ids=str)
+@pytest.mark.parametrize("options", [{}, {"threshold": 0.3, "detection_threshold": 0.4}], ids=["plain", "thresholds"])
+def test_every_dtype_and_option(form, kind, dtype, options, tmp_path):
+    on_cpu, on_gpu, _ = shields(form, tmp_path, scores=kind, **options)
+    scores = hard_scores(on_cpu).to(dtype)
+    assert_same([on_gpu(scores.to(DEVICE))], [on_cpu(scores)])
+
+
+@pytest.mark.parametrize("kind", ["probabilities", "logits"])
+def test_optimal_repair(form, kind, tmp_path):
+    on_cpu, on_gpu, labels = shields(form, tmp_path, scores=kind, repair="optimal")
+    awkward = awkward_scores(labels, kind=kind)
+    assert on_cpu.satisfied(on_gpu(awkward.to(DEVICE)).cpu()).all()
+    inputs = batch(plain_scores(1001, labels, kind=kind))
+    outputs = [each.cpu() for each in step(on_gpu, "gradient", *to_gpu(inputs))]
+    torch.testing.assert_close(outputs, step(on_cpu, "gradient", *inputs), rtol=1e-3, atol=1e-3)
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_a_large_strided_batch(form, mode, tmp_path):
-    """More rows than one pass of the Triton grid covers. A missing barrier would show here."""
+    """More rows than one pass of the Triton grid covers. A race between threads would show here."""
     on_cpu, on_gpu, labels = shields(form, tmp_path)
-    wide = batch(plain_scores(100_003, 2 * labels))
+    wide = batch(plain_scores(140_003, 2 * labels))
     expected = step(on_cpu, mode, *(each[:, ::2] for each in wide))
     assert_same(step(on_gpu, mode, *(each[:, ::2] for each in to_gpu(wide))), expected)
 
