@@ -85,7 +85,7 @@ def _chain_rule(value: Value, gradient: Value) -> list[tuple[Value, Value]]:
         case "above", (operand, cut, other):
             return split(operand > cut, operand, other)
         case "abs", (operand,):
-            return [(operand, select(operand > 0, gradient, select(_ZERO > operand, -gradient, _ZERO)))]
+            return [(operand, select(operand > 0, gradient, select(-operand > 0, -gradient, _ZERO)))]
         case "exp", (operand,):
             return [(operand, guarded(gradient * value))]
         case "log", (operand,):

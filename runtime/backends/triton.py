@@ -115,17 +115,17 @@ class _Launcher:
         value_slots, routine = (0, None) if has_goal else listings[0]
         key_slots, program = listings[1 + has_goal] if has_goal or tensors["sources"] is not None else (0, None)
         strides = (0, 0) if other is None else other.stride()
-        arguments = {**tensors, **constants, "routine": routine, "program": program, "depth": depth}
+        arguments: dict[str, Any] = {**tensors, **constants, "routine": routine, "program": program, "depth": depth}
         arguments.update(scores=rows, other_row_stride=strides[0], other_column_stride=strides[1])
         scratch = {"values": (value_slots, torch.float32), "keys": (key_slots, torch.int64)}
-        _launch(seam.triton_kernels().forward, rows, scratch, arguments)
+        _launch(seam.triton_kernels().forward, rows, scratch, **arguments)
 
 
 # An operator takes only tensors and plain values, so it finds its shield by name.
 _launchers: WeakValueDictionary[str, _Launcher] = WeakValueDictionary()
 
 
-def _launch(kernel: Any, rows: Tensor, scratch: dict[str, tuple[int, torch.dtype]], arguments: dict[str, Any]) -> None:
+def _launch(kernel: Any, rows: Tensor, scratch: dict[str, tuple[int, torch.dtype]], **arguments: Any) -> None:
     """`scratch` has the slots and dtype of each table. They belong to the call, so that streams can share a shield."""
     affordable = _SCRATCH_BYTES // (_ROWS * sum(slots * dtype.itemsize for slots, dtype in scratch.values()))
     blocks = max(1, min((rows.size(0) + _ROWS - 1) // _ROWS, _MOST_BLOCKS, affordable))
@@ -145,9 +145,7 @@ def _correct(rows: Tensor, goal: Tensor | None, name: str, depth: int, traced: b
     return results, sources, slopes
 
 
-def _empty_outputs(
-    rows: Tensor, goal: Tensor | None, name: str, depth: int, traced: bool
-) -> tuple[Tensor, Tensor, Tensor]:
+def _empty_outputs(rows: Tensor, goal: Tensor | None, name: str, depth: int, traced: bool) -> tuple[Tensor, ...]:
     shape = rows.shape if traced else (0,)
     return _empty(rows), rows.new_empty(shape, dtype=torch.int32), rows.new_empty(shape, dtype=torch.float32)
 
@@ -155,13 +153,9 @@ def _empty_outputs(
 @torch.library.custom_op("shieldc::triton_add_to_sources", mutates_args=())
 def _add_to_sources(gradients: Tensor, sources: Tensor, slopes: Tensor) -> Tensor:
     totals = _empty(gradients)
-    arguments = {
-        "gradients": gradients,
-        "sources": sources.contiguous(),
-        "slopes": slopes.contiguous(),
-        "totals": totals,
-    }
-    _launch(seam.triton_kernels().backward, gradients, {"values": (gradients.size(1) + 1, torch.float32)}, arguments)
+    scratch = {"values": (gradients.size(1) + 1, torch.float32)}
+    tensors = {"gradients": gradients, "sources": sources.contiguous(), "slopes": slopes.contiguous()}
+    _launch(seam.triton_kernels().backward, gradients, scratch, totals=totals, **tensors)
     return totals
 
 

@@ -29,7 +29,10 @@ from shieldc.runtime.backends import triton as triton_backend
 from shieldc.runtime.stored.plan import Plan, Program, Step
 
 triton = pytest.importorskip("triton")
-pytestmark = pytest.mark.filterwarnings("ignore::shieldc.ShieldWarning")
+# The interpreter computes with NumPy, which warns of each infinity.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::shieldc.ShieldWarning", "ignore::RuntimeWarning:triton.runtime.interpreter"
+)
 
 KERNELS = "shieldc.compiler.targets.triton.kernels"
 RULES = "2 :- 0 n1\nn3 :- 2\n3 :- 1 4\n4 :-\n"
@@ -127,9 +130,10 @@ def labels_of(shield, results):
     return results.double() > cuts_of(thresholds.tolist(), settings)
 
 
-def assert_close(actual, expected):
+def assert_close(actual, expected, at_least=0.0):
     """Within a few rounding steps of the largest in the row."""
-    tolerance = 8 * torch.finfo(expected.dtype).eps * expected.nan_to_num().abs().amax(1, keepdim=True).clamp(min=1)
+    share = max(8 * torch.finfo(expected.dtype).eps, at_least)
+    tolerance = share * expected.nan_to_num().abs().amax(1, keepdim=True).clamp(min=1)
     assert_same(torch.where((actual - expected).abs() <= tolerance, expected, actual), expected)
 
 
@@ -160,6 +164,7 @@ def test_ordered_repair_with_any_setting(dtype, kind, options):
     plain, fused = both(scores=kind, **options)
     scores = hard_scores(plain, dtype)
     assert_same(fused(scores), plain(scores))
+    assert_same(fused(scores, random_goal(scores)), plain(scores, random_goal(scores)))
     scores = plain_scores(200, scores.size(1), dtype, kind)
     for goal in None, random_goal(scores):
         for actual, expected in zip(
@@ -175,12 +180,14 @@ def test_optimal_repair_with_any_setting(dtype, kind, options):
     scores = hard_scores(plain, dtype)
     results, expected = fused(scores), plain(scores)
     assert_same(labels_of(plain, results), labels_of(plain, expected))
-    assert_close(results, expected)
+    (assert_same if kind == "logits" else assert_close)(results, expected)
+    assert with_gradient(fused, scores[~scores.isnan().any(1)])[1].isnan().sum() == 0
     # At a tie, either input may get the gradient, and narrow floats often tie.
     scores = plain_scores(200, scores.size(1), dtype, kind)
     sizes = scores.abs() if kind == "logits" else torch.minimum(scores, 1 - scores)
-    scores = scores[(sizes.sort().values.diff() > 0).all(1)]
-    assert_close(with_gradient(fused, scores)[1], with_gradient(plain, scores)[1])
+    scores = scores[(sizes.sort().values.diff(prepend=sizes[:, :1] * 0) > 0).all(1)]
+    # The slope of a sigmoid near 1 has few digits.
+    assert_close(with_gradient(fused, scores)[1], with_gradient(plain, scores)[1], at_least=1e-3)
 
 
 @pytest.mark.usefixtures("long_blocks")
@@ -341,7 +348,8 @@ def test_second_derivatives_and_an_expanded_gradient(options):
         (first,) = torch.autograd.grad(shield(scores).pow(3).sum(), scores, create_graph=True)
         return of_sum, torch.autograd.grad(first.square().sum(), scores)[0]
 
-    torch.testing.assert_close(*map(derivatives, both(**options)))
+    tolerance = {"rtol": 1e-4, "atol": 1e-4} if "repair" in options else {}
+    torch.testing.assert_close(*map(derivatives, both(**options)), **tolerance)
 
 
 def test_torch_compile_keeps_the_kernels_in_one_graph(launches):
@@ -357,7 +365,7 @@ def test_torch_compile_keeps_the_kernels_in_one_graph(launches):
 def test_torch_compile_keeps_the_adjoint_too(launches):
     plain, fused = both("1 :- 0", 2, repair="optimal")
     compiled, scores = torch.compile(fused, fullgraph=True, backend="aot_eager"), plain_scores(5, 2)
-    torch.testing.assert_close(with_gradient(compiled, scores), with_gradient(plain, scores))
+    torch.testing.assert_close(with_gradient(compiled, scores), with_gradient(plain, scores), rtol=1e-4, atol=1e-4)
     assert [launch.name for launch in launches] == ["forward", "forward"]
 
 

@@ -28,36 +28,16 @@ _SHAPE = ["num_rows", "width", "row_stride", "column_stride"]
 
 @triton.jit(do_not_specialize=[*_SHAPE, "other_row_stride", "other_column_stride", "depth"])
 def forward(
-    scores,
-    gradients,
-    goal,
-    results,
-    sources,
-    slopes,
-    values,
-    keys,
-    routine,
-    program,
-    numbers,
-    num_rows,
-    width,
-    row_stride,
-    column_stride,
-    other_row_stride,
-    other_column_stride,
-    depth,
-    ROWS: tl.constexpr,
-    TOTAL: tl.constexpr,
-    WORKING: tl.constexpr,
-    run_map: tl.constexpr,
-    keep_nan: tl.constexpr = None,
-    CERTAIN: tl.constexpr = None,
-    applies: tl.constexpr = None,
-    centre: tl.constexpr = None,
-    uncentre: tl.constexpr = None,
-    centre_gradient: tl.constexpr = None,
-    uncentre_gradient: tl.constexpr = None,
-):
+    scores, gradients, goal,
+    results, sources, slopes,
+    values, keys,
+    routine, program, numbers, depth,
+    num_rows, width, row_stride, column_stride, other_row_stride, other_column_stride,
+    ROWS: tl.constexpr, TOTAL: tl.constexpr, WORKING: tl.constexpr, run_map: tl.constexpr,
+    keep_nan: tl.constexpr = None, applies: tl.constexpr = None, CERTAIN: tl.constexpr = None,
+    centre: tl.constexpr = None, centre_gradient: tl.constexpr = None,
+    uncentre: tl.constexpr = None, uncentre_gradient: tl.constexpr = None,
+):  # fmt: skip
     """Runs `routine` on the scratch `values`, and `program` on the scratch `keys`. What a call lacks is None.
 
     The columns of `gradients` follow those of `scores`. The other strides are theirs, or the goal's.
@@ -91,17 +71,15 @@ def forward(
                 column, extreme = tl.load(program + 2 + 2 * slot), tl.load(program + 3 + 2 * slot)
                 # The column after the last is the constant true.
                 label = tl.minimum(column, width - 1)
-                centred = tl.where(
-                    column < width, centre(_load(row_scores + label * column_stride), numbers, label), CERTAIN
-                )
-                key = _signed_sureness(centred, TOTAL) * _TAGS + column + 1
+                centred = centre(_load(row_scores + label * column_stride), numbers, label)
+                key = _signed_sureness(tl.where(column < width, centred, CERTAIN), TOTAL) * _TAGS + column + 1
                 if goal is not None:
                     is_wanted = _load(goal + row * other_row_stride + label * other_column_stride) > 0.5
                     key = tl.where(extreme == 0, key, extreme * ((_LIFT - 1) * _TAGS + 1 + width))
                     key += tl.where(is_wanted | (column == width), _LIFT * _TAGS, -_LIFT * _TAGS)
                 tl.store(key_table + slot * ROWS, key)
             answers = _sweep(key_table, program + 2 + 2 * loads, depth, numbers, None, 0, tl.int64, ROWS)
-            is_ruled = applies(_load(row_scores), numbers, 0)
+            rules_apply = applies(_load(row_scores), numbers, 0)
             for column in range(tl.load(answers)):
                 key = tl.load(key_table + tl.load(answers + 1 + column) * ROWS)
                 tag = ((key + _TAGS // 2) & (_TAGS - 1)) - _TAGS // 2
@@ -116,13 +94,13 @@ def forward(
                 else:
                     score = _load(row_scores + column * column_stride)
                     result = tl.where(score != score, score, uncentre(traced, numbers, column))
-                    _store(results + row * width + column, tl.where(is_ruled, result, score))
+                    _store(results + row * width + column, tl.where(rules_apply, result, score))
                 if sources is not None:
                     slope = uncentre_gradient(traced, tl.where(tag > 0, 1.0, -1.0), numbers, column)
                     slope = centre_gradient(given, slope, numbers, origin)
-                    source = tl.where(is_ruled, tl.where(has_gradient, source, width), column)
+                    source = tl.where(rules_apply, tl.where(has_gradient, source, width), column)
                     tl.store(sources + row * width + column, source.to(tl.int32))
-                    tl.store(slopes + row * width + column, tl.where(is_ruled, slope, 1.0))
+                    tl.store(slopes + row * width + column, tl.where(rules_apply, slope, 1.0))
 
 
 @triton.jit(do_not_specialize=_SHAPE)
@@ -220,16 +198,15 @@ def _load(address):
 @triton.jit
 def _store(address, value):
     if address.dtype.element_ty == tl.bfloat16:
-        value = (
-            (rounded(value, tl.bfloat16).to(tl.int32, bitcast=True) >> 16).to(tl.int16).to(tl.bfloat16, bitcast=True)
-        )
+        bits = rounded(value, tl.bfloat16).to(tl.int32, bitcast=True)
+        value = (bits >> 16).to(tl.int16).to(tl.bfloat16, bitcast=True)
     tl.store(address, value)
 
 
 @triton.jit
 def rounded(value, DTYPE: tl.constexpr):
     """The nearest float16 or bfloat16, as a float32."""
-    if DTYPE == tl.bfloat16:
+    if DTYPE.is_bf16():
         bits = tl.where(value != value, 0x7FC00000, value.to(tl.int32, bitcast=True))
         value = ((bits + 0x7FFF + ((bits >> 16) & 1)) & -0x10000).to(tl.float32, bitcast=True)
     else:

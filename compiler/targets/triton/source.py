@@ -41,7 +41,7 @@ class _Body(NamedTuple):
 
 
 class Source:
-    """For scores of one dtype. No text of a formula's gets into it, and rules change it only by the size of `numbers`."""
+    """For scores of one dtype, which are worked on in another. It holds only ops and numbers."""
 
     def __init__(self, dtype: DType, working: DType) -> None:
         self._dtype, self._working = dtype, working
@@ -69,17 +69,14 @@ class Source:
         def variable(value: Value, args: list[str]) -> str:
             if value.op == "input":
                 return f"operand_{formula.inputs.index(value.name)}"
-            text = (
-                self._constant(value.numbers[self._dtype]) if value.op == "constant" else _OPS[value.op].format(*args)
-            )
+            text = _OPS[value.op].format(*args) if args else self._constant(value.numbers[self._dtype])
             if self._working != "float32" and args and value.op not in _EXACT_OPS:
                 text = f"rounded({text}, tl.{self._working})"
             return variables.setdefault(text, f"value_{len(variables)}")
 
         result = formula.without("like", "sigmoid").fold(variable)
-        return _Body(
-            len(formula.inputs), (*(f"{name} = {text}" for text, name in variables.items()), f"result = {result}")
-        )
+        lines = [f"{name} = {text}" for text, name in variables.items()]
+        return _Body(len(formula.inputs), (*lines, f"result = {result}"))
 
     def _constant(self, numbers: Numbers) -> str:
         if not isinstance(numbers, tuple):
