@@ -87,7 +87,8 @@ class Scale:
         if self.is_logits:
             return value + self._cut()
         below = value.at_most(0.5).called("below")
-        return below * self._span(0) + (value - below) * self._span(1)
+        # Not `value - below`, whose two gradients would cancel and swamp that of a small threshold.
+        return below * self._span(0) + (apply("above", value, 0.5, 0.5) - 0.5) * self._span(1)
 
     def restored(self, value: Value, centred: Value, given: Value) -> Value:
         """A score that no rule moved comes back as it was given. Others are mapped back, and kept on their side."""

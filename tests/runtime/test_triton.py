@@ -352,6 +352,12 @@ def test_second_derivatives_and_an_expanded_gradient(options):
     torch.testing.assert_close(*map(derivatives, both(**options)), **tolerance)
 
 
+def test_a_tiny_threshold_leaves_the_gradient_of_an_unmoved_score_whole():
+    scores = torch.tensor([[1e-7, 5e-7, 2e-7]], requires_grad=True)
+    for shield in both("1 :- 0\nn2 :- 1", 3, threshold=1e-6):
+        torch.testing.assert_close(torch.autograd.grad(shield(scores).sum(), scores)[0], torch.ones(1, 3))
+
+
 def test_torch_compile_keeps_the_kernels_in_one_graph(launches):
     plain, fused = both()
     compiled = torch.compile(fused, fullgraph=True, dynamic=True, backend="aot_eager")
