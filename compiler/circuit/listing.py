@@ -55,6 +55,8 @@ def legend(slots: Iterable[tuple[int, str]]) -> list[str]:
 
 def wrapped(text: str, separator: str, indent: int) -> list[str]:
     """Broken only at the separator, whose spaces are then dropped, so that a name stays in one piece."""
+    if len(text) <= _LINE_WIDTH:
+        return [text]
     kept_before, _, kept_after = separator.partition(" ")
     first, *others = text.split(separator)
     lines = [first]

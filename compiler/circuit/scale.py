@@ -99,8 +99,7 @@ class Scale:
     def logit(self, score: Value) -> Value:
         """Measured from the threshold; infinite for a certain score. A probability's gradient stops at the limit."""
         if self.is_logits:
-            logit = self.centred(score).called("logit")
-            return logit.like(logit.at_least(largest(-1)).at_most(largest(1)))
+            return self.centred(score)
         nearly_one = constant("nearly_one", lambda dtype: rounded_down(1 - _LEAST_PROBABILITY, widened(dtype)))
         smooth = self._log_odds(score.at_least(_LEAST_PROBABILITY).at_most(nearly_one).called("limited"))
         return self._log_odds(score.at_least(0).at_most(1).called("probability")).called("exact").like(smooth)
@@ -149,4 +148,4 @@ class Scale:
 def largest(share: float) -> Value:
     """That share of the largest float that arithmetic is done in."""
     most = {"float32": (2 - 2.0**-23) * 2.0**127, "float64": sys.float_info.max}
-    return constant("far_above" if share > 0 else "far_below", lambda dtype: share * most[widened(dtype)])
+    return constant("far_above", lambda dtype: share * most[widened(dtype)])

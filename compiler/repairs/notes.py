@@ -9,9 +9,9 @@ from . import repair_of
 
 
 def notes_of(manifest: Manifest) -> Notes:
-    repair = repair_of(manifest)
     names = [manifest.labels.name(label) for label in range(manifest.labels.count)]
-    return Notes(summary(manifest), repair.comments(with_goal=False), repair.comments(with_goal=True), names)
+    strata, goal_strata, *_ = *repair_of(manifest).comments(), []
+    return Notes(summary(manifest), strata, goal_strata, names)
 
 
 def summary(manifest: Manifest) -> list[tuple[str, str]]:

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from ..job import Job
     from .explained_row import Row
 
+# Some lines for each stratum.
+Comments = list[list[str]]
+
 
 class Repair(ABC):
     """Loading a shield must import neither a pass nor more than it needs, so `compile` and `explain` import late."""
@@ -47,8 +50,8 @@ class Repair(ABC):
         """The options that only it heeds, for summaries."""
 
     @abstractmethod
-    def comments(self, with_goal: bool) -> list[list[str]]:
-        """For each stratum of that program, the lines that generated code puts above it."""
+    def comments(self) -> list[Comments]:
+        """What generated code says above the strata: of its routine, and then of the program for a goal, if any."""
 
     @abstractmethod
     def guarantees(self) -> Iterator[tuple[str, str]]:

@@ -9,7 +9,7 @@ from ...circuit.definition import Definition
 from ...circuit.listing import legend
 from ...spelling import counted, spell_label, spell_lines, spell_statement
 from ..agreement import agreement
-from ..repair import Repair
+from ..repair import Comments, Repair
 from .lowering import lower_regrets
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class OptimalRepair(Repair):
     def options(self) -> dict[str, str]:
         return {"repair": "optimal"}
 
-    def comments(self, with_goal: bool) -> list[list[str]]:
+    def comments(self) -> list[Comments]:
         program, labels, statements = self.manifest.plan.correct, self.manifest.labels, self.manifest.statements
         costs = [
             "The valid labellings are those that obey:",
@@ -62,7 +62,7 @@ class OptimalRepair(Repair):
         ]
         choices = "Choices: the cheaper side of each has no regret, and the other the difference. None is a tie."
         regrets = "Regrets, down the diagram. Last, each label gets the regret of being false less that of being true."
-        return [] if with_goal else [costs, [choices], [regrets]]
+        return [[costs, [choices], [regrets]]]
 
     def guarantees(self) -> Iterator[tuple[str, str]]:
         settings = self.manifest.settings

@@ -7,7 +7,7 @@ from ....runtime.stored.manifest import Manifest
 from ...circuit.definition import Definition, Training, finish, start, tracing_of
 from ...circuit.formulas import number
 from ...spelling import counted
-from ..repair import Repair
+from ..repair import Comments, Repair
 from .describing import guarantees, stratum_comments
 
 if TYPE_CHECKING:
@@ -59,8 +59,8 @@ class OrderedRepair(Repair):
         seed = f" (seed {settings.seed})" * settings.order.endswith("random")
         return {"order": settings.order + seed, "coherency": settings.coherency}
 
-    def comments(self, with_goal: bool) -> list[list[str]]:
-        return stratum_comments(self.manifest, with_goal)
+    def comments(self) -> list[Comments]:
+        return list(stratum_comments(self.manifest))
 
     def guarantees(self) -> Iterator[tuple[str, str]]:
         return guarantees(self.manifest.settings)

@@ -5,30 +5,33 @@ from itertools import groupby
 
 from ....runtime.stored.manifest import Manifest, Settings
 from ....runtime.stored.rules import Head
-from ...circuit.listing import legend, list_strata, wrapped
+from ...circuit.listing import Listing, legend, list_strata, wrapped
 from ...circuit.scale import Scale
 from ...spelling import spell_label, spell_lines, spell_rule
 from ..agreement import agreement
+from ..repair import Comments
 
 # A large group gives each member a rule for every other, which would make the comments quadratic.
 _LONGEST_RUN = 12
 
 
-def stratum_comments(manifest: Manifest, with_goal: bool) -> list[list[str]]:
+def stratum_comments(manifest: Manifest) -> Iterator[Comments]:
     """Each head's rules, from the strata, and then its formula, from the plan."""
     plan, scale = manifest.plan, Scale(manifest.settings, [])
     names = [spell_label(label, manifest.labels) for label in range(manifest.labels.count)]
-    program = (plan.with_goal if with_goal else None) or plan.correct
-    negation = "1 - " if scale.total and not with_goal else "-"
-    listings = list_strata(program, [*names, "<true>" if with_goal else f"{scale.certain:g}"], negation)
-    comments = []
-    for heads, listing in zip(manifest.strata, listings, strict=True):
-        lines: list[str] = []
-        for head in heads:
-            lines += _rules(head, manifest)
-            lines += wrapped(f"    {listing.formulas.get(head.label, '')}", ", ", 8)
-        comments.append(lines + legend(listing.slots.items()))
-    return comments
+    rules = [{head.label: list(_rules(head, manifest)) for head in heads} for heads in manifest.strata]
+    for listings in (
+        list_strata(plan.correct, [*names, f"{scale.certain:g}"], "1 - " if scale.total else "-"),
+        list_strata(plan.with_goal or plan.correct, [*names, "<true>"], "-"),
+    ):
+        yield [list(_stratum(*each)) for each in zip(rules, listings, strict=True)]
+
+
+def _stratum(rules: dict[int, list[str]], listing: Listing) -> Iterator[str]:
+    for label, lines in rules.items():
+        yield from lines
+        yield from wrapped(f"    {listing.formulas.get(label, '')}", ", ", 8)
+    yield from legend(listing.slots.items())
 
 
 def _rules(head: Head, manifest: Manifest) -> Iterator[str]:

@@ -276,3 +276,13 @@ def test_a_component_past_the_limit_is_named(tmp_path):
     assert result.exit_code == 1
     assert "rules.txt:2:1: error: the component of 64 labels (y_0, " in result.stderr
     assert "try --repair ordered" in result.stderr
+
+
+@pytest.mark.parametrize(("kind", "row"), [("probabilities", [0.7, 0.2, 1.0]), ("logits", [0.8, -1.4, torch.inf])])
+def test_a_certain_score_leaves_the_others_their_gradient(kind, row):
+    scores = torch.tensor(row, requires_grad=True)
+    shield = shieldc.compile(text="1 :- 0\n2 :- 1", repair="optimal", scores=kind)
+    nearly = scores.detach().clamp(max=1 - 1e-6 if kind == "probabilities" else 20).requires_grad_()
+    found, expected = (torch.autograd.grad(shield(each)[:2].sum(), each)[0] for each in (scores, nearly))
+    assert expected[:2].abs().min() > 0
+    torch.testing.assert_close(found, expected)
