@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from ..runtime.changes import Explanation
+    from .targets.c.source import LibrarySource
     from .targets.triton.listing import Listed
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "explain",
     "first_release_buffers",
     "instantiate",
+    "library_source",
     "list_for_triton",
     "lower",
     "printable",
@@ -46,6 +48,13 @@ def instantiate(manifest: Manifest) -> Any:
     from .targets.torch.module import module_of
 
     return module_of(repair_of(manifest).lower())
+
+
+def library_source(manifest: Manifest) -> "LibrarySource":
+    """The C behind `backend="native"`."""
+    from .targets.c.source import library_source
+
+    return library_source(lower(manifest))
 
 
 def explain(manifest: Manifest, code: Any, scores: "Tensor", corrected: "Tensor") -> "Explanation":

@@ -46,7 +46,8 @@ def _onnx(manifest: Manifest) -> bytes:
 
 
 def _c(manifest: Manifest) -> bytes:
-    return (c_file(manifest) + manifest_comment(encode(manifest), "//")).encode()
+    source = c_file(repair_of(manifest).lower(), notes_of(manifest))
+    return (source + manifest_comment(encode(manifest), "//")).encode()
 
 
 _TARGETS: dict[str, Target] = {".pt": torchscript, ".py": _python, ".pt2": _pt2, ".onnx": _onnx, ".c": _c}

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ...compiler.targets.c.source import can_trace, library_source
+from ...compiler import seam
 from ..stored.manifest import Manifest
 from . import Kernel
 from .native_autograd import LIBRARIES, attach, forward_op, has_own_memory, is_transformed
@@ -17,12 +17,9 @@ def build(manifest: Manifest) -> Kernel:
 
 class _NativeKernel:
     def __init__(self, manifest: Manifest) -> None:
-        path = built_library(library_source(manifest))
+        source, self._width, self._depth, self._takes_strata, self._traces = seam.library_source(manifest)
+        path = built_library(source)
         self._name = path.stem
-        self._width = manifest.labels.count
-        self._depth = len(manifest.strata)
-        self._takes_strata = manifest.settings.repair == "ordered"
-        self._traces = can_trace(manifest)
         if self._name not in LIBRARIES:
             LIBRARIES[self._name] = Library(path, self._width, self._traces)
         self._library = LIBRARIES[self._name]

@@ -1,99 +1,82 @@
-"""Renders a manifest as C: the `.c` target, and the library behind `backend="native"`, which extends it."""
+"""Renders a definition as C: the `.c` target, and the library behind `backend="native"`, which extends it."""
 
 import re
+from typing import NamedTuple
 
-from ....runtime.stored.manifest import Manifest
-from ....runtime.stored.plan import CERTAIN, Program
-from ..c_optimal import fixed_slots, optimal_context
-from ..cuts import detection_cut, float32_thresholds
-from ..notes import strata_notes, summary
-from ..rendering import render
-from .steps import DOUBLE, FLOAT, CProgram, index_type
+from ...circuit.definition import Definition
+from ...circuit.routines import Routine
+from ..rendering import Notes, render
+from .names import identifiers
+from .ops import Function, literal
+from .routine import CRoutine, slot_of
+from .steps import CSteps
 
-_WIDEST_VECTOR_BYTES = 64
+_VECTOR_BYTES = (64, 32, 16)
 # Half the smallest default stack of a thread, which is musl's.
 _MOST_STACK_BYTES = 64 << 10
-_EPSILON = {FLOAT: 2.0**-23, DOUBLE: 2.0**-52}
 
 
-def c_file(manifest: Manifest) -> str:
+class LibrarySource(NamedTuple):
+    text: str
+    width: int
+    depth: int
+    # Whether a call may ask for fewer strata, and whether for a goal or a gradient.
+    takes_strata: bool
+    traces: bool
+
+
+def c_file(definition: Definition, notes: Notes) -> str:
     """The `.c` target."""
-    correct = _correcting(manifest)
-    table_bytes = correct.slots * _WIDEST_VECTOR_BYTES
+    correct, widest = CRoutine("correct", definition.correct), max(_VECTOR_BYTES)
+    # Callers count on needing no workspace where the strata fit the stack. Narrower vectors make room for the rest.
+    fitting = [size for size in _VECTOR_BYTES if correct.slots * size <= _MOST_STACK_BYTES]
+    is_on_stack = bool(fitting) and _slots_of_strata(definition.correct) * widest <= _MOST_STACK_BYTES
     return render(
         "c/shield.c.j2",
-        **_context(manifest, correct),
-        header=[_comment(f"{name + ':':14}{value}") for name, value in summary(manifest)],
-        notes=[[_comment(line) for line in lines] for lines in strata_notes(manifest)],
+        **_context(definition, correct, correct.functions),
+        header=[_comment(f"{name + ':':14}{value}") for name, value in notes.header],
+        notes=[[_comment(line) for line in lines] for lines in notes.strata],
+        names=dict(zip(correct.slot_of, identifiers(notes.names), strict=False)),
+        most_vector_bytes=max(fitting) if is_on_stack else widest,
         # One more vector leaves room to align the table.
-        workspace_bytes=table_bytes + _WIDEST_VECTOR_BYTES if table_bytes > _MOST_STACK_BYTES else 0,
+        workspace_bytes=0 if is_on_stack else (correct.slots + 1) * widest,
     )
 
 
-def can_trace(manifest: Manifest) -> bool:
-    """Whether the library serves goals and gradients. A key has no room for a score centred in float64."""
-    return manifest.settings.repair == "ordered" and not manifest.settings.thresholds
-
-
-def library_source(manifest: Manifest) -> str:
-    """The source is rendered from checked numbers alone; no text of the manifest's gets into it."""
-    plan, correct = manifest.plan, _correcting(manifest)
-    tracing = {}
-    if can_trace(manifest) and plan.with_goal is not None:
-        tracing = {
-            "plain": CProgram("apply_strata_to_keys", plan.correct, DOUBLE, 0.0),
-            "goal": CProgram("apply_goal_strata", plan.with_goal, DOUBLE, 0.0),
-        }
-    return render(
+def library_source(definition: Definition) -> LibrarySource:
+    """It is rendered without notes, so no text of a user's gets into it."""
+    correct, tracing = CRoutine("correct", definition.correct), definition.training.tracing
+    programs, applies = {}, None
+    # A key has no room for a score that was centred.
+    if tracing and not tracing.centre:
+        programs = {"keys": tracing.correct, "goal": tracing.with_goal}
+        applies = Function(definition.applies, "rules_apply") if definition.applies else None
+    traced = {name: CSteps(name, each.strata, each.slots, 0.0, 64) for name, each in programs.items()}
+    text = render(
         "c/library.c.j2",
-        **_context(manifest, correct),
-        notes=[],
+        **_context(definition, correct, correct.functions + [applies] if applies else correct.functions),
+        most_vector_bytes=max(_VECTOR_BYTES),
+        most_slots=max([correct.slots, *(each.slots for each in traced.values())]),
         tracing=tracing,
-        with_goal=plan.with_goal,
-        goal_slot_of=[] if plan.with_goal is None else _slot_of(plan.with_goal),
-        most_slots=max(program.slots for program in (correct, *tracing.values())),
+        traced=traced,
+        slot_of={name: slot_of(each.columns) for name, each in programs.items()},
+        applies=applies,
+        literal=literal,
     )
+    return LibrarySource(text, definition.width, correct.depth, "goal" not in definition.training.refusals, bool(traced))
 
 
-def _correcting(manifest: Manifest) -> CProgram:
-    settings = manifest.settings
-    program, element = manifest.plan.correct, DOUBLE if settings.thresholds else FLOAT
-    if settings.repair == "optimal":
-        return CProgram("apply_strata", program, element, 0.0, kept=len(fixed_slots(manifest)))
-    return CProgram("apply_strata", program, element, 0.0 if settings.scores == "logits" else 1.0)
-
-
-def _context(manifest: Manifest, correct: CProgram) -> dict[str, object]:
-    settings, program = manifest.settings, manifest.plan.correct
-    logits = settings.scores == "logits"
-    logit = _logit if logits else None
-    detection = settings.detection_threshold
+def _context(definition: Definition, correct: CRoutine, functions: list[Function]) -> dict[str, object]:
     return {
-        "width": manifest.labels.count,
-        "depth": len(program.strata),
-        "optimal": optimal_context(manifest, correct.element) if settings.repair == "optimal" else None,
-        "logits": logits,
-        "checks_range": settings.range_check and not logits,
-        "certain": CERTAIN[settings.scores],
-        "epsilon": _EPSILON[correct.element],
+        "definition": definition,
         "correct": correct,
-        "ruled": program.ruled,
-        "slot_of": _slot_of(program),
-        "column_type": index_type(manifest.labels.count + 1),
-        "thresholds": float32_thresholds(settings.thresholds, logit),
-        "detection_cut": None if detection is None else detection_cut(detection, logit),
-        "double": DOUBLE,
+        "functions": functions,
+        "ops": {op for function in functions for op in function.ops},
     }
 
 
-def _slot_of(program: Program) -> list[int]:
-    return sorted(range(len(program.columns)), key=program.columns.__getitem__)
-
-
-def _logit(probabilities: list[float]) -> list[float]:
-    import torch  # Its logarithm and Python's can differ in the last bit.
-
-    return torch.tensor(probabilities, dtype=torch.float64, device="cpu").logit().tolist()
+def _slots_of_strata(routine: Routine) -> int:
+    return max([len(routine.columns), *(step.out + step.size for steps in routine.strata for step in steps)])
 
 
 def _comment(line: str) -> str:

@@ -1,0 +1,112 @@
+"""Arranges a routine for templates/c/routine.c.j2: its steps in sections, and its maps in as few loops as may be.
+
+    [41..81] = centred [0..40]                for (size_t i = 0; i < 41; i++) {
+    [0..40] = off_middle [41..81]      ->         slot[41 + i] = centred(slot[i]);
+                                                  slot[i] = off_middle(slot[41 + i]);
+                                              }
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import repeat
+
+from ....runtime.stored.plan import Step
+from ...circuit.formulas import Formula
+from ...circuit.routines import Map, Phase, Routine, runs_of
+from .ops import Function
+from .steps import CSteps, index_type
+
+# A loop that joins the loading is copied for each column, so a longer one would slow the C compiler down.
+_MOST_OPS_ON_LOAD = 12
+_COPY = Formula.of(lambda value: value, "copy")
+
+
+@dataclass
+class _Loop:
+    maps: list[Map]
+    statements: list[str] = field(default_factory=list)
+    ops: int = 0
+
+    @property
+    def size(self) -> int:
+        return len(self.maps[0].out)
+
+
+class CRoutine:
+    """`before` and `after` hold loops, and the numbers of sections of `steps`. The first sections are the strata."""
+
+    def __init__(self, name: str, routine: Routine) -> None:
+        self.name, self.depth, self.results = name, len(routine.strata), routine.results
+        self.slot_of = slot_of(routine.columns)
+        self.functions: list[Function] = []
+        # Lists of slots that are no range, and their names.
+        self.lists: dict[tuple[int, ...], str] = {}
+        self._sections: list[Sequence[Step]] = list(routine.strata)
+        self._spare = self._slots = routine.slots
+        self.before, self.after = self._parts(routine.before), self._parts(routine.after)
+        self.on_load = self.before.pop(0) if self.before and self._can_join_loading(self.before[0]) else None
+        self.steps = CSteps(name, self._sections, routine.slots, routine.total, 32)
+        self.slots = max(self._slots, self.steps.slots)
+        self.slot_type = index_type(self.slots)
+
+    def _parts(self, phase: Phase) -> list[_Loop | int]:
+        parts: list[_Loop | int] = []
+        for run in runs_of(phase):
+            if not isinstance(run, Map):
+                parts.append(len(self._sections))
+                self._sections.append(run)
+                continue
+            for each in self._staged(run):
+                loop = parts[-1] if parts else None
+                if not (isinstance(loop, _Loop) and len(each.out) == loop.size and _are_apart([*loop.maps, each])):
+                    parts.append(loop := _Loop([]))
+                self._extend(loop, each)
+        return parts
+
+    def _staged(self, each: Map) -> list[Map]:
+        """A map reads everything before it writes, and a loop does not."""
+        if _are_apart([each]):
+            return [each]
+        spare = range(self._spare, self._spare + len(each.out))
+        self._slots = max(self._slots, spare.stop)
+        return [replace(each, out=spare), Map(_COPY, each.out, (spare,))]
+
+    def _extend(self, loop: _Loop, each: Map) -> None:
+        name = each.formula.name if each.formula.name.isidentifier() else "formula"
+        function = Function(each.formula, f"{self.name}_{len(self.functions) + 1}_{name}")
+        self.functions.append(function)
+        loop.maps.append(each)
+        loop.statements.append(f"{self._slot(each.out)} = {function.call([self._slot(arg) for arg in each.args])};")
+        loop.ops += len(function.ops)
+
+    def _slot(self, slots: Sequence[int]) -> str:
+        if len(slots) == 1:
+            return f"slot[{slots[0]}]"
+        if list(slots) == list(range(slots[0], slots[0] + len(slots))):
+            return f"slot[{slots[0]} + i]" if slots[0] else "slot[i]"
+        return f"slot[{self.lists.setdefault(tuple(slots), f'{self.name}_list_{len(self.lists) + 1}')}[i]]"
+
+    def _can_join_loading(self, part: _Loop | int) -> bool:
+        """Whether element i can run as soon as slot i is loaded, when the work hides behind the wait for memory."""
+        loaded = range(len(self.slot_of))
+        return (
+            isinstance(part, _Loop)
+            and part.ops <= _MOST_OPS_ON_LOAD
+            and part.size <= len(loaded)
+            and _are_apart([Map(_COPY, loaded, ()), *part.maps])
+        )
+
+
+def slot_of(columns: Sequence[int]) -> list[int]:
+    return sorted(range(len(columns)), key=columns.__getitem__)
+
+
+def _are_apart(maps: Sequence[Map]) -> bool:
+    """Whether no element touches a slot that another writes."""
+    writer = {slot: element for each in maps for element, slot in enumerate(each.out)}
+    return all(writer.get(slot, element) == element for each in maps for element, slot in _touches(each))
+
+
+def _touches(each: Map) -> Iterator[tuple[int, int]]:
+    for slots in (each.out, *each.args):
+        yield from enumerate(repeat(slots[0], len(each.out)) if len(slots) == 1 else slots)
