@@ -1,12 +1,15 @@
 """The table of ops: each as a C expression on vectors. templates/c/ops.c.j2 defines the functions that they call."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from ...circuit.floats import rounded
 from ...circuit.formulas import Formula, Value, infix
 
 _CONDITIONS = ("gt", "eq", "is_nan")
+_SERIES = ("exp", "log", "log1p")
+_MOST_SHORT_OPS = 20
 
 
 def _balanced(function: str, operands: Sequence[str]) -> str:
@@ -40,32 +43,44 @@ def literal(number: float) -> str:
 
 
 class Function:
-    """A formula as a C function. If it has `tables`, of a number for each element, it takes the element's index first."""
+    """A formula as a C function. If it has `tables`, of a number for each element, it takes the element's index first.
+
+    A processor would spend a long formula waiting for each op to finish. So its variables are arrays, and every
+    statement is run for several elements, `k`, before the next.
+    """
 
     def __init__(self, formula: Formula, name: str) -> None:
         formula = formula.without("like", "sigmoid")
         self.name, self.note, self.type = name, formula.note, _type_of(formula.result)
         self.ops = [value.op for value in formula.uses if value.args]
+        self.is_long = len(self.ops) > _MOST_SHORT_OPS or not set(_SERIES).isdisjoint(self.ops)
+        if self.is_long:
+            formula = replace(formula, result=formula.fold(_with_slow_ops_named))
         self.tables: dict[tuple[str, ...], str] = {}
         variables, self.result = formula.spell(self._spelled)
         self.variables = [(_type_of(value), variable, text) for value, variable, text in variables]
         read = {value.name for value in formula.uses if value.op == "input"}
-        self._inputs = {position: each for position, each in enumerate(formula.inputs) if each in read}
-        self.parameters = ["size_t i"] * bool(self.tables) + [f"vec32 {each}" for each in self._inputs.values()]
+        self.inputs = {position: each for position, each in enumerate(formula.inputs) if each in read}
+        self.parameters = ["size_t i"] * bool(self.tables) + [f"vec32 {each}" for each in self.inputs.values()]
 
     def call(self, operands: Sequence[str]) -> str:
-        return f"{self.name}({', '.join(['i'] * bool(self.tables) + [operands[each] for each in self._inputs])})"
+        return f"{self.name}({', '.join(['i'] * bool(self.tables) + [operands[each] for each in self.inputs])})"
 
     def _spelled(self, value: Value, operands: list[str]) -> str:
         if value.op == "input":
             return value.name
         if value.op != "constant":
-            return OPS[value.op](operands)
+            return OPS[value.op]([each + "[k]" * (self.is_long and each.isidentifier()) for each in operands])
         numbers = value.numbers["float32"]
         if not isinstance(numbers, tuple):
             return f"all32({literal(numbers)})"
         table = self.tables.setdefault(tuple(map(literal, numbers)), f"each_{value.name}_{len(self.tables)}")
         return f"all32({table}[i])"
+
+
+def _with_slow_ops_named(value: Value, args: list[Value]) -> Value:
+    name = "quotient" if value.op == "div" else f"{value.op}_of" * (value.op in _SERIES)
+    return replace(value, args=tuple(args), name=value.name or name)
 
 
 def _type_of(value: Value) -> str:

@@ -7,8 +7,9 @@
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import repeat
+from typing import NamedTuple
 
 from ....runtime.stored.plan import Step
 from ...circuit.formulas import Formula
@@ -21,15 +22,16 @@ _MOST_OPS_ON_LOAD = 12
 _COPY = Formula.of(lambda value: value, "copy")
 
 
-@dataclass
-class _Loop:
-    maps: list[Map]
-    statements: list[str] = field(default_factory=list)
-    ops: int = 0
+class _Call(NamedTuple):
+    map: Map
+    function: Function
+    # Element i's slots, in C.
+    out: str
+    operands: list[str]
 
-    @property
-    def size(self) -> int:
-        return len(self.maps[0].out)
+
+# A long function has a loop to itself.
+_Loop = list[_Call]
 
 
 class CRoutine:
@@ -38,7 +40,7 @@ class CRoutine:
     def __init__(self, name: str, routine: Routine) -> None:
         self.name, self.depth, self.results = name, len(routine.strata), routine.results
         self.slot_of = slot_of(routine.columns)
-        self.functions: list[Function] = []
+        self.calls: list[_Call] = []
         # Lists of slots that are no range, and their names.
         self.lists: dict[tuple[int, ...], str] = {}
         self._sections: list[Sequence[Step]] = list(routine.strata)
@@ -56,11 +58,11 @@ class CRoutine:
                 parts.append(len(self._sections))
                 self._sections.append(run)
                 continue
-            for each in self._staged(run):
-                loop = parts[-1] if parts else None
-                if not (isinstance(loop, _Loop) and len(each.out) == loop.size and _are_apart([*loop.maps, each])):
-                    parts.append(loop := _Loop([]))
-                self._extend(loop, each)
+            for call in map(self._call, self._staged(run)):
+                if parts and isinstance(parts[-1], list) and _can_share_a_loop([*parts[-1], call]):
+                    parts[-1].append(call)
+                else:
+                    parts.append([call])
         return parts
 
     def _staged(self, each: Map) -> list[Map]:
@@ -71,13 +73,11 @@ class CRoutine:
         self._slots = max(self._slots, spare.stop)
         return [replace(each, out=spare), Map(_COPY, each.out, (spare,))]
 
-    def _extend(self, loop: _Loop, each: Map) -> None:
+    def _call(self, each: Map) -> _Call:
         name = each.formula.name if each.formula.name.isidentifier() else "formula"
-        function = Function(each.formula, f"{self.name}_{len(self.functions) + 1}_{name}")
-        self.functions.append(function)
-        loop.maps.append(each)
-        loop.statements.append(f"{self._slot(each.out)} = {function.call([self._slot(arg) for arg in each.args])};")
-        loop.ops += len(function.ops)
+        function = Function(each.formula, f"{self.name}_{len(self.calls) + 1}_{name}")
+        self.calls.append(_Call(each, function, self._slot(each.out), [self._slot(arg) for arg in each.args]))
+        return self.calls[-1]
 
     def _slot(self, slots: Sequence[int]) -> str:
         if len(slots) == 1:
@@ -90,15 +90,22 @@ class CRoutine:
         """Whether element i can run as soon as slot i is loaded, when the work hides behind the wait for memory."""
         loaded = range(len(self.slot_of))
         return (
-            isinstance(part, _Loop)
-            and part.ops <= _MOST_OPS_ON_LOAD
-            and part.size <= len(loaded)
-            and _are_apart([Map(_COPY, loaded, ()), *part.maps])
+            isinstance(part, list)
+            and not part[0].function.is_long
+            and sum(len(call.function.ops) for call in part) <= _MOST_OPS_ON_LOAD
+            and len(part[0].map.out) <= len(loaded)
+            and _are_apart([Map(_COPY, loaded, ()), *(call.map for call in part)])
         )
 
 
 def slot_of(columns: Sequence[int]) -> list[int]:
     return sorted(range(len(columns)), key=columns.__getitem__)
+
+
+def _can_share_a_loop(calls: _Loop) -> bool:
+    maps = [call.map for call in calls]
+    is_any_long = any(call.function.is_long for call in calls)
+    return not is_any_long and len({len(each.out) for each in maps}) == 1 and _are_apart(maps)
 
 
 def _are_apart(maps: Sequence[Map]) -> bool:

@@ -33,7 +33,7 @@ def c_file(definition: Definition, notes: Notes) -> str:
     is_on_stack = bool(fitting) and _slots_of_strata(definition.correct) * widest <= _MOST_STACK_BYTES
     return render(
         "c/shield.c.j2",
-        **_context(definition, correct, correct.functions),
+        **_context(definition, correct),
         header=[_comment(f"{name + ':':14}{value}") for name, value in notes.header],
         notes=[[_comment(line) for line in lines] for lines in notes.strata],
         names=dict(zip(correct.slot_of, identifiers(notes.names), strict=False)),
@@ -54,7 +54,7 @@ def library_source(definition: Definition) -> LibrarySource:
     traced = {name: CSteps(name, each.strata, each.slots, 0.0, 64) for name, each in programs.items()}
     text = render(
         "c/library.c.j2",
-        **_context(definition, correct, correct.functions + [applies] if applies else correct.functions),
+        **_context(definition, correct, applies),
         most_vector_bytes=max(_VECTOR_BYTES),
         most_slots=max([correct.slots, *(each.slots for each in traced.values())]),
         tracing=tracing,
@@ -66,7 +66,8 @@ def library_source(definition: Definition) -> LibrarySource:
     return LibrarySource(text, definition.width, correct.depth, "goal" not in definition.training.refusals, bool(traced))
 
 
-def _context(definition: Definition, correct: CRoutine, functions: list[Function]) -> dict[str, object]:
+def _context(definition: Definition, correct: CRoutine, other: Function | None = None) -> dict[str, object]:
+    functions = [call.function for call in correct.calls] + ([other] if other else [])
     return {
         "definition": definition,
         "correct": correct,
