@@ -63,9 +63,6 @@ class Function:
         self.inputs = {position: each for position, each in enumerate(formula.inputs) if each in read}
         self.parameters = ["size_t i"] * bool(self.tables) + [f"vec32 {each}" for each in self.inputs.values()]
 
-    def call(self, operands: Sequence[str]) -> str:
-        return f"{self.name}({', '.join(['i'] * bool(self.tables) + [operands[each] for each in self.inputs])})"
-
     def _spelled(self, value: Value, operands: list[str]) -> str:
         if value.op == "input":
             return value.name

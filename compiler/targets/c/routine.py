@@ -28,6 +28,8 @@ class _Call(NamedTuple):
     # Element i's slots, in C.
     out: str
     operands: list[str]
+    # A slot that serves every element is read into a variable ahead of the loop.
+    shared: list[tuple[str, str]]
 
 
 # A long function has a loop to itself.
@@ -75,8 +77,15 @@ class CRoutine:
 
     def _call(self, each: Map) -> _Call:
         name = each.formula.name if each.formula.name.isidentifier() else "formula"
-        function = Function(each.formula, f"{self.name}_{len(self.calls) + 1}_{name}")
-        self.calls.append(_Call(each, function, self._slot(each.out), [self._slot(arg) for arg in each.args]))
+        number = len(self.calls) + 1
+        function = Function(each.formula, f"{self.name}_{number}_{name}")
+        operands, shared = [], []
+        for position, parameter in function.inputs.items():
+            operands.append(self._slot(each.args[position]))
+            if len(each.args[position]) == 1 < len(each.out) and not function.is_long:
+                shared.append((f"{parameter}_{number}", operands.pop()))
+                operands.append(shared[-1][0])
+        self.calls.append(_Call(each, function, self._slot(each.out), operands, shared))
         return self.calls[-1]
 
     def _slot(self, slots: Sequence[int]) -> str:
