@@ -67,10 +67,13 @@ def build(*arguments):
 
 
 class Built:
-    """A shield's C file as a shared library."""
+    """A shield's C file, or one that is given as text, as a shared library."""
 
     def __init__(self, shield, folder, *flags):
-        shield.save(folder / "shield.c")
+        if isinstance(shield, str):
+            (folder / "shield.c").write_text(shield)
+        else:
+            shield.save(folder / "shield.c")
         build(*STRICT, *flags, "-shared", "-fPIC", folder / "shield.c", "-o", folder / "shield.so")
         library = ctypes.CDLL(str(folder / "shield.so"))
         self.function = library.shield

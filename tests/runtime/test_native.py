@@ -18,7 +18,7 @@ from random_rules import plain_scores
 from support import require_torchscript
 
 import shieldc
-from shieldc.compiler.targets.c.source import library_source
+from shieldc.compiler.seam import library_source
 from shieldc.runtime.backends.native_autograd import backward_op, forward_op
 from shieldc.runtime.backends.native_cache import built_library
 
@@ -198,8 +198,8 @@ def test_copies_and_loaded_files_keep_the_backend(native, reference, scores, tmp
 @pytest.mark.parametrize("options", ["default", "logit-detection", "detection-thresholds"])
 def test_the_source_is_free_of_warnings_and_of_the_manifests_text(options):
     shield = shieldc.compile(text="zebra :- not okapi # giraffe", labels=["okapi", "zebra"], **OPTIONS[options])
-    source = library_source(shield._manifest)
-    assert not any(word in source for word in ("zebra", "okapi", "giraffe"))
+    source = library_source(shield._manifest).text
+    assert not any(word in source.lower() for word in ("zebra", "okapi", "giraffe"))
     command = [*CC, "-Wall", "-Wextra", "-S", "-o", os.devnull, "-x", "c", "-"]
     assert subprocess.run(command, input=source, capture_output=True, text=True, check=True).stderr == ""
 

@@ -71,7 +71,8 @@ def _context(definition: Definition, correct: CRoutine, other: Function | None =
     return {
         "definition": definition,
         "correct": correct,
-        "functions": functions,
+        "is_narrow": min(len(correct.slot_of), len(correct.results)) < 4,
+        "has_long_formulas": any(function.is_long for function in functions),
         "ops": {op for function in functions for op in function.ops},
     }
 

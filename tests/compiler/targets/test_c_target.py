@@ -1,6 +1,11 @@
-"""The `.c` target, built and called as a C programmer would."""
+"""The `.c` target, built and called as a C programmer would.
+
+UPDATE_GOLDEN=1 rewrites golden/street.c. Read the diff before keeping it.
+"""
 
 import math
+import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -21,11 +26,11 @@ from c_support import (
 )
 from click.testing import CliRunner
 from near_thresholds import hard_scores
+from support import ROOT
 
 import shieldc
 from shieldc.compiler.cli.main import main
-from shieldc.compiler.targets.c.steps import FLOAT, CProgram
-from shieldc.runtime.stored.plan import Program, Step
+from shieldc.runtime.stored.embedded import split_source
 
 pytestmark = needs_compiler
 
@@ -81,8 +86,9 @@ def test_equals_torch_without_wide_vectors(flags, options, tmp_path):
 
 
 @pytest.mark.skipif(not IS_X86, reason="needs a compiler for x86")
-def test_builds_for_avx512(tmp_path):
-    shield = random_shield(21, parts=1)
+@pytest.mark.parametrize("repair", ["ordered", "optimal"])
+def test_builds_for_avx512(repair, tmp_path):
+    shield = shieldc.compile(ROOT / "examples/street.txt", repair=repair)
     shield.save(tmp_path / "shield.c")
     build(*STRICT, "-O2", "-mavx512f", "-c", tmp_path / "shield.c", "-o", tmp_path / "shield.o")
 
@@ -116,6 +122,15 @@ def test_a_large_table_lives_in_the_callers_workspace(tmp_path):
     check_against_torch(shield, built)
     scores = torch.rand(1, 1500)
     assert built.function(scores.data_ptr(), scores.data_ptr(), 1, None) == 2
+
+
+@pytest.mark.parametrize("width", [400, 1000])
+def test_thresholds_narrow_the_vectors_rather_than_need_a_workspace(width, tmp_path):
+    text = "\n".join(f"{child // 3} :- {child}" for child in range(1, width))
+    shield = shieldc.compile(text=text, threshold=[0.3, 0.6] * (width // 2))
+    built = Built(shield, tmp_path, "-O2", NATIVE, f"-Wframe-larger-than={66 << 10}")
+    assert built.workspace_bytes == 0
+    check_against_torch(shield, built)
 
 
 @pytest.mark.parametrize("kind", ["detection", "detection-thresholds", "wide"])
@@ -172,9 +187,46 @@ def test_comments_name_the_rules_and_no_name_escapes_one(style, tmp_path, monkey
     assert "\\\n" not in source
 
 
-def test_a_step_reads_all_its_operands_before_it_writes():
-    swap = Step("not", 0, ((1, 0),))
-    (lines,) = CProgram("apply", Program(2, (0, 1), 2, ((swap,),)), FLOAT, 1.0).statements()
-    variables = {"slot": {0: 0.25, 1: 0.125}, "total": 1.0}
-    exec("\n".join(lines), variables)
-    assert (variables["slot"][0], variables["slot"][1]) == (0.875, 0.75)
+def source_of(shield, folder):
+    shield.save(folder / "shield.c")
+    return split_source((folder / "shield.c").read_bytes())[0].decode()
+
+
+def test_the_example_is_as_in_its_golden_file(tmp_path):
+    golden = Path(__file__).parent / "golden/street.c"
+    found = re.sub(r"// built with:.*\n", "", source_of(shieldc.compile(ROOT / "examples/street.txt"), tmp_path))
+    if os.environ.get("UPDATE_GOLDEN") == "1":
+        golden.write_text(found, "utf-8")
+    assert found == golden.read_text("utf-8")
+
+
+@pytest.mark.parametrize("repair", ["ordered", "optimal"])
+def test_the_rules_come_first_however_many_labels_there_are(repair, tmp_path):
+    text = "\n".join(f"{child // 3} :- {child}" for child in range(1, 600))
+    options = {"threshold": 0.3, "fixed": [0], "detection_threshold": 0.4, "range_check": False}
+    source = source_of(shieldc.compile(text=text, repair=repair, **options), tmp_path)
+    opening = "\n".join(source.splitlines()[:60])
+    assert "[line " in opening
+    assert "#include" not in opening
+
+
+def test_a_file_holds_only_the_ops_that_it_reaches(tmp_path):
+    def helpers(**options):
+        source = source_of(shieldc.compile(text="not 0 :- 1", **options), tmp_path)
+        return {op for op in ("above", "abs", "exp", "log", "mul", "side") if f"{op}32(" in source}
+
+    assert helpers() == {"above"}
+    assert helpers(scores="logits") == helpers(scores="logits", repair="optimal") == {"abs", "mul", "side"}
+    assert helpers(repair="optimal") == {"abs", "log", "mul", "side"}
+
+
+@pytest.mark.parametrize("style", ["inline", "looped"])
+def test_any_label_gets_a_name_that_c_accepts(style, tmp_path, monkeypatch):
+    use_style(monkeypatch, style)
+    usable = {"bus": "BUS", "traffic light": "TRAFFIC_LIGHT", "int": "INT", "width": "WIDTH", "__LINE__": "LINE"}
+    others = ["EOF", "null", "infinity", "a b", "a-b", "3d", "\u732b", "?", "Y 0", "vector bytes", "shield name", "inline"]
+    names = [*usable, *others]
+    shield = shieldc.compile(text="\n".join(f"{y + 1} :- {y}" for y in range(len(names) - 1)), labels=names)
+    check_against_torch(shield, Built(shield, tmp_path, "-include", "stdio.h", "-include", "math.h"))
+    declared = re.findall(r"(\w+) = \d+[, ]", source_of(shield, tmp_path).partition("#include")[0])
+    assert declared == [*usable.values(), *(f"Y_{column}" for column in range(len(usable), len(names)))]
