@@ -31,7 +31,10 @@ OPS: dict[str, Callable[[Sequence[str]], str]] = {
     "sub": partial(infix, "-"),
     "gt": partial(infix, ">"),
     "eq": partial(infix, "=="),
-    **{op: partial(_call, op) for op in ("mul", "div", "abs", "exp", "log", "log1p", "is_nan", "select", "side", "above")},
+    **{
+        op: partial(_call, op)
+        for op in ("mul", "div", "abs", "exp", "log", "log1p", "is_nan", "select", "side", "above")
+    },
 }
 
 

@@ -4,6 +4,8 @@
     [0..40] = off_middle [41..81]      ->         slot[41 + i] = centred(slot[i]);
                                                   slot[i] = off_middle(slot[41 + i]);
                                               }
+
+If the first loop is short, it joins the loading of the scores.
 """
 
 from collections.abc import Iterator, Sequence
@@ -76,8 +78,7 @@ class CRoutine:
         return [replace(each, out=spare), Map(_COPY, each.out, (spare,))]
 
     def _call(self, each: Map) -> _Call:
-        name = each.formula.name if each.formula.name.isidentifier() else "formula"
-        number = len(self.calls) + 1
+        number, name = len(self.calls) + 1, each.formula.name if each.formula.name.isidentifier() else "formula"
         function = Function(each.formula, f"{self.name}_{number}_{name}")
         operands, shared = [], []
         for position, parameter in function.inputs.items():

@@ -63,7 +63,8 @@ def library_source(definition: Definition) -> LibrarySource:
         applies=applies,
         literal=literal,
     )
-    return LibrarySource(text, definition.width, correct.depth, "goal" not in definition.training.refusals, bool(traced))
+    takes_strata = "goal" not in definition.training.refusals
+    return LibrarySource(text, definition.width, correct.depth, takes_strata, traces=bool(traced))
 
 
 def _context(definition: Definition, correct: CRoutine, other: Function | None = None) -> dict[str, object]:

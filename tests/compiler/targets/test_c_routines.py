@@ -70,7 +70,9 @@ def each(*numbers):
 
 
 @pytest.mark.parametrize(("style", "build"), [("inline", "best"), ("looped", "best"), ("looped", "portable")])
-@pytest.mark.parametrize("results", [(20, 3), (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 20, 3, 3)], ids=len)
+@pytest.mark.parametrize(
+    "results", [(20, 3), (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 20, 3, 3)], ids=len
+)
 def test_steps_and_maps_in_any_mix(style, build, results, tmp_path, monkeypatch):
     use_style(monkeypatch, style)
     before = (

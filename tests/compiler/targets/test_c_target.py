@@ -78,6 +78,12 @@ def test_equals_torch_under_full_optimisation(seed, options, tmp_path, monkeypat
     check_against_torch(shield, Built(shield, tmp_path, "-O3", NATIVE, "-ffp-contract=fast"))
 
 
+@pytest.mark.parametrize("threshold", [0.5, 0.3])
+def test_optimal_repair_of_logits_equals_torch(threshold, tmp_path):
+    shield = shieldc.compile(ROOT / "examples/street.txt", repair="optimal", scores="logits", threshold=threshold)
+    check_against_torch(shield, Built(shield, tmp_path, "-O2", NATIVE, "-ffp-contract=fast"))
+
+
 @pytest.mark.parametrize("flags", [["-O0"], ["-O2", "-std=c99", "-DSHIELD_PORTABLE"]], ids=["baseline", "portable"])
 @pytest.mark.parametrize("options", ["default", "thresholds"])
 def test_equals_torch_without_wide_vectors(flags, options, tmp_path):
@@ -224,7 +230,20 @@ def test_a_file_holds_only_the_ops_that_it_reaches(tmp_path):
 def test_any_label_gets_a_name_that_c_accepts(style, tmp_path, monkeypatch):
     use_style(monkeypatch, style)
     usable = {"bus": "BUS", "traffic light": "TRAFFIC_LIGHT", "int": "INT", "width": "WIDTH", "__LINE__": "LINE"}
-    others = ["EOF", "null", "infinity", "a b", "a-b", "3d", "\u732b", "?", "Y 0", "vector bytes", "shield name", "inline"]
+    others = [
+        "EOF",
+        "null",
+        "infinity",
+        "a b",
+        "a-b",
+        "3d",
+        "\u732b",
+        "?",
+        "Y 0",
+        "vector bytes",
+        "shield name",
+        "inline",
+    ]
     names = [*usable, *others]
     shield = shieldc.compile(text="\n".join(f"{y + 1} :- {y}" for y in range(len(names) - 1)), labels=names)
     check_against_torch(shield, Built(shield, tmp_path, "-include", "stdio.h", "-include", "math.h"))

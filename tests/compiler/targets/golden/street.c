@@ -267,9 +267,10 @@ INLINE void store_quads(float *to, size_t lane, size_t rows, size_t width, vec32
 // The last tile overlaps the one before it, so that none reaches past its row.
 INLINE size_t first_column(size_t tile, size_t width) { return width < 4 ? 0 : lesser(4 * tile, width - 4); }
 
-// Asks for a tile's share of the block after the next. The processor does not foresee reads that hop between rows.
+// Asks for a tile's share of the next block. The processor does not foresee reads that hop between rows.
 INLINE void prefetch(const float *block, size_t tile, size_t width) {
-    const uintptr_t share = (uintptr_t)block + (2 * width + 4 * tile) * VECTOR_BYTES;
+    __asm__ volatile("" ::: "memory"); // Or GCC would ask for all shares at once, and the processor would stall.
+    const uintptr_t share = (uintptr_t)block + (width + 4 * tile) * VECTOR_BYTES;
     UNROLLED for (size_t byte = 0; byte < 4 * VECTOR_BYTES; byte += 64) __builtin_prefetch((void *)(share + byte));
 }
 
