@@ -1,129 +1,120 @@
-"""Arranges a routine for templates/c/routine.c.j2: its steps in sections, and its maps in as few loops as may be.
-
-    [41..81] = centred [0..40]                for (size_t i = 0; i < 41; i++) {
-    [0..40] = off_middle [41..81]      ->         slot[41 + i] = centred(slot[i]);
-                                                  slot[i] = off_middle(slot[41 + i]);
-                                              }
-
-If the first loop is short, it joins the loading of the scores.
-"""
+"""Arranges a routine for templates/c/routine.c.j2: each map becomes a function, and the steps come in sections."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import repeat
-from typing import NamedTuple
 
 from ....runtime.stored.plan import Step
-from ...circuit.formulas import Formula
+from ...circuit.formulas import Formula, Value
 from ...circuit.routines import Map, Phase, Routine, runs_of
-from .ops import Function
+from .ops import CONDITIONS, SERIES, expression, literal
 from .steps import CSteps, index_type
 
-# A loop that joins the loading is copied for each column, so a longer one would slow the C compiler down.
+# Maps that join the loading are copied for each column, so longer ones would slow the C compiler down.
 _MOST_OPS_ON_LOAD = 12
+# Enough elements to keep the processor busy while an op finishes, and few enough for its registers.
+_AT_ONCE = 7
 _COPY = Formula.of(lambda value: value, "copy")
 
 
-class _Call(NamedTuple):
-    map: Map
-    function: Function
-    # Element i's slots, in C.
-    out: str
-    operands: list[str]
-    # A slot that serves every element is read into a variable ahead of the loop.
-    shared: list[tuple[str, str]]
+class CMap:
+    """A function that works on `at_once` elements. If those are several, each variable is an array indexed by `k`."""
 
+    def __init__(self, each: Map, prefix: str, at_once: int) -> None:
+        formula = each.formula.without("like", "sigmoid")
+        self.name, self.note = f"{prefix}_{formula.name.strip('<>')}", formula.note
+        self.size, self.at_once, self.ops = len(each.out), min(at_once, len(each.out)), _ops_of([each])
+        # The name of each array with an entry for every element, by its type and entries.
+        self.tables: dict[tuple[str, tuple[object, ...]], str] = {}
+        read = {value.name for value in formula.uses if value.op == "input"}
+        inputs = [(name, arg) for name, arg in zip(formula.inputs, each.args, strict=True) if name in read]
+        variables, result = formula.spell(self._spelled)
+        self.variables = [("vec32", name, self._slot(arg)) for name, arg in inputs]
+        for value, name, text in variables:
+            self.variables.append(("mask32" if value.op in CONDITIONS else "vec32", name, text))
+        result = f"(vec32)({result})" if formula.result.op in CONDITIONS else self._indexed(result)
+        self.assignment = f"{self._slot(each.out)} = {result}"
 
-# A long function has a loop to itself.
-_Loop = list[_Call]
+    def _spelled(self, value: Value, operands: list[str]) -> str:
+        if value.op != "constant":
+            return expression(value.op, list(map(self._indexed, operands))) if operands else value.name
+        numbers = value.numbers["float32"]
+        if isinstance(numbers, tuple):
+            return f"all32({self._entry('float', tuple(map(literal, numbers)), value.name)})"
+        return f"all32({literal(numbers)})"
 
-
-class CRoutine:
-    """`before` and `after` hold loops, and the numbers of sections of `steps`. The first sections are the strata."""
-
-    def __init__(self, name: str, routine: Routine) -> None:
-        self.name, self.depth, self.results = name, len(routine.strata), routine.results
-        self.slot_of = slot_of(routine.columns)
-        self.calls: list[_Call] = []
-        # Lists of slots that are no range, and their names.
-        self.lists: dict[tuple[int, ...], str] = {}
-        self._sections: list[Sequence[Step]] = list(routine.strata)
-        self._spare = self._slots = routine.slots
-        self.before, self.after = self._parts(routine.before), self._parts(routine.after)
-        self.on_load = self.before.pop(0) if self.before and self._can_join_loading(self.before[0]) else None
-        self.steps = CSteps(name, self._sections, routine.slots, routine.total, 32)
-        self.slots = max(self._slots, self.steps.slots)
-        self.slot_type = index_type(self.slots)
-
-    def _parts(self, phase: Phase) -> list[_Loop | int]:
-        parts: list[_Loop | int] = []
-        for run in runs_of(phase):
-            if not isinstance(run, Map):
-                parts.append(len(self._sections))
-                self._sections.append(run)
-                continue
-            for call in map(self._call, self._staged(run)):
-                if parts and isinstance(parts[-1], list) and _can_share_a_loop([*parts[-1], call]):
-                    parts[-1].append(call)
-                else:
-                    parts.append([call])
-        return parts
-
-    def _staged(self, each: Map) -> list[Map]:
-        """A map reads everything before it writes, and a loop does not."""
-        if _are_apart([each]):
-            return [each]
-        spare = range(self._spare, self._spare + len(each.out))
-        self._slots = max(self._slots, spare.stop)
-        return [replace(each, out=spare), Map(_COPY, each.out, (spare,))]
-
-    def _call(self, each: Map) -> _Call:
-        number, name = len(self.calls) + 1, each.formula.name if each.formula.name.isidentifier() else "formula"
-        function = Function(each.formula, f"{self.name}_{number}_{name}")
-        operands, shared = [], []
-        for position, parameter in function.inputs.items():
-            operands.append(self._slot(each.args[position]))
-            if len(each.args[position]) == 1 < len(each.out) and not function.is_long:
-                shared.append((f"{parameter}_{number}", operands.pop()))
-                operands.append(shared[-1][0])
-        self.calls.append(_Call(each, function, self._slot(each.out), operands, shared))
-        return self.calls[-1]
+    def _indexed(self, operand: str) -> str:
+        return f"{operand}[k]" if self.at_once > 1 and operand.isidentifier() else operand
 
     def _slot(self, slots: Sequence[int]) -> str:
         if len(slots) == 1:
             return f"slot[{slots[0]}]"
         if list(slots) == list(range(slots[0], slots[0] + len(slots))):
             return f"slot[{slots[0]} + i]" if slots[0] else "slot[i]"
-        return f"slot[{self.lists.setdefault(tuple(slots), f'{self.name}_list_{len(self.lists) + 1}')}[i]]"
+        return f"slot[{self._entry(index_type(max(slots) + 1), tuple(slots), 'slot')}]"
 
-    def _can_join_loading(self, part: _Loop | int) -> bool:
-        """Whether element i can run as soon as slot i is loaded, when the work hides behind the wait for memory."""
-        loaded = range(len(self.slot_of))
-        return (
-            isinstance(part, list)
-            and not part[0].function.is_long
-            and sum(len(call.function.ops) for call in part) <= _MOST_OPS_ON_LOAD
-            and len(part[0].map.out) <= len(loaded)
-            and _are_apart([Map(_COPY, loaded, ()), *(call.map for call in part)])
-        )
+    def _entry(self, kind: str, entries: tuple[object, ...], name: str) -> str:
+        return self.tables.setdefault((kind, entries), f"each_{name}_{len(self.tables)}") + "[i]"
+
+
+class CRoutine:
+    """`before` and `after` hold maps, and the numbers of sections of `steps`. The first sections are the strata."""
+
+    def __init__(self, name: str, routine: Routine) -> None:
+        self.name, self.depth, self.results = name, len(routine.strata), routine.results
+        self.slot_of = slot_of(routine.columns)
+        self._sections: list[Sequence[Step]] = list(routine.strata)
+        self._spare = self.slots = routine.slots
+        # The first maps run on each column as it is loaded, when their work hides behind the wait for memory.
+        count = 0
+        while count < len(routine.before) and _can_join_loading(routine.before[: count + 1], len(routine.columns)):
+            count += 1
+        self.maps: list[CMap] = []
+        self.on_load = list(self._parts(routine.before[:count], at_once=1))
+        self.before = list(self._parts(routine.before[count:], _AT_ONCE))
+        self.after = list(self._parts(routine.after, _AT_ONCE))
+        self.steps = CSteps(name, self._sections, routine.slots, routine.total, 32)
+        self.slots = max(self.slots, self.steps.slots)
+        self.slot_type = index_type(self.slots)
+
+    def _parts(self, phase: Phase, at_once: int) -> Iterator[CMap | int]:
+        for run in runs_of(phase):
+            if isinstance(run, Map):
+                for each in self._staged(run):
+                    self.maps.append(CMap(each, f"{self.name}_{len(self.maps) + 1}", at_once))
+                    yield self.maps[-1]
+            else:
+                self._sections.append(run)
+                yield len(self._sections) - 1
+
+    def _staged(self, each: Map) -> list[Map]:
+        """A map reads everything before it writes, and a loop does not."""
+        if _are_apart([each]):
+            return [each]
+        spare = range(self._spare, self._spare + len(each.out))
+        self.slots = max(self.slots, spare.stop)
+        return [replace(each, out=spare), Map(_COPY, each.out, (spare,))]
 
 
 def slot_of(columns: Sequence[int]) -> list[int]:
     return sorted(range(len(columns)), key=columns.__getitem__)
 
 
-def _can_share_a_loop(calls: _Loop) -> bool:
-    maps = [call.map for call in calls]
-    is_any_long = any(call.function.is_long for call in calls)
-    return not is_any_long and len({len(each.out) for each in maps}) == 1 and _are_apart(maps)
+def _ops_of(maps: Sequence[Map]) -> list[str]:
+    return [value.op for each in maps for value in each.formula.without("like", "sigmoid").uses if value.args]
+
+
+def _can_join_loading(steps: Phase, width: int) -> bool:
+    maps = [each for each in steps if isinstance(each, Map) and each.args and len(each.out) <= width]
+    is_short = len(ops := _ops_of(maps)) <= _MOST_OPS_ON_LOAD and set(ops).isdisjoint(SERIES)
+    return len(maps) == len(steps) and is_short and _are_apart([Map(_COPY, range(width), ()), *maps])
 
 
 def _are_apart(maps: Sequence[Map]) -> bool:
     """Whether no element touches a slot that another writes."""
     writer = {slot: element for each in maps for element, slot in enumerate(each.out)}
-    return all(writer.get(slot, element) == element for each in maps for element, slot in _touches(each))
-
-
-def _touches(each: Map) -> Iterator[tuple[int, int]]:
-    for slots in (each.out, *each.args):
-        yield from enumerate(repeat(slots[0], len(each.out)) if len(slots) == 1 else slots)
+    return all(
+        writer.get(slots[element % len(slots)], element) == element
+        for each in maps
+        for slots in (each.out, *each.args)
+        for element in range(len(each.out))
+    )

@@ -4,11 +4,11 @@ import re
 from typing import NamedTuple
 
 from ...circuit.definition import Definition
-from ...circuit.routines import Routine
+from ...circuit.routines import Map, Routine
 from ..rendering import Notes, render
 from .names import identifiers
-from .ops import Function, literal
-from .routine import CRoutine, slot_of
+from .ops import literal
+from .routine import CMap, CRoutine, slot_of
 from .steps import CSteps
 
 _VECTOR_BYTES = (64, 32, 16)
@@ -33,7 +33,9 @@ def c_file(definition: Definition, notes: Notes) -> str:
     is_on_stack = bool(fitting) and _slots_of_strata(definition.correct) * widest <= _MOST_STACK_BYTES
     return render(
         "c/shield.c.j2",
-        **_context(definition, correct),
+        definition=definition,
+        correct=correct,
+        maps=correct.maps,
         header=[_comment(f"{name + ':':14}{value}") for name, value in notes.header],
         notes=[[_comment(line) for line in lines] for lines in notes.strata],
         names=dict(zip(correct.slot_of, identifiers(notes.names), strict=False)),
@@ -46,15 +48,15 @@ def c_file(definition: Definition, notes: Notes) -> str:
 def library_source(definition: Definition) -> LibrarySource:
     """It is rendered without notes, so no text of a user's gets into it."""
     correct, tracing = CRoutine("correct", definition.correct), definition.training.tracing
-    programs, applies = {}, None
     # A key has no room for a score that was centred.
-    if tracing and not tracing.centre:
-        programs = {"keys": tracing.correct, "goal": tracing.with_goal}
-        applies = Function(definition.applies, "rules_apply") if definition.applies else None
+    programs = {"keys": tracing.correct, "goal": tracing.with_goal} if tracing and not tracing.centre else {}
+    applies = [CMap(Map(definition.applies, range(1), ([0],)), "row", 1)] if programs and definition.applies else []
     traced = {name: CSteps(name, each.strata, each.slots, 0.0, 64) for name, each in programs.items()}
     text = render(
         "c/library.c.j2",
-        **_context(definition, correct, applies),
+        definition=definition,
+        correct=correct,
+        maps=correct.maps + applies,
         most_vector_bytes=max(_VECTOR_BYTES),
         most_slots=max([correct.slots, *(each.slots for each in traced.values())]),
         tracing=tracing,
@@ -65,17 +67,6 @@ def library_source(definition: Definition) -> LibrarySource:
     )
     takes_strata = "goal" not in definition.training.refusals
     return LibrarySource(text, definition.width, correct.depth, takes_strata, traces=bool(traced))
-
-
-def _context(definition: Definition, correct: CRoutine, other: Function | None = None) -> dict[str, object]:
-    functions = [call.function for call in correct.calls] + ([other] if other else [])
-    return {
-        "definition": definition,
-        "correct": correct,
-        "is_narrow": min(len(correct.slot_of), len(correct.results)) < 4,
-        "has_long_formulas": any(function.is_long for function in functions),
-        "ops": {op for function in functions for op in function.ops},
-    }
 
 
 def _slots_of_strata(routine: Routine) -> int:

@@ -15,13 +15,11 @@ from typing import NamedTuple
 
 from ....runtime.stored.plan import Step
 from ...circuit.listing import wrapped
-from .ops import OPS, literal
+from .ops import LATTICE_OPS, expression, literal
 
 # About half a second of gcc -O2, which takes as long over an assignment as over several operands.
 MOST_INLINE_SIZE = 2400
 _ASSIGNMENT_SIZE = 4
-# Repeats and the order of the operands leave their results exactly the same.
-_LATTICE_OPS = ("min", "max")
 
 
 class _Assignment(NamedTuple):
@@ -46,8 +44,8 @@ class CSteps:
 
     def expression(self, op: str, *operands: str) -> str:
         if op == "not":
-            return OPS["sub"]([self._total, *operands])
-        return operands[0] if op == "copy" else OPS[op](operands)
+            return expression("sub", [self._total, *operands])
+        return operands[0] if op == "copy" else expression(op, operands)
 
     def lines(self, section: int, names: Mapping[int, str]) -> Iterator[str]:
         """Its statements, or the entries of its array."""
@@ -81,7 +79,7 @@ def _kind(assignment: _Assignment) -> tuple[str, int]:
 def _in_sequence(step: Step, spare: int) -> list[_Assignment]:
     """Assignments that, run one by one, act like the step, which reads everything before it writes."""
     assignments = [
-        _Assignment(step.op, out, tuple(dict.fromkeys(operands)) if step.op in _LATTICE_OPS else operands)
+        _Assignment(step.op, out, tuple(dict.fromkeys(operands)) if step.op in LATTICE_OPS else operands)
         for out, operands in enumerate(zip(*step.args, strict=True), step.out)
     ]
     written = range(step.out, step.out + step.size)
