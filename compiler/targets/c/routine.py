@@ -17,7 +17,10 @@ _COPY = Formula.of(lambda value: value, "copy")
 
 
 class CMap:
-    """A function that works on `at_once` elements. If those are several, each variable is an array indexed by `k`."""
+    """A function that works on `at_once` elements. If those are several, each variable is an array indexed by `k`.
+
+    The formula keeps its own names, so none may be `slot`, `i`, `k` or a word of C.
+    """
 
     def __init__(self, each: Map, prefix: str, at_once: int) -> None:
         formula = each.formula.without("like", "sigmoid")

@@ -207,6 +207,18 @@ INLINE size_t start_of(size_t lane, size_t rows, size_t width) { return lesser(l
 // A tile is four columns of a block. A vector is a row of quads, of four lanes each, and shuffles within
 // quads are the cheap ones. So loads and stores move whole quads, and what is left is 4 x 4 transpositions.
 typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
+#if VECTOR_BYTES == 64
+#define INSERT _mm512_insertf32x4
+#define JOINED(a, b, c, d) INSERT(INSERT(INSERT(_mm512_broadcast_f32x4(a), b, 1), c, 2), d, 3)
+#define QUAD _mm512_extractf32x4_ps
+#elif VECTOR_BYTES == 32
+#define JOINED(a, b, c, d) __builtin_ia32_vinsertf128_ps256(as_low_quad(a), b, 1)
+#define QUAD(vector, n) __builtin_ia32_vextractf128_ps256(vector, n % 2)
+#else
+#define JOINED(a, b, c, d) a
+#define QUAD(vector, n) vector
+#endif
+
 #if VECTOR_BYTES == 32 && defined(__clang__)
 INLINE vec32 zip_low(vec32 a, vec32 b) { return __builtin_shufflevector(a, b, 0, 8, 1, 9, 4, 12, 5, 13); }
 INLINE vec32 zip_high(vec32 a, vec32 b) { return __builtin_shufflevector(a, b, 2, 10, 3, 11, 6, 14, 7, 15); }
@@ -235,37 +247,19 @@ INLINE void transpose(vec32 tile[4]) {
     tile[3] = zip_high(even_high, odd_high);
 }
 
-// Four floats from each of the rows `lane`, `lane + 4` and so on.
-INLINE vec32 load_quads(const float *from, size_t lane, size_t rows, size_t width) {
-#if VECTOR_BYTES == 64
-    vec32 quads = _mm512_broadcast_f32x4(_mm_loadu_ps(from + start_of(lane, rows, width)));
-    quads = _mm512_insertf32x4(quads, _mm_loadu_ps(from + start_of(lane + 4, rows, width)), 1);
-    quads = _mm512_insertf32x4(quads, _mm_loadu_ps(from + start_of(lane + 8, rows, width)), 2);
-    return _mm512_insertf32x4(quads, _mm_loadu_ps(from + start_of(lane + 12, rows, width)), 3);
-#elif VECTOR_BYTES == 32
-    const vec32 quads = as_low_quad(*(const quad *)(from + start_of(lane, rows, width)));
-    return __builtin_ia32_vinsertf128_ps256(quads, *(const quad *)(from + start_of(lane + 4, rows, width)), 1);
-#else
-    return *(const quad *)(from + start_of(lane, rows, width));
-#endif
-}
-
-INLINE void store_quads(float *to, size_t lane, size_t rows, size_t width, vec32 quads) {
-#if VECTOR_BYTES == 64
-    _mm_storeu_ps(to + start_of(lane, rows, width), _mm512_castps512_ps128(quads));
-    _mm_storeu_ps(to + start_of(lane + 4, rows, width), _mm512_extractf32x4_ps(quads, 1));
-    _mm_storeu_ps(to + start_of(lane + 8, rows, width), _mm512_extractf32x4_ps(quads, 2));
-    _mm_storeu_ps(to + start_of(lane + 12, rows, width), _mm512_extractf32x4_ps(quads, 3));
-#elif VECTOR_BYTES == 32
-    *(quad *)(to + start_of(lane, rows, width)) = __builtin_ia32_vextractf128_ps256(quads, 0);
-    *(quad *)(to + start_of(lane + 4, rows, width)) = __builtin_ia32_vextractf128_ps256(quads, 1);
-#else
-    *(quad *)(to + start_of(lane, rows, width)) = quads;
-#endif
-}
-
-// The last tile overlaps the one before it, so that none reaches past its row.
+// The last tile overlaps the one before it, so that none reaches past its row. Only a narrower row fills no quad.
 INLINE size_t first_column(size_t tile, size_t width) { return width < 4 ? 0 : lesser(4 * tile, width - 4); }
+
+INLINE quad load_quad(const float *from, size_t lane, size_t rows, size_t width) {
+    from += start_of(lane, rows, width);
+    return width < 4 ? (quad){from[0], from[width > 1], from[width - 1], 0} : *(const quad *)from;
+}
+
+INLINE void store_quad(float *to, size_t lane, size_t rows, size_t width, quad values) {
+    to += start_of(lane, rows, width);
+    if (width >= 4) *(quad *)to = values;
+    for (size_t k = 0; width < 4 && k < width; k++) to[k] = values[k];
+}
 
 // Asks for a tile's share of the next block. The processor does not foresee reads that hop between rows.
 INLINE void prefetch(const float *block, size_t tile, size_t width) {
@@ -274,23 +268,27 @@ INLINE void prefetch(const float *block, size_t tile, size_t width) {
     UNROLLED for (size_t byte = 0; byte < 4 * VECTOR_BYTES; byte += 64) __builtin_prefetch((void *)(share + byte));
 }
 
+// Vector k first takes a quad from each of the rows k, k + 4 and so on.
 INLINE void load_tile(vec32 values[4], const float *block, size_t tile, size_t rows, size_t width) {
     prefetch(block, tile, width);
-    UNROLLED for (size_t k = 0; k < 4; k++) values[k] = load_quads(block + first_column(tile, width), k, rows, width);
+#define LOAD(n) load_quad(block + first_column(tile, width), k + 4 * n, rows, width)
+    UNROLLED for (size_t k = 0; k < 4; k++) values[k] = JOINED(LOAD(0), LOAD(1), LOAD(2), LOAD(3));
     transpose(values);
 }
 
 INLINE void store_tile(vec32 values[4], float *block, size_t tile, size_t rows, size_t width) {
     prefetch(block, tile, width);
     transpose(values);
-    UNROLLED for (size_t k = 0; k < 4; k++) store_quads(block + first_column(tile, width), k, rows, width, values[k]);
+#define STORE(n) if (4 * n < LANES32) store_quad(block + first_column(tile, width), k + 4 * n, rows, width, QUAD(values[k], n))
+    UNROLLED for (size_t k = 0; k < 4; k++) { STORE(0); STORE(1); STORE(2); STORE(3); }
 }
 
 // A score on the threshold is false. It, and any too close for every reader to agree on, moves to its side.
 // From here on no score and no negation is on the threshold, and minima and maxima keep it so.
-INLINE vec32 correct_1_off_middle(vec32 score) {
+INLINE void correct_1_off_middle(vec32 *slot, size_t i __attribute__((unused))) {
+    const vec32 score = slot[i];
     const vec32 most_false = all32(0.49999994f);
-    return min(score, above32(score, all32(0.5f), most_false));
+    slot[i] = min(score, above32(score, all32(0.5f), most_false));
 }
 
 // The slot that each column is loaded into, and that each result is found in.
@@ -312,13 +310,13 @@ INLINE mask32 correct_load(vec32 *slot, const float *scores, size_t tile, size_t
         // As integers, the bits of a probability lie between those of 0 and 1, and a NaN's do not.
         typedef uint32_t bits __attribute__((vector_size(VECTOR_BYTES)));
         unusual |= (mask32)((bits)values[k] | ((bits)all32(1) - (bits)values[k]));
-        slot[i] = correct_1_off_middle(slot[i]);
+        if (i < 12) correct_1_off_middle(slot, i);
     }
     return unusual;
 }
 
 INLINE void correct_store(const vec32 *slot, float *results, size_t tile, size_t rows) {
-    vec32 values[4];
+    vec32 values[4] = { {0} };
     UNROLLED for (size_t k = 0; k < 4; k++) values[k] = slot[correct_results[first_column(tile, 12) + k]];
     store_tile(values, results, tile, rows, 12);
 }
