@@ -252,13 +252,11 @@ INLINE size_t first_column(size_t tile, size_t width) { return width < 4 ? 0 : l
 
 INLINE quad load_quad(const float *from, size_t lane, size_t rows, size_t width) {
     from += start_of(lane, rows, width);
-    return width < 4 ? (quad){from[0], from[width > 1], from[width - 1], 0} : *(const quad *)from;
+    return width < 4 ? (quad){from[0], width > 1 ? from[1] : 0, width > 2 ? from[2] : 0, 0} : *(const quad *)from;
 }
 
 INLINE void store_quad(float *to, size_t lane, size_t rows, size_t width, quad values) {
-    to += start_of(lane, rows, width);
-    if (width >= 4) *(quad *)to = values;
-    for (size_t k = 0; width < 4 && k < width; k++) to[k] = values[k];
+    __builtin_memcpy(to + start_of(lane, rows, width), &values, lesser(width, 4) * sizeof(float));
 }
 
 // Asks for a tile's share of the next block. The processor does not foresee reads that hop between rows.
