@@ -193,7 +193,7 @@ def _sigmoid(logit: Value) -> Value:
     """In float32. Sums and products of positive numbers never decrease, which no library promises of exp."""
     squarings, terms = 5, 10
     small = (abs(logit) / 2**squarings).called("small")
-    series = small / math.factorial(terms)
+    series = small * (1 / math.factorial(terms))
     for term in range(terms - 1, 0, -1):
         series = (small * (series + 1 / math.factorial(term))).called("exp_less_1")
     for _ in range(squarings):

@@ -14,16 +14,8 @@ Op = Literal["min", "max", "not", "add", "sub"]
 OPS: tuple[Op, ...] = get_args(Op)
 _OPERANDS = {"not": 1, "add": 2, "sub": 2}
 
-# A fact is a bound by this constant, which programs read as one more column after the labels.
-CERTAIN = {"probabilities": 1.0, "logits": 30.0}
-# Optimal repair holds its output logits within this, and takes a certain score to be at least this sure.
+# A fact is a bound by this logit. Optimal repair holds its output within it.
 LOGIT_LIMIT = 30.0
-# Flipping a fixed label costs this many certain scores: more than flipping all the others.
-FIXED_COST = 2.0**25
-# Logits are scaled by this, which is exact, so that no sum of them overflows.
-LOGIT_SCALE = 2.0**-48
-# A certain score counts as this much surer than the surest other in its row.
-JUST_BEYOND = 1 + 2.0**-10
 # Gradient keys (templates/torch/trace.py.j2) can name fewer than 2**19 columns.
 MAX_LABELS = 500_000
 

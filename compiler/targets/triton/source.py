@@ -1,7 +1,5 @@
 """Writes formulas as Triton functions, so that their values stay in registers."""
 
-import hashlib
-import linecache
 import math
 from collections.abc import Mapping
 from functools import cache
@@ -10,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ...circuit.floats import DType, rounded
 from ...circuit.formulas import Formula, Numbers, Value
+from ..hosting import hosted
 from ..rendering import render
 
 _EXACT_OPS = {
@@ -90,9 +89,4 @@ class Source:
 
 @cache
 def _define(source: str, kernels: ModuleType) -> dict[str, Any]:
-    name = f"_shieldc_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
-    # Triton reads a function's source back, by its file name.
-    linecache.cache[f"<{name}>"] = (len(source), None, source.splitlines(keepends=True), f"<{name}>")
-    scope = {**vars(kernels), "__name__": name}
-    exec(compile(source, f"<{name}>", "exec"), scope)
-    return scope
+    return vars(hosted(source, {name: each for name, each in vars(kernels).items() if not name.startswith("__")}))
