@@ -1,7 +1,7 @@
 """What the passes hand to each other. The forms that outlive compilation are in runtime/stored/rules.py."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from msgspec import Struct
@@ -27,6 +27,11 @@ class RuleSet:
     @cached_property
     def mentioned(self) -> set[int]:
         return set().union(*(statement.labels for statement in self.statements))
+
+    def with_softmax(self) -> "RuleSet":
+        """After the statements, one for each softmax head that they mention: exactly one of its classes is true."""
+        heads = [head.statement for head in self.labels.softmax if not self.mentioned.isdisjoint(head.classes)]
+        return replace(self, statements=(*self.statements, *heads)) if heads else self
 
     def label_as_written(self, column: int) -> str:
         """For diagnostics, which number labels as the rule file does and not by their columns."""

@@ -30,9 +30,10 @@ def add_detection(rules: RuleSet, settings: Settings) -> RuleSet:
     if settings.detection_forced:
         statements += [Statement(0, 1, (_DETECTED,), (literal_of(label + 1),)) for label in sorted(rules.mentioned)]
     names = rules.labels.names
+    heads = (structs.replace(head, classes=tuple(each + 1 for each in head.classes)) for head in rules.labels.softmax)
     return replace(
         rules,
-        labels=Labels(rules.labels.count + 1, ("", *names) if names else ()),
+        labels=Labels(rules.labels.count + 1, ("", *names) if names else (), tuple(heads)),
         statements=tuple(statements),
         ordering=tuple(label + 1 for label in rules.ordering),
         has_detection_column=True,

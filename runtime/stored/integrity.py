@@ -26,7 +26,8 @@ def seal_of(manifest: Manifest) -> str:
     """A hash of all that decides what the shield computes. Text, which only a parser can check, is left out."""
     statements = [(each.literals, each.condition, each.bound, each.count) for each in manifest.statements]
     settings = msgspec.structs.replace(manifest.settings, order="")
-    parts = manifest.labels.count, settings, statements, manifest.order, manifest.strata, manifest.plan
+    labels = manifest.labels.count, [head.classes for head in manifest.labels.softmax]
+    parts = labels, settings, statements, manifest.order, manifest.strata, manifest.plan
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
 
 

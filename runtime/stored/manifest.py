@@ -7,14 +7,14 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from ..errors import ShieldError
-from .plan import MAX_LABELS, Plan
+from .plan import MAX_LABELS, Nearest, Plan, Program
 from .rules import Labels, Naturals, Statement, Strata, label_of
 
 FORMAT = 2
 
 Coherency = Literal["strong", "pishield", "none"]
 Scores = Literal["probabilities", "logits"]
-Repair = Literal["ordered", "optimal"]
+Repair = Literal["ordered", "optimal", "nearest"]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 
 
@@ -93,10 +93,10 @@ def decode(data: bytes) -> Manifest:
 
 
 def _is_consistent(manifest: Manifest) -> bool:
-    count = manifest.labels.count
+    count, classes = manifest.labels.count, manifest.labels.classes
     heads = [head for stratum in manifest.strata for head in stratum]
     rules = [rule for head in heads for rule in head.rules]
-    used = {*manifest.order, *manifest.settings.fixed}
+    used = {*manifest.order, *manifest.settings.fixed, *classes}
     used.update(*(statement.labels for statement in manifest.statements))
     used.update(label for head in heads for label in (head.label, head.pivot or 0, *head.reads))
     used.update(label_of(rule.head) for rule in rules)
@@ -105,15 +105,20 @@ def _is_consistent(manifest: Manifest) -> bool:
         and manifest.sha256 == digest(manifest.text)
         and len(manifest.settings.thresholds) in (0, count)
         and all(origin < len(manifest.statements) for rule in rules for origin in rule.origins)
+        and len(set(classes)) == len(classes)
         and _has_fitting_plan(manifest)
     )
 
 
 def _has_fitting_plan(manifest: Manifest) -> bool:
     correct, with_goal, count = manifest.plan.correct, manifest.plan.with_goal, manifest.labels.count
-    if manifest.settings.repair == "optimal":
-        has_shape = with_goal is None and len(correct.columns) == count and len(correct.strata) == 3
-        return has_shape and correct.is_well_formed(count)
+    nearest, repair = manifest.plan.nearest, manifest.settings.repair
+    if repair == "nearest":
+        return manifest.format > 1 and with_goal is None and nearest is not None and _fits_nearest(manifest, nearest)
+    if nearest or manifest.labels.softmax:
+        return False
+    if repair == "optimal":
+        return with_goal is None and _is_regret_program(correct, count)
     return all(
         program is not None
         and len(program.strata) == len(manifest.strata)
@@ -121,4 +126,30 @@ def _has_fitting_plan(manifest: Manifest) -> bool:
         and not program.constants
         and all(step.op in ("min", "max", "not") for steps in program.strata for step in steps)
         for program in (correct, with_goal)
+    )
+
+
+def _is_regret_program(program: Program, count: int) -> bool:
+    has_shape = len(program.columns) == count and len(program.strata) == len(program.constants) == 3
+    return has_shape and program.is_well_formed(count)
+
+
+def _fits_nearest(manifest: Manifest, nearest: Nearest) -> bool:
+    program, count, classes = manifest.plan.correct, manifest.labels.count, set(manifest.labels.classes)
+    ruled, bounded = program.columns[: program.ruled], len(nearest.highest)
+    sigmoid = bounded + len(nearest.forced)
+    decided = nearest.decide.columns[: nearest.decide.ruled] if nearest.decide else ()
+    heads = {column for head in manifest.labels.softmax if head.classes[0] in decided for column in head.classes}
+    return (
+        program.is_well_formed(count)
+        and (len(program.columns), len(program.strata)) == (count, 1)
+        and all(_is_regret_program(each, count) for each in (nearest.decide, nearest.rest) if each)
+        and nearest.plain <= bounded == len(nearest.lowest)
+        and max(nearest.highest + nearest.lowest, default=0) < program.slots
+        and tuple(map(label_of, nearest.forced)) == ruled[bounded:sigmoid]
+        and classes.isdisjoint(ruled[:sigmoid])
+        and heads == set(ruled[sigmoid:])
+        and bounded <= nearest.plain + len(decided) - len(heads) <= sigmoid
+        and decided == ruled[nearest.plain :][: len(decided) - len(heads)] + ruled[sigmoid:]
+        and (nearest.too_large is None or nearest.too_large[0] < len(manifest.statements))
     )

@@ -10,9 +10,10 @@ from msgspec import Meta, Struct
 
 from .rules import Natural, Naturals
 
-Op = Literal["min", "max", "not", "add", "sub"]
+# The soft ones, such as log(exp(a) + exp(b)), are for likelihoods. No stored plan has them.
+Op = Literal["min", "max", "not", "add", "sub", "soft_min", "soft_max"]
 OPS: tuple[Op, ...] = get_args(Op)
-_OPERANDS = {"not": 1, "add": 2, "sub": 2}
+_OPERANDS = {"not": 1, "add": 2, "sub": 2, "soft_min": 0, "soft_max": 0}
 
 # A fact is a bound by this logit. Optimal repair holds its output within it.
 LOGIT_LIMIT = 30.0
@@ -65,7 +66,29 @@ class Program(Struct, frozen=True, forbid_unknown_fields=True):
         )
 
 
+class Nearest(Struct, frozen=True, forbid_unknown_fields=True):
+    """For nearest repair, whose program finds the bounds that each label's score is the mean of.
+
+    That program's ruled slots hold: the `plain` labels, whose bounds settle them; other labels with bounds;
+    the `forced` ones, first those in `decide`; and the classes of softmax heads.
+    """
+
+    plain: Natural
+    # The slot of each label's bounds.
+    highest: Naturals
+    lowest: Naturals
+    # The literals that the facts make true, and the plain labels that are true at a tie.
+    forced: Naturals
+    true_at_tie: Naturals
+    # As optimal repair's program: for the labels that the bounds do not settle, and, for likelihoods, for the rest.
+    decide: Program | None
+    rest: Program | None
+    # If the rest has no diagram: a statement of the component that was too large, and its number of labels.
+    too_large: tuple[Natural, Natural] | None = None
+
+
 class Plan(Struct, frozen=True, forbid_unknown_fields=True):
     correct: Program
-    # Optimal repair takes no goal.
+    # Only ordered repair takes a goal.
     with_goal: Program | None
+    nearest: Nearest | None = None

@@ -25,11 +25,30 @@ def is_negated(literal: int) -> bool:
     return literal & 1 == 1
 
 
+class Softmax(Struct, frozen=True, forbid_unknown_fields=True):
+    """A softmax head. Of its classes, the one with the largest score is true; at a tie, the first that is listed."""
+
+    name: str
+    line: Natural
+    classes: Annotated[Naturals, Meta(min_length=1)]
+
+    @property
+    def statement(self) -> "Statement":
+        """What is true of any scores, and so needs no rule."""
+        return Statement(self.line, 1, tuple(map(literal_of, self.classes)), bound="exactly")
+
+
 class Labels(Struct, frozen=True, forbid_unknown_fields=True):
     """The columns of a score tensor. An empty or missing name means that the column has only its index."""
 
     count: Annotated[int, Meta(ge=1)]
     names: tuple[str, ...] = ()
+    softmax: tuple[Softmax, ...] = ()
+
+    @property
+    def classes(self) -> list[int]:
+        """The columns of the softmax heads, head by head."""
+        return [column for head in self.softmax for column in head.classes]
 
     def name(self, label: int) -> str:
         return self.names[label] if label < len(self.names) else ""
