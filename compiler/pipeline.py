@@ -15,7 +15,18 @@ from .options import Options
 from .passes.detection import add_detection
 from .repairs import repair_named
 
-PASSES = ("parse", "normalise", "compact", "order", "resolve", "coherency", "stratify", "diagram", "schedule")
+PASSES = (
+    "parse",
+    "normalise",
+    "compact",
+    "order",
+    "resolve",
+    "coherency",
+    "stratify",
+    "implications",
+    "diagram",
+    "schedule",
+)
 
 
 def compile_source(source: Source, options: Options, observer: Observer) -> Manifest:
@@ -29,8 +40,8 @@ def read(source: Source, options: Options, observer: Observer) -> Job:
     """The front end."""
     rules = read_rules(source, options.names(), options.num_labels, observer.warn)
     settings, order = options.resolve(rules.labels)
-    if not rules.statements:
-        settings = structs.replace(settings, repair="ordered")  # With nothing to repair, all are the identity.
+    if settings.repair == "optimal" and not rules.statements:
+        settings = structs.replace(settings, repair="ordered")  # A diagram needs a rule, and both are the identity.
     return Job(add_detection(rules, settings), settings, order, Budget.of(options.max_rules), observer)
 
 

@@ -7,6 +7,7 @@ from ..runtime.stored.plan import Program
 from ..runtime.stored.rules import Head, Statement, Strata
 from .diagrams.compiling import Compiled
 from .ir import Clause, RuleSet
+from .repairs.nearest.implications import Implications
 from .spelling import spell_label, spell_lines, spell_literals, spell_rule, spell_statement
 
 
@@ -38,6 +39,16 @@ def _strata(strata: Strata, rules: RuleSet) -> Iterator[str]:
     for number, heads in enumerate(strata, 1):
         yield f"# stratum {number}"
         yield from _heads(heads, rules)
+
+
+def _implications(found: Implications, rules: RuleSet) -> Iterator[str]:
+    for literal, origin in found.forced.items():
+        yield _cited(spell_literals([literal], rules.labels), [origin], rules)
+    for members, origin in found.exclusions:
+        pair = spell_literals([members[0], members[1] ^ 1], rules.labels, " -> ")
+        yield _cited(
+            pair if len(members) == 2 else f"at most 1 of {spell_literals(members, rules.labels)}", [origin], rules
+        )
 
 
 def _diagram(compiled: Compiled, rules: RuleSet) -> Iterator[str]:
@@ -75,6 +86,7 @@ _PRINTERS: dict[str, Callable[[Any, RuleSet], Iterator[str]]] = {
     "resolve": _heads,
     "coherency": _heads,
     "stratify": _strata,
+    "implications": _implications,
     "diagram": _diagram,
     "schedule": _program,
 }

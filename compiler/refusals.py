@@ -46,8 +46,10 @@ def check_fixed(rules: RuleSet, heads: Sequence[Head], fixed: Sequence[int]) -> 
 
 
 def check_fixed_inputs(rules: RuleSet, compiled: Compiled, fixed: Sequence[int]) -> None:
-    """For optimal repair: whatever values the fixed labels have, some valid labelling must have them too."""
-    values = impossible_values(compiled.diagram, compiled.root, rules.mentioned.intersection(fixed))
+    """For a diagram: whatever values the fixed labels have, some valid labelling must have them too."""
+    labels = rules.mentioned.intersection(fixed)
+    heads = [head.statement for head in rules.labels.softmax if labels.issuperset(head.classes)]
+    values = impossible_values(compiled.diagram, compiled.root, labels, heads)
     if values:
         count = len(rules.statements)
         conflict = minimal_conflict(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Cause = Literal["rule", "fact", "pivot", "swap", "threshold", "flip", "margin"]
+Cause = Literal["rule", "fact", "pivot", "swap", "threshold", "flip", "margin", "agreement"]
 Lines = tuple[tuple[int, str], ...]
 
 
@@ -12,6 +12,7 @@ class Change:
     """A changed score. Under ordered repair it is that of the column `source`, or its negation; or has no source.
 
     Under optimal repair, `cost` is what flipping the label cost, or 0 if it did not flip.
+    Under nearest repair, `source` gave one of its bounds, or was on top of its softmax head.
     """
 
     __module__ = "shieldc"  # Pickles name the class, and must outlive any move of this file.
@@ -34,7 +35,8 @@ class Change:
 class Explanation:
     """The `changes` to one row. Each comes after the one that it took its score from.
 
-    Optimal repair also gives the lines that the row has `broken`, and the `cost` of all its flips.
+    That holds for ordered repair. The others give the lines that the row has `broken`, and optimal repair the `cost`
+    of all its flips.
     """
 
     __module__ = "shieldc"

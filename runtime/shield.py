@@ -48,6 +48,27 @@ class Shield(torch.nn.Module):
         return corrected
 
     @torch.jit.export
+    def decode(self, scores: Tensor) -> Tensor:
+        """The labels of the corrected scores: bool, of the same shape. A softmax head is read by its largest score."""
+        labels: Tensor = self._generated.read_labels(self.forward(scores))
+        return labels
+
+    @torch.jit.export
+    def nll(self, scores: Tensor, goal: Tensor) -> Tensor:
+        """The mean of minus the log of the goal's probability, given the rules.
+
+        A negative or NaN label is unknown, and is summed out. A goal that breaks the rules adds nothing.
+        """
+        loss: Tensor = self._generated.nll(scores, goal)
+        return loss
+
+    @torch.jit.export
+    def marginals(self, scores: Tensor) -> Tensor:
+        """Each label's probability, given the rules. Labels that are read from these carry no guarantee."""
+        probabilities: Tensor = self._generated.marginals(scores)
+        return probabilities
+
+    @torch.jit.export
     def satisfied(self, scores: Tensor) -> Tensor:
         """Whether the labels obey each statement, in the order written: bool, of shape (..., statements)."""
         obeyed: Tensor = self._generated.satisfied(scores)
@@ -79,7 +100,7 @@ class Shield(torch.nn.Module):
         if not 0 <= ratio <= 1:
             raise ShieldError(f"expected a ratio from 0 to 1, found {ratio}")
         if self._manifest.plan.with_goal is None:
-            advice = "train through it, or with loss(scores, 'semantic')"
+            advice = "train through it, or with nll(scores, goal) or loss(scores, 'semantic')"
             raise ShieldError(f"{self._manifest.settings.repair} repair has no strata to take a ratio of; {advice}")
         # Rounded first, since 0.29 * 100 is just under 29.
         most = math.floor(round(ratio * self._manifest.labels.count, 9))

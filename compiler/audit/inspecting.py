@@ -87,7 +87,7 @@ def stages(manifest: Manifest) -> list[StageView]:
     """The stages of a circuit that has no strata of rules."""
     return [
         StageView(name, computes, sum(step.size for step in steps), len(steps))
-        for (name, computes), steps in zip(repair_of(manifest).STAGES, manifest.plan.correct.strata, strict=False)
+        for name, computes, steps in repair_of(manifest).stages()
     ]
 
 

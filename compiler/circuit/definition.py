@@ -1,15 +1,16 @@
 """All that a shield computes. A target renders this, and never looks at a repair or an option."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.plan import Program
 from ...runtime.stored.rules import Statement
 from .floats import DTYPES, DType, rounded
-from .formulas import Formula, Value, apply, select
+from .formulas import Formula, Value, apply, number, select
 from .routines import Builder, Routine
 from .scale import Scale
+from .softmax import Heads
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,34 @@ class Tracing:
 
 
 @dataclass(frozen=True)
+class Likelihood:
+    """Routines that run in float64. The results of the first two add up to minus the log of a row's probability."""
+
+    semantic_loss: Routine
+    # It loads the scores and then the goal.
+    with_goal: Routine
+    # Of the sums of `with_goal` and of `semantic_loss`.
+    nll: Formula
+    marginals: Routine
+
+
+@dataclass(frozen=True)
+class Readings:
+    """How scores are read where softmax heads link the columns. These replace the formulas of single scores."""
+
+    # Positive for each true label.
+    labels: Routine
+    # Each label's truth, for rule losses, and then that of its negation.
+    truths: Routine
+
+
+@dataclass(frozen=True)
 class Training:
     """What a repair offers to training. Without `tracing`, gradients come from following the routine itself."""
 
     tracing: Tracing | None = None
-    # Its results add up to a row's semantic loss, if it is run in float64 with soft minima.
-    semantic_loss: Routine | None = None
-    # Why a call that needs one of those is refused.
+    likelihood: Likelihood | None = None
+    # Why a call that needs a "goal" is refused, or one that needs the "likelihood", whose name fills the braces.
     refusals: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -57,11 +79,18 @@ class Definition:
     falsity: Formula
     # Of column 0's score: whether the rules apply to the row. The routine itself already heeds it.
     applies: Formula | None
+    readings: Readings | None
 
 
 def start(manifest: Manifest) -> Builder:
-    program = manifest.plan.correct
-    return Builder(program, manifest.labels.count, Scale(manifest.settings, program.columns[: program.ruled]))
+    program, classes = manifest.plan.correct, set(manifest.labels.classes)
+    scale = Scale(manifest.settings, (label for label in program.columns[: program.ruled] if label not in classes))
+    return Builder(program, manifest.labels.count, scale)
+
+
+def start_on(manifest: Manifest, columns: Sequence[int]) -> Builder:
+    """For a routine with no program of its own."""
+    return Builder(Program(len(columns), tuple(columns), 0, ()), len(columns), Scale(manifest.settings, []))
 
 
 def tracing_of(manifest: Manifest, with_goal: Program) -> Tracing:
@@ -107,4 +136,27 @@ def finish(manifest: Manifest, build: Builder, training: Training, loses_nan: bo
         truth=Formula.of(scale.truth),
         falsity=Formula.of(scale.falsity),
         applies=applies,
+        readings=_readings(manifest) if manifest.labels.softmax else None,
     )
+
+
+def _readings(manifest: Manifest) -> Readings:
+    classes, width = manifest.labels.classes, manifest.labels.count
+    columns = [*sorted(set(range(width)).difference(classes)), *classes]
+    labels, rest = range(width - len(classes)), range(width - len(classes), width)
+    scale, by_column = Scale(manifest.settings, columns[: len(labels)]), sorted(range(width), key=columns.__getitem__)
+
+    build = start_on(manifest, columns)
+    true = [
+        *build.new(lambda score: select(scale.is_true(score), number(1), number(0)), labels),
+        *Heads(build, manifest, rest).is_top,
+    ]
+    read = build.routine([true[slot] for slot in by_column])
+
+    build = start_on(manifest, columns)
+    shares = Heads(build, manifest, rest).probabilities(rest, rest) if scale.is_logits else rest
+    truths = (
+        [*build.new(scale.truth, labels), *shares],
+        [*build.new(scale.falsity, labels), *build.new(lambda share: 1 - share, shares)],
+    )
+    return Readings(read, build.routine([slots[slot] for slots in truths for slot in by_column]))

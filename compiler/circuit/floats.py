@@ -25,6 +25,10 @@ def epsilon(dtype: DType) -> float:
     return 2.0 ** (1 - _DIGITS[dtype])
 
 
+def largest_finite(dtype: DType) -> float:
+    return (2 - epsilon(dtype)) * 2.0 ** (2 - _LEAST_EXPONENT[dtype])
+
+
 def rounded(value: float, dtype: DType) -> float:
     """As torch rounds: to a narrow type by way of float32."""
     return _on_grid(_on_grid(value, widened(dtype), round), dtype, round)

@@ -4,8 +4,9 @@
 [4] = min [4], [1], [17]        ->      bus = min(bus, vehicle, 1 - car)
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from ...runtime.stored.plan import Program
 
@@ -38,7 +39,7 @@ def list_strata(program: Program, names: Sequence[str], negation: str) -> Iterat
             operands = [[held[slot] for slot in dict.fromkeys(slots)] for slots in zip(*step.args, strict=True)]
             listing.slots = {slot: held[slot] for arg in step.args for slot in arg} | listing.slots
             for slot, texts in enumerate(operands, step.out):
-                text = negation + texts[0] if step.op == "not" else f"{step.op}({', '.join(texts)})"
+                text = _formula(step.op, texts, negation)
                 if slot < len(program.columns):
                     listing.formulas[program.columns[slot]] = f"{held[slot]} = {text}"
                 elif len(text) > _LONGEST_INLINE:
@@ -47,6 +48,22 @@ def list_strata(program: Program, names: Sequence[str], negation: str) -> Iterat
                 else:
                     held[slot] = listing.slots[slot] = text
         yield listing
+
+
+def list_results(
+    program: Program, names: Sequence[str], negation: str, results: Mapping[int, str]
+) -> Iterator[tuple[int, str]]:
+    """For a program that writes each slot once: each slot and its formula. `results` names some of them."""
+    held = dict(enumerate(names[column] for column in program.columns))
+    for step in chain.from_iterable(program.strata):
+        for slot, operands in enumerate(zip(*step.args, strict=True), step.out):
+            text = _formula(step.op, [held[operand] for operand in dict.fromkeys(operands)], negation)
+            held[slot] = results.get(slot, text if step.op == "not" else f"[{slot}]")
+            yield slot, f"{results[slot]} = {text}" if slot in results else text
+
+
+def _formula(op: str, operands: Sequence[str], negation: str) -> str:
+    return negation + operands[0] if op == "not" else f"{op}({', '.join(operands)})"
 
 
 def legend(slots: Iterable[tuple[int, str]]) -> list[str]:

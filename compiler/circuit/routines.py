@@ -5,12 +5,12 @@ A plan stores only a repair's own steps. The formulas around them are added when
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, groupby
 from typing import cast
 
-from ...runtime.stored.plan import Program, Step
+from ...runtime.stored.plan import Op, Program, Step
 from .formulas import Formula, Value
 from .scale import Scale
 
@@ -23,6 +23,12 @@ class Map:
     out: range
     args: tuple[Sequence[int], ...]
 
+    @property
+    def read(self) -> list[Sequence[int]]:
+        """The args that the formula uses."""
+        names = {value.name for value in self.formula.uses if value.op == "input"}
+        return [arg for name, arg in zip(self.formula.inputs, self.args, strict=True) if name in names]
+
 
 Phase = tuple[Step | Map, ...]
 
@@ -34,7 +40,7 @@ class Routine:
     slots: int
     columns: tuple[int, ...]
     before: Phase
-    strata: tuple[tuple[Step, ...], ...]
+    strata: tuple[Phase, ...]
     after: Phase
     results: tuple[int, ...]
     total: float
@@ -53,15 +59,30 @@ def runs_of(steps: Iterable[Step | Map]) -> Iterator[Map | list[Step]]:
         yield from cast("list[Map | list[Step]]", alike if kind is Map else [alike])
 
 
+def for_gradient(routine: Routine) -> Routine:
+    """A routine with the same gradient, less the steps that only its values need."""
+    wanted, read, kept = set(routine.results), set[int](), list[Step | Map]()
+    for step in reversed(list(routine.steps)):
+        out = step.out if isinstance(step, Map) else range(step.out, step.out + step.size)
+        if isinstance(step, Map) and read.isdisjoint(out) and step.formula.result.op == "like":
+            step = replace(step, formula=replace(step.formula, result=step.formula.result.args[1]))
+        if not (read.isdisjoint(out) and wanted.isdisjoint(out)):
+            read.difference_update(out)
+            wanted.difference_update(out)
+            read.update(*(step.read if isinstance(step, Map) else step.args))
+            kept.append(step)
+    return replace(routine, before=tuple(reversed(kept)), strata=(), after=())
+
+
 class Builder:
-    """Puts steps before and after those of a program. Its slots `ruled` hold the scores that `scale` speaks of."""
+    """Puts steps before and after those of a program. `scale` speaks of its `ruled` slots, softmax classes aside."""
 
     def __init__(self, program: Program, width: int, scale: Scale) -> None:
         self.program, self.scale, self.ruled = program, scale, range(program.ruled)
         self.widens = False
         self._columns = program.columns[:width]
         self._slots = program.slots
-        self._strata: tuple[tuple[Step, ...], ...] = ()
+        self._strata: list[Phase] = []
         self._total = 0.0
         self._before: list[Step | Map] = []
         self._after: list[Step | Map] = []
@@ -78,40 +99,74 @@ class Builder:
         self._slots += size
         return range(self._slots - size, self._slots)
 
-    def add(self, step: Step) -> None:
-        self._phase.append(step)
+    def reduce(self, op: Op, groups: Sequence[Sequence[int]]) -> list[int]:
+        """For each group of slots, one that holds their `op`."""
+        results = [group[0] for group in groups]
+        for size in sorted({len(group) for group in groups} - {1}):
+            places = [place for place, group in enumerate(groups) if len(group) == size]
+            out = self.spare(len(places))
+            self._phase.append(Step(op, out.start, tuple(zip(*(groups[place] for place in places), strict=True))))
+            for place, slot in zip(places, out, strict=True):
+                results[place] = slot
+        return results
 
     def map(self, function: Callable[..., Value], out: range, *args: Sequence[int], note: str = "") -> range:
         if out:
             self._phase.append(Map(Formula.of(function, note=note), out, args))
         return out
 
+    def new(self, function: Callable[..., Value], *args: Sequence[int], note: str = "") -> range:
+        """A map into spare slots."""
+        return self.map(function, self.spare(len(args[0])), *args, note=note)
+
     def fill(self, slot: int, value: Value, note: str) -> None:
         self.map(lambda: value, range(slot, slot + 1), note=note)
 
     def run(self, strata: tuple[tuple[Step, ...], ...], total: float) -> None:
         """What is added from now on comes after them."""
-        self._strata, self._total, self._phase = strata, total, self._after
+        self._strata, self._total, self._phase = list(strata), total, self._after
+
+    @contextmanager
+    def stratum(self) -> Iterator[None]:
+        """What is added within the block is one more stratum."""
+        self._phase = []
+        yield
+        self._strata.append(tuple(self._phase))
+        self._phase = self._after
+
+    def room_for(self, program: Program, inputs: range) -> list[int]:
+        """A slot for each of another program's, whose ruled labels are in `inputs`."""
+        unread = [-1] * (len(program.columns) - program.ruled)
+        return [*inputs, *unread, *self.spare(program.slots - len(program.columns))]
+
+    def add_moved(self, steps: Iterable[Step], slot_of: Sequence[int]) -> None:
+        """Steps of that program, which works on logits."""
+        for step in steps:
+            out, args = slot_of[step.out], tuple(tuple(map(slot_of.__getitem__, arg)) for arg in step.args)
+            if step.op == "not":
+                self.map(lambda logit: -logit, range(out, out + step.size), *args)
+            else:
+                self._phase.append(Step(step.op, out, args))
 
     @contextmanager
     def centred(self) -> Iterator[None]:
-        """Within the block, the ruled slots have their thresholds in the middle, and none is on it."""
-        scale, ruled = self.scale, self.ruled
+        """Within the block, those slots have their thresholds in the middle, and none is on it."""
+        scale, ruled = self.scale, range(len(self.scale.thresholds))
         if not scale.is_shifted:
             self.map(scale.off_middle, ruled, ruled)
             yield
             return
         self.widens = True
-        centred = self.map(scale.centred, self.spare(len(ruled)), ruled)
+        centred = self.new(scale.centred, ruled)
         self.map(scale.off_middle, ruled, centred)
         yield
-        self.map(scale.restored, ruled, ruled, centred, self.given)
+        self.map(scale.restored, ruled, ruled, centred, self.given[: len(ruled)])
 
     def routine(self, results: Sequence[int] | None = None) -> Routine:
         """By default, the results are the loaded slots, in the order of the columns."""
         if results is None:
             results = sorted(range(len(self._columns)), key=self._columns.__getitem__)
-        phases = tuple(self._before), self._strata, tuple(self._after)
+        phases = tuple(self._before), tuple(self._strata), tuple(self._after)
         return Routine(self._slots, self._columns, *phases, tuple(results), self._total, self.widens)
 
 

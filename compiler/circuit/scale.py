@@ -1,7 +1,6 @@
 """What scores mean: probabilities or logits, their thresholds, and ties. Every repair gets them from here."""
 
 import math
-import sys
 from collections.abc import Callable, Iterable
 
 from ...runtime.stored.manifest import Settings
@@ -67,6 +66,14 @@ class Scale:
         least_true = self._each("least_true", lambda each, dtype: cut_of(each, self.is_logits, dtype).least_true)
         most_false = self._each("most_false", lambda each, dtype: cut_of(each, self.is_logits, dtype).most_false)
         return select(is_true, score.at_least(least_true), score.at_most(most_false)).like(score)
+
+    def on_side(self, value: Value, margin: Value) -> Value:
+        """A centred score on the wrong side of the threshold moves just to the side that was decided."""
+        side = apply("side", margin).called("side")
+        if self.is_logits:
+            return (side * (side * value).at_least(self.least_logit())).like(value)
+        half_step = constant("half_step", lambda dtype: self._epsilon(dtype) / 2)
+        return (side * (side * value).at_least(side * 0.5 + half_step)).like(value)
 
     def centred(self, score: Value) -> Value:
         """Maps each label's threshold to the middle, and keeps every score on its side."""
@@ -143,9 +150,3 @@ class Scale:
             return map({each: number(each, dtype) for each in set(self.thresholds)}.__getitem__, self.thresholds)
 
         return constant(name, numbers)
-
-
-def largest(share: float) -> Value:
-    """That share of the largest float that arithmetic is done in."""
-    most = {"float32": (2 - 2.0**-23) * 2.0**127, "float64": sys.float_info.max}
-    return constant("far_above", lambda dtype: share * most[widened(dtype)])

@@ -1,13 +1,17 @@
 """Splits the rules into independent components, and keeps the smallest diagram found for each."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, islice
 
 from ...runtime.stored.rules import Statement, literal_of
 from ..ir import RuleSet
 from ..limits import Budget
+from ..passes.compact_order import MOST_LABELS_FOR_MIN_FILL
 from ..passes.resolve import Contradiction
 from ..spelling import counted
+from .counting import is_countable, with_counted
 from .diagram import Diagram
 from .search import Search, TooLarge
 from .trees import candidate_orders, children_of
@@ -16,61 +20,97 @@ from .trees import candidate_orders, children_of
 _PARTS_PER_LEVEL = 10
 _SHORT_SHARE = 100
 _MOST_NAMED = 5
+# Past this many labels, a statement is not worth a search if it can be counted.
+LONGEST_SEARCHED = 1000
 
 
 @dataclass(frozen=True)
 class Compiled:
-    """`root` covers every label that a statement mentions."""
-
     diagram: Diagram
     root: int
 
 
-def compile_diagram(rules: RuleSet, budget: Budget) -> Compiled:
-    """There must be at least one statement."""
-    diagram = Diagram()
-    roots = []
-    bound: set[int] = set()
-    for origins in _components(rules.statements):
+@dataclass(frozen=True)
+class Effort:
+    budget: Budget
+    # A statement with more labels than this may be counted.
+    counted_past: int = LONGEST_SEARCHED
+    # Whether every order gets only a short try.
+    is_brief: bool = False
+
+
+def compile_diagram(rules: RuleSet, groups: Iterable[list[int]], labels: Iterable[int], effort: Effort) -> Compiled:
+    """Of some components, each as the numbers of its statements. It covers `labels`, which include all of theirs."""
+    diagram, roots, loose = Diagram(), [], set(labels)
+    for origins in groups:
         statements = [rules.statements[origin] for origin in origins]
-        labels = sorted(set().union(*(statement.labels for statement in statements)))
         try:
-            root = _smallest(diagram, statements, budget)
+            root = smallest(diagram, statements, effort)
         except TooLarge as error:
-            written = [rules.label_as_written(label) for label in labels if label or not rules.has_detection_column]
-            named = ", ".join(written[:_MOST_NAMED]) + ", ..." * (len(written) > _MOST_NAMED)
-            message = (
-                f"the component of {counted(len(written), 'label')} ({named}) "
-                f"and {counted(len(origins), 'rule')} that starts here passes {error}; try --repair ordered"
+            columns = sorted(labels_in(statements) - ({0} if rules.has_detection_column else set()))
+            named = ", ".join(map(rules.label_as_written, columns[:_MOST_NAMED])) + ", ..." * (
+                len(columns) > _MOST_NAMED
             )
-            raise rules.error(message, origins[:1], "") from None
+            message = (
+                f"the component of {counted(len(columns), 'label')} ({named}) "
+                f"and {counted(len(origins), 'rule')} that starts here passes {error}"
+            )
+            raise rules.error(
+                message + "; try --repair ordered" * (not rules.labels.softmax), origins[:1], ""
+            ) from None
         if root is None:
             raise Contradiction(tuple(origins))
         roots.append(root)
-        bound.update(labels)
-    for label in sorted(rules.mentioned - bound):
-        roots.append(diagram.either(*(diagram.literal(literal_of(label, negated)) for negated in (True, False))))
-    return Compiled(diagram, diagram.all_of(roots))
+        loose -= labels_in(statements)
+    return Compiled(diagram, diagram.all_of(roots + free(diagram, loose)))
 
 
-def _components(statements: Sequence[Statement]) -> Iterator[list[int]]:
+def labels_in(statements: Iterable[Statement]) -> set[int]:
+    return set().union(*(statement.labels for statement in statements))
+
+
+def free(diagram: Diagram, labels: Iterable[int]) -> list[int]:
+    """For each label, the part that leaves it open."""
+    return [
+        diagram.either(*(diagram.literal(literal_of(label, negated)) for negated in (True, False)))
+        for label in sorted(labels)
+    ]
+
+
+def components(statements: Sequence[Statement]) -> list[list[int]]:
     """The numbers of the statements that are linked by shared labels, tautologies aside."""
-    import networkx as nx
+    from scipy.sparse import coo_array, csgraph
 
-    graph: nx.Graph[int] = nx.Graph()
-    for origin, statement in enumerate(statements):
-        if not statement.is_tautology:
-            graph.add_edges_from((~origin, label) for label in statement.labels)
-    for nodes in nx.connected_components(graph):
-        yield sorted(~node for node in nodes if node < 0)
+    scopes = {origin: list(each.labels) for origin, each in enumerate(statements) if not each.is_tautology}
+    ends = list(chain.from_iterable(scopes.values()))
+    starts = [scope[0] for scope in scopes.values() for _ in scope]
+    graph = coo_array(([True] * len(ends), (starts, ends)), shape=(max(ends, default=0) + 1,) * 2)
+    component_of = csgraph.connected_components(graph, directed=False)[1].tolist()
+    found: dict[int, list[int]] = {}
+    for origin, scope in scopes.items():
+        found.setdefault(component_of[scope[0]], []).append(origin)
+    return list(found.values())
 
 
-def _smallest(diagram: Diagram, statements: Sequence[Statement], budget: Budget) -> int | None:
-    scopes = [statement.labels for statement in statements]
-    trees = {tuple(order): children_of(order, scopes) for order in candidate_orders(scopes)}
-    # Every order gets a short try first, so that a good one does not wait behind a bad one.
-    roots = _attempts(diagram, statements, trees, budget.steps // _SHORT_SHARE, is_shared=False)
-    roots = roots or _attempts(diagram, statements, trees, budget.steps // 2, is_shared=True)
+def is_tree(statements: Sequence[Statement]) -> bool:
+    """For a component."""
+    scopes = {frozenset(statement.labels) for statement in statements}
+    return max(map(len, scopes)) <= 2 and sum(len(scope) - 1 for scope in scopes) < len(frozenset().union(*scopes))
+
+
+def smallest(diagram: Diagram, statements: Sequence[Statement], effort: Effort) -> int | None:
+    """The root for one component; None if no labelling is valid."""
+    budget, roots = effort.budget, list[int | None]()
+    long = [
+        each for each in statements if len(each.literals + each.condition) > effort.counted_past and is_countable(each)
+    ]
+    longest = max((len(each.labels) for each in long), default=0)
+    if long:
+        with suppress(TooLarge):
+            steps = budget.steps // (1 if longest > LONGEST_SEARCHED else _SHORT_SHARE)
+            roots.append(_by_counting(diagram, statements, long, steps, effort))
+    if not roots or (longest <= LONGEST_SEARCHED and len(labels_in(statements)) <= MOST_LABELS_FOR_MIN_FILL):
+        roots += _by_search(diagram, statements, budget, is_brief=effort.is_brief or bool(roots))
     if not roots:
         raise TooLarge(f"the limit of {budget.steps:,} steps of search (it grows with --max-rules)")
     sizes = {root: len(diagram.below(root)) for root in roots if root is not None}
@@ -80,6 +120,37 @@ def _smallest(diagram: Diagram, statements: Sequence[Statement], budget: Budget)
     if sizes[best] > budget.rules:
         raise TooLarge(f"the limit of {budget.rules:,} nodes (--max-rules)")
     return best
+
+
+def _by_counting(
+    diagram: Diagram, statements: Sequence[Statement], long: Sequence[Statement], most_steps: int, effort: Effort
+) -> int | None:
+    is_long = set(map(id, long))
+    short = [each for each in statements if id(each) not in is_long]
+    groups = [[short[origin] for origin in origins] for origins in components(short)]
+    roots = []
+    for group in groups:
+        found = _by_search(diagram, group, effort.budget, effort.is_brief, is_one_of_many=True)
+        if not found:
+            raise TooLarge
+        if found[0] is None:
+            return None
+        roots.append(min(filter(None, found), key=diagram.depths.__getitem__, default=0))
+    loose = labels_in(statements) - labels_in(chain.from_iterable(groups))
+    return with_counted(diagram, diagram.all_of(roots + free(diagram, loose)), long, most_steps)
+
+
+def _by_search(
+    diagram: Diagram, statements: Sequence[Statement], budget: Budget, is_brief: bool, is_one_of_many: bool = False
+) -> list[int | None]:
+    scopes = [statement.labels for statement in statements]
+    orders = candidate_orders(scopes)
+    if (is_brief or is_one_of_many or len(scopes) > MOST_LABELS_FOR_MIN_FILL) and is_tree(statements):
+        orders, is_brief = islice(orders, 1), False  # The first order makes a tree's diagram linear.
+    trees = {tuple(order): children_of(order, scopes) for order in orders}
+    # Every order gets a short try first, so that a good one does not wait behind a bad one.
+    roots = _attempts(diagram, statements, trees, budget.steps // _SHORT_SHARE, is_shared=False)
+    return roots if roots or is_brief else _attempts(diagram, statements, trees, budget.steps // 2, is_shared=True)
 
 
 def _attempts(

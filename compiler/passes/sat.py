@@ -58,13 +58,17 @@ def forced_literals(statements: Sequence[Statement], num_labels: int) -> list[in
     return sorted(forced)
 
 
-def impossible_values(diagram: Diagram, root: int, labels: Collection[int]) -> list[int]:
-    """Literals, one for each of the labels, that no labelling of the diagram has together; empty if none."""
+def impossible_values(diagram: Diagram, root: int, labels: Collection[int], given: Sequence[Statement]) -> list[int]:
+    """Literals, one for each of the labels, that no labelling of the diagram has together; empty if none.
+
+    Only values that obey the `given` statements about those labels are looked at.
+    """
     if not labels:
         return []
-    # The variable after the labels for each part says that the values rule the part out.
-    first = max(labels) + 2
-    with Solver(name="minisat22", bootstrap_with=[[first + root]]) as solver, interruptible():
+    with _Formula(given, max(labels) + 1, switched=False) as formula, interruptible():
+        # The variable for each part says that the values rule the part out.
+        first, solver = formula.last_variable + 1, formula.solver
+        solver.add_clause([first + root])
         for number in diagram.below(root):
             kind, args = diagram.parts[number]
             if kind == "literal":
@@ -84,19 +88,19 @@ class _Formula:
     """The statements in a solver. If `switched`, each holds only while its own variable is assumed."""
 
     def __init__(self, statements: Sequence[Statement], num_labels: int, switched: bool) -> None:
-        self._solver = Solver(name="minisat22")
+        self.solver = Solver(name="minisat22")
         self._num_labels = num_labels
-        self._last_variable = num_labels + len(statements)
+        self.last_variable = num_labels + len(statements)
         for index, statement in enumerate(statements):
             guard = _dimacs(statement.escapes) + [-self._switch(index)] * switched
             for clause in self._encode(statement):
-                self._solver.add_clause(clause + guard)
+                self.solver.add_clause(clause + guard)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._solver.delete()
+        self.solver.delete()
 
     def _switch(self, index: int) -> int:
         return self._num_labels + 1 + index
@@ -112,28 +116,28 @@ class _Formula:
         if count <= 1:
             return [literals] * count
         # Not CardEnc, whose Ctrl-C handler often jumps out of malloc and hangs. The 0 leaves Ctrl-C to Python.
-        clauses, last = pycard.encode_atleast(literals, count, self._last_variable, EncType.seqcounter, 0)
-        self._last_variable = max(self._last_variable, last)
+        clauses, last = pycard.encode_atleast(literals, count, self.last_variable, EncType.seqcounter, 0)
+        self.last_variable = max(self.last_variable, last)
         return list(clauses)
 
     def solve(self, assumptions: Sequence[int] = ()) -> bool | None:
         """None if the solver runs out of its budget."""
-        self._solver.conf_budget(SAT_CONFLICTS)
+        self.solver.conf_budget(SAT_CONFLICTS)
         with interruptible():
-            answer: bool | None = self._solver.solve_limited(assumptions)
+            answer: bool | None = self.solver.solve_limited(assumptions)
         return answer
 
     def core(self, indexes: Iterable[int]) -> list[int] | None:
         """Some of these statements that conflict, or None if none were found to."""
         if self.solve([self._switch(index) for index in indexes]) is not False:
             return None
-        return sorted(switch - self._switch(0) for switch in self._solver.get_core() or ())
+        return sorted(switch - self._switch(0) for switch in self.solver.get_core() or ())
 
     def switch_on(self, index: int) -> None:
-        self._solver.add_clause([self._switch(index)])
+        self.solver.add_clause([self._switch(index)])
 
     def prefer(self, literals: Iterable[int]) -> None:
-        self._solver.set_phases(list(literals))
+        self.solver.set_phases(list(literals))
 
     def model(self) -> set[int]:
-        return set(self._solver.get_model()[: self._num_labels])
+        return set(self.solver.get_model()[: self._num_labels])

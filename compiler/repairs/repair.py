@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from ...runtime.stored.manifest import Manifest
+from ...runtime.stored.plan import Step
 from ..circuit.definition import Definition
+from ..spelling import counted
 
 if TYPE_CHECKING:
     from ...runtime.changes import Explanation
@@ -16,11 +18,15 @@ if TYPE_CHECKING:
 Comments = list[list[str]]
 
 
+class Stage(NamedTuple):
+    name: str
+    computes: str
+    steps: tuple[Step, ...]
+
+
 class Repair(ABC):
     """Loading a shield must import neither a pass nor more than it needs, so `compile` and `explain` import late."""
 
-    # If the strata of its plan are not strata of rules: the name of each, and what it computes.
-    STAGES: ClassVar[tuple[tuple[str, str], ...]] = ()
     # Whether it moves the scores of rows that break no rule as a matter of course.
     MOVES_VALID_ROWS: ClassVar[bool] = False
 
@@ -37,13 +43,19 @@ class Repair(ABC):
     @abstractmethod
     def explain(self, row: "Row") -> "Explanation": ...
 
-    @abstractmethod
+    def stages(self) -> list[Stage]:
+        """The strata of its routine, unless they are strata of rules."""
+        return []
+
     def corrected(self) -> set[int]:
         """The columns that it may correct."""
+        program = self.manifest.plan.correct
+        return set(program.columns[: program.ruled]).difference(self.manifest.settings.fixed)
 
-    @abstractmethod
     def size(self) -> str:
         """What the rules were compiled to, in a few words."""
+        steps = [step for stage in self.stages() for step in stage.steps]
+        return f"a circuit of {counted(sum(step.size for step in steps), 'node')} in {counted(len(steps), 'step')}"
 
     @abstractmethod
     def options(self) -> dict[str, str]:

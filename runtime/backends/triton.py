@@ -40,7 +40,7 @@ class _TritonKernel:
         is_interpreted = not isinstance(kernels.forward, kernels.triton.JITFunction)
         self._device_types = ("cuda", "cpu") if is_interpreted else ("cuda",)
         # Named by content, so that equal shields share their tables and what torch.compile has learnt.
-        content = manifest.plan, manifest.settings, manifest.labels.count
+        content = manifest.plan, manifest.settings, manifest.labels.count, manifest.labels.softmax
         self._name = hashlib.sha256(msgspec.json.encode(content)).hexdigest()
         self._launcher = _launchers.get(self._name) or _launchers.setdefault(self._name, _Launcher(manifest))
         definition = self._launcher.definition

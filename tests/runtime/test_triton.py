@@ -511,3 +511,21 @@ def test_the_launched_kernels_compile_for_cuda(tmp_path):
         # Arithmetic is the CPU's: tiny floats, NaNs, and one rounding for each op.
         assert not re.search(r"\.ftz\.f32|fma\.rn\.f32|\.(approx|full)\.f32", ptx)
         assert "min.NaN.f32" in ptx or not has_values
+
+
+@pytest.mark.usefixtures("long_blocks")
+@pytest.mark.parametrize(
+    ("heads", "dtype", "options"),
+    [
+        ("", torch.float32, {"scores": "logits", "threshold": 0.3}),
+        ("softmax of 0 3 5\n", torch.float32, {}),
+        ("softmax of 0 3 5\n", torch.bfloat16, {"scores": "logits"}),
+    ],
+)
+def test_nearest_repair_takes_one_launch_each_way(heads, dtype, options, launches):
+    plain, fused = both(heads + RULES + "0 :- 1", repair="nearest", **options)
+    kind = options.get("scores", "probabilities")
+    scores = plain_scores(40, 6, dtype, kind)
+    torch.testing.assert_close(with_gradient(fused, scores), with_gradient(plain, scores))
+    assert len(launches) == 2
+    assert plain.satisfied(fused(awkward_scores(6, dtype, kind))).all()

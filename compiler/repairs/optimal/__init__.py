@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ....runtime.stored.manifest import Manifest
-from ....runtime.stored.plan import LOGIT_LIMIT
+from ....runtime.stored.plan import LOGIT_LIMIT, Program
 from ...circuit.definition import Definition
 from ...circuit.listing import legend
-from ...spelling import counted, spell_label, spell_lines, spell_statement
+from ...spelling import spell_label, spell_lines, spell_statement
 from ..agreement import agreement
-from ..repair import Comments, Repair
+from ..repair import Comments, Repair, Stage
 from .lowering import lower_regrets
 
 if TYPE_CHECKING:
@@ -19,11 +19,6 @@ if TYPE_CHECKING:
 
 
 class OptimalRepair(Repair):
-    STAGES = (
-        ("costs", "up a diagram of the valid labellings, the least cost of each part"),
-        ("choices", "at each choice, how much more the dearer side costs"),
-        ("regrets", "down the diagram, the best labelling with each label true and with it false"),
-    )
     MOVES_VALID_ROWS = True
 
     @staticmethod
@@ -40,29 +35,25 @@ class OptimalRepair(Repair):
 
         return explain_flips(row)
 
-    def corrected(self) -> set[int]:
-        program = self.manifest.plan.correct
-        return set(program.columns[: program.ruled]).difference(self.manifest.settings.fixed)
+    def stages(self) -> list[Stage]:
+        return self.stages_of(self.manifest.plan.correct)
 
-    def size(self) -> str:
-        steps = [step for stratum in self.manifest.plan.correct.strata for step in stratum]
-        return f"a circuit of {counted(sum(step.size for step in steps), 'node')} in {counted(len(steps), 'step')}"
+    @staticmethod
+    def stages_of(program: Program) -> list[Stage]:
+        costs, choices, regrets = program.strata
+        return [
+            Stage("costs", "up a diagram of the valid labellings, the least cost of each part", costs),
+            Stage("choices", "at each choice, how much more the dearer side costs", choices),
+            Stage("regrets", "down the diagram, the best labelling with each label true and with it false", regrets),
+        ]
 
     def options(self) -> dict[str, str]:
         return {"repair": "optimal"}
 
     def comments(self) -> list[Comments]:
-        program, labels, statements = self.manifest.plan.correct, self.manifest.labels, self.manifest.statements
-        costs = [
-            "The valid labellings are those that obey:",
-            *(f"    {spell_statement(each, labels)}  [{spell_lines([0], [each])}]" for each in statements),
-            "Costs, up a diagram of those labellings: a literal costs its logit's size if it goes against it,",
-            f"independent parts add, and a choice takes the cheaper side. Slot {program.cost} gets the least cost.",
-            *legend(enumerate(spell_label(label, labels) for label in program.columns[: program.ruled])),
-        ]
-        choices = "Choices: the cheaper side of each has no regret, and the other the difference. None is a tie."
-        regrets = "Regrets, down the diagram. Last, each label gets the regret of being false less that of being true."
-        return [[costs, [choices], [regrets]]]
+        program, (costs, *others) = self.manifest.plan.correct, diagram_comments()
+        names = (spell_label(label, self.manifest.labels) for label in program.columns[: program.ruled])
+        return [[[*statement_comments(self.manifest), *costs, *legend(enumerate(names))], *others]]
 
     def guarantees(self) -> Iterator[tuple[str, str]]:
         settings = self.manifest.settings
@@ -80,3 +71,19 @@ class OptimalRepair(Repair):
         )
         yield "Independence", "A label in no rule comes back bit for bit. Rows do not affect each other."
         yield "Differentiable", "The output has a gradient almost everywhere."
+
+
+def statement_comments(manifest: Manifest) -> Iterator[str]:
+    yield "The valid labellings are those that obey:"
+    for statement in manifest.statements:
+        yield f"    {spell_statement(statement, manifest.labels)}  [{spell_lines([0], [statement])}]"
+
+
+def diagram_comments() -> Comments:
+    costs = [
+        "Costs, up a diagram of those labellings: a literal costs its logit's size if it goes against it,",
+        "independent parts add, and a choice takes the cheaper side.",
+    ]
+    choices = "Choices: the cheaper side of each has no regret, and the other the difference. None is a tie."
+    regrets = "Regrets, down the diagram. Last, each label gets the regret of being false less that of being true."
+    return [costs, [choices], [regrets]]

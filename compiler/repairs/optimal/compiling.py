@@ -2,7 +2,7 @@
 
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Plan
-from ...diagrams.compiling import compile_diagram
+from ...diagrams.compiling import Effort, compile_diagram, components
 from ...job import Job
 from ...refusals import check_fixed_inputs, check_satisfiable, explaining_contradiction
 from .regrets import optimal_program
@@ -12,7 +12,8 @@ def compile_circuit(job: Job) -> Manifest:
     rules = job.rules
     check_satisfiable(rules)
     with explaining_contradiction(rules):
-        compiled = job.after("diagram", compile_diagram(rules, job.budget))
+        compiled = compile_diagram(rules, components(rules.statements), rules.mentioned, Effort(job.budget))
+    job.after("diagram", compiled)
     check_fixed_inputs(rules, compiled, job.settings.fixed)
-    program = optimal_program(compiled, rules.labels.count, rules.mentioned)
+    program = optimal_program(compiled, rules.labels.count, sorted(rules.mentioned))
     return job.manifest(Plan(job.after("schedule", program), None))

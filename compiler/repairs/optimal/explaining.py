@@ -6,7 +6,7 @@ from collections import defaultdict
 from ....runtime.changes import Change, Explanation
 from ...spelling import counted
 from ..explained_row import Row, quoted
-from .lowering import LOGIT_SCALE
+from .weights import LOGIT_SCALE
 
 _MOST_MOVES = 5
 

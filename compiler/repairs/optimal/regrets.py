@@ -13,12 +13,11 @@ each `either` has no regret, and so the literals with none are one valid labelli
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from typing import cast
+from collections.abc import Sequence
 
-from ....runtime.stored.plan import Op, Program, Step
+from ....runtime.stored.plan import Program, Step
 from ....runtime.stored.rules import is_negated, label_of, literal_of
-from ...circuit.batching import Batch, split_by_width
+from ...circuit.levels import earliest, in_own_slots, latest
 from ...circuit.nodes import Circuit
 from ...diagrams.compiling import Compiled
 
@@ -29,8 +28,8 @@ _IMPOSSIBLE = 60.0
 _CONSTANTS = (0.0, _TIE_BREAK, _IMPOSSIBLE)
 
 
-def optimal_program(compiled: Compiled, num_labels: int, ruled: Collection[int]) -> Program:
-    columns = sorted(ruled) + sorted(set(range(num_labels)).difference(ruled))
+def optimal_program(compiled: Compiled, num_labels: int, ruled: Sequence[int]) -> Program:
+    columns = [*ruled, *sorted(set(range(num_labels)).difference(ruled))]
     circuit = Circuit()
     leaves = [circuit.leaf("score", column) for column in [*columns, *range(num_labels, num_labels + len(_CONSTANTS))]]
     zero, tie_break, impossible = leaves[num_labels:]
@@ -69,57 +68,20 @@ def optimal_program(compiled: Compiled, num_labels: int, ruled: Collection[int])
                 ways[arg].append(extra if regret == zero else circuit.arithmetic("add", regret, extra))
 
     strata = [
-        _earliest(circuit, range(len(leaves), end_of_costs)),
-        _earliest(circuit, range(end_of_costs, end_of_choices)),
-        _latest(circuit, range(end_of_choices, len(circuit.nodes))),
+        earliest(circuit, range(len(leaves), end_of_costs)),
+        earliest(circuit, range(end_of_costs, end_of_choices)),
+        latest(circuit, range(end_of_choices, len(circuit.nodes))),
     ]
-    # Every result has a slot of its own, which the code for gradients relies on.
-    slot = {node: place for place, node in enumerate(leaves + [n for batches in strata for b in batches for n in b])}
-    steps = [[_step(circuit, batch, slot) for batch in batches] for batches in strata]
+    slot, (costs, choices, downward) = in_own_slots(circuit, leaves, strata)
     regrets = (
-        tuple(slot[literal_regret.get(literal_of(label, negated), impossible)] for label in sorted(ruled))
+        tuple(slot[literal_regret.get(literal_of(label, negated), impossible)] for label in ruled)
         for negated in (True, False)
     )
-    steps[-1].append(Step("sub", 0, tuple(regrets)))
     return Program(
         len(slot),
         tuple(columns),
         len(ruled),
-        tuple(map(tuple, steps)),
+        (costs, choices, (*downward, Step("sub", 0, tuple(regrets)))),
         constants=_CONSTANTS,
         cost=slot[cost[compiled.root]],
     )
-
-
-def _earliest(circuit: Circuit, nodes: range) -> list[Batch]:
-    level: dict[int, int] = {}
-    for node in nodes:
-        level[node] = 1 + max(level.get(arg, 0) for arg in circuit.nodes[node].args)
-    return _batches(circuit, level.items())
-
-
-def _latest(circuit: Circuit, nodes: range) -> list[Batch]:
-    """Sums and minima take turns, which lines up the like steps of different branches."""
-    level = dict.fromkeys(nodes, 0)
-    for node in reversed(nodes):
-        level[node] -= (level[node] + (circuit.nodes[node].op == "add")) % 2
-        for arg in circuit.nodes[node].args:
-            if arg in level:
-                level[arg] = min(level[arg], level[node] - 1)
-    return _batches(circuit, level.items())
-
-
-def _batches(circuit: Circuit, levels: Iterable[tuple[int, int]]) -> list[Batch]:
-    groups: defaultdict[tuple[int, str], Batch] = defaultdict(list)
-    for node, level in levels:
-        groups[level, circuit.nodes[node].op].append(node)
-    return [batch for key in sorted(groups) for batch in split_by_width(circuit, groups[key])]
-
-
-def _step(circuit: Circuit, batch: Batch, slot: dict[int, int]) -> Step:
-    op = cast(Op, circuit.nodes[batch[0]].op)
-    rows = [[slot[arg] for arg in circuit.nodes[node].args] for node in batch]
-    if op in ("min", "max"):
-        width = max(map(len, rows))
-        rows = [row[::-1] + row[:1] * (width - len(row)) for row in rows]
-    return Step(op, slot[batch[0]], tuple(zip(*rows, strict=True)))

@@ -7,6 +7,7 @@ from ....runtime.stored.manifest import Manifest
 from ...circuit.definition import Definition, Training, finish, start, tracing_of
 from ...circuit.formulas import number
 from ...spelling import counted
+from ..optimal.likelihood import likelihood_of
 from ..repair import Comments, Repair
 from .describing import guarantees, stratum_comments
 
@@ -38,8 +39,10 @@ class OrderedRepair(Repair):
                     build.fill(width, number(scale.certain), "Facts read this slot, which is always true.")
                 build.run(program.strata, scale.total)
         assert manifest.plan.with_goal is not None
-        refusals = {"semantic": "the semantic loss needs a shield compiled with --repair optimal"}
-        training = Training(tracing_of(manifest, manifest.plan.with_goal), refusals=refusals)
+        refusals = {"likelihood": "{} needs a shield compiled with --repair optimal or --repair nearest"}
+        # With no rules, optimal repair is compiled as this one.
+        likelihood = None if manifest.statements else likelihood_of(manifest, [])
+        training = Training(tracing_of(manifest, manifest.plan.with_goal), likelihood, refusals)
         return finish(manifest, build, training, loses_nan=False)
 
     def explain(self, row: "Row") -> "Explanation":

@@ -60,12 +60,16 @@ class CMap:
 
 
 class CRoutine:
-    """`before` and `after` hold maps, and the numbers of sections of `steps`. The first sections are the strata."""
+    """`before` and `after` hold maps, comments, and the numbers of sections of `steps`.
 
-    def __init__(self, name: str, routine: Routine) -> None:
-        self.name, self.depth, self.results = name, len(routine.strata), routine.results
-        self.slot_of = slot_of(routine.columns)
-        self._sections: list[Sequence[Step]] = list(routine.strata)
+    The first `depth` sections are strata. From the first stratum that has a map, they go to `after`.
+    """
+
+    def __init__(self, name: str, routine: Routine, notes: Sequence[Sequence[str]] = ()) -> None:
+        strata = [[each for each in phase if isinstance(each, Step)] for phase in routine.strata]
+        self.depth = next((at for at, steps in enumerate(strata) if len(steps) < len(routine.strata[at])), len(strata))
+        self.name, self.results, self.slot_of = name, routine.results, slot_of(routine.columns)
+        self._sections: list[Sequence[Step]] = list(strata[: self.depth])
         self._spare = self.slots = routine.slots
         # The first maps run on each column as it is loaded, when their work hides behind the wait for memory.
         count = 0
@@ -74,7 +78,10 @@ class CRoutine:
         self.maps: list[CMap] = []
         self.on_load = list(self._parts(routine.before[:count], at_once=1))
         self.before = list(self._parts(routine.before[count:], _AT_ONCE))
-        self.after = list(self._parts(routine.after, _AT_ONCE))
+        self.after: list[CMap | int | str] = []
+        for number, phase in enumerate(routine.strata[self.depth :], self.depth):
+            self.after += [f"Stratum {number + 1}", *(notes[number] if notes else ()), *self._parts(phase, _AT_ONCE)]
+        self.after += self._parts(routine.after, _AT_ONCE)
         self.steps = CSteps(name, self._sections, routine.slots, routine.total, 32)
         self.slots = max(self.slots, self.steps.slots)
         self.slot_type = index_type(self.slots)

@@ -27,7 +27,8 @@ class LibrarySource(NamedTuple):
 
 def c_file(definition: Definition, notes: Notes) -> str:
     """The `.c` target."""
-    correct, widest = CRoutine("correct", definition.correct), max(_VECTOR_BYTES)
+    comments = [[_comment(line) for line in lines] for lines in notes.strata]
+    correct, widest = CRoutine("correct", definition.correct, comments), max(_VECTOR_BYTES)
     # Callers count on needing no workspace where the strata fit the stack. Narrower vectors make room for the rest.
     fitting = [size for size in _VECTOR_BYTES if correct.slots * size <= _MOST_STACK_BYTES]
     is_on_stack = bool(fitting) and _slots_of_strata(definition.correct) * widest <= _MOST_STACK_BYTES
@@ -37,7 +38,7 @@ def c_file(definition: Definition, notes: Notes) -> str:
         correct=correct,
         maps=correct.maps,
         header=[_comment(f"{name + ':':14}{value}") for name, value in notes.header],
-        notes=[[_comment(line) for line in lines] for lines in notes.strata],
+        notes=comments,
         names=dict(zip(correct.slot_of, identifiers(notes.names), strict=False)),
         most_vector_bytes=max(fitting) if is_on_stack else widest,
         # One more vector leaves room to align the table.
@@ -70,7 +71,8 @@ def library_source(definition: Definition) -> LibrarySource:
 
 
 def _slots_of_strata(routine: Routine) -> int:
-    return max([len(routine.columns), *(step.out + step.size for steps in routine.strata for step in steps)])
+    steps = (step for phase in routine.strata for step in phase if not isinstance(step, Map))
+    return max([len(routine.columns), *(step.out + step.size for step in steps)])
 
 
 def _comment(line: str) -> str:

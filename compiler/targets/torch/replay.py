@@ -16,16 +16,15 @@ class ReplayWriter:
         self._reads, self._sources, self._places = list[int](), list[int](), list[int]()
         self._ops: set[str] = set()
 
-    def lines(self, routine: Routine, soft: bool = False) -> list[str]:
+    def lines(self, routine: Routine) -> list[str]:
         """The body of a method. `results` starts with the columns, and the last line returns the routine's."""
         self._sizes = [len(routine.columns)]
         self._home = {slot: (0, column) for slot, column in enumerate(routine.columns)}
         lines = []
         for run in runs_of(routine.steps):
             if isinstance(run, Map):
-                assignments, result = Speller(self._tables, smooth=True).lines(
-                    run.formula, [*map(self._read, run.args)]
-                )
+                inputs = [self._read(arg) if arg in run.read else "" for arg in run.args]
+                assignments, result = Speller(self._tables, smooth=True).lines(run.formula, inputs)
                 result = result if run.args else f"results[0].new_full([{len(run.out)}, results[0].size(1)], {result})"
                 lines += [*assignments, f"results.append({result})"]
                 self._keep(run.out)
@@ -35,8 +34,8 @@ class ReplayWriter:
                 self._ops.add(step.op)
                 self._listed(list(chain.from_iterable(step.args)), OPS.index(step.op), len(step.args))
                 self._keep(range(step.out, step.out + step.size))
-            lines.append(f"self._replay_steps(results, places, {first}, {first + len(run)}, {routine.total}, {soft})")
-        return [*lines, f"return {self._read(routine.results)}"]
+            lines.append(f"self._replay_steps(results, places, {first}, {first + len(run)}, {routine.total})")
+        return [*lines, f"return self._read(results, places, {self._listed(routine.results)})"]
 
     def finish_listing(self) -> list[str]:
         """Stores the listing, and returns its ops."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ....runtime.stored.manifest import digest
 from ....runtime.stored.plan import OPS, Program, Step
 from ...circuit.definition import Definition, Tracing
-from ...circuit.routines import Map
+from ...circuit.routines import Map, Routine, for_gradient
 from ..rendering import Notes, render
 from .maps import Speller
 from .replay import ReplayWriter
@@ -50,14 +50,16 @@ class TorchSource:
             "before": steps.phase("before", routine.before),
             "after": steps.phase("after", routine.after),
             "keep_nan": Speller(tables, across=True).body(shield.keep_nan),
-            "is_true": Speller(tables, across=True).body(shield.is_true),
+            "is_true": shield.readings or Speller(tables, across=True).body(shield.is_true),
             "applies": shield.applies and Speller(tables, across=True).body(shield.applies),
             "literals": [
                 Speller(tables, smooth=True).lines(each, ["score"])[1] for each in (shield.truth, shield.falsity)
             ],
             "trace": training.tracing and self._trace(training.tracing, shield.width, steps),
-            "replay": None if training.tracing else replays.lines(routine),
-            "semantic_loss": training.semantic_loss and replays.lines(training.semantic_loss, soft=True),
+            "replays": {name: replays.lines(each) for name, each in _replayed(shield).items()},
+            "nll": training.likelihood and Speller(tables, smooth=True).body(training.likelihood.nll),
+            # Formulas need to know the dtype.
+            "dtype": ", dtype" * any(isinstance(step, Map) for phase in routine.strata for step in phase),
             "listed_ops": steps.finish_listing(),
             "replayed_ops": replays.finish_listing(),
             "truth": truth,
@@ -115,6 +117,20 @@ class TorchSource:
             self.tables.add(f"{prefix}results", slot_of[:width]),
         )
         return {"slots": program.slots, "loaded": len(program.columns), "columns": columns, "results": results}
+
+
+def _replayed(shield: Definition) -> dict[str, Routine]:
+    """The routines that do not work in place, by the names of their methods."""
+    training, readings = shield.training, shield.readings
+    routines = {} if training.tracing else {"replay": for_gradient(shield.correct)}
+    if likelihood := training.likelihood:
+        routines.update(
+            semantic_loss=likelihood.semantic_loss, with_goal=likelihood.with_goal, marginals=likelihood.marginals
+        )
+    heads = {"labels": readings.labels} if readings else {}
+    if readings and not all(statement.is_tautology for statement in shield.statements):
+        heads["literals"] = readings.truths
+    return routines | heads
 
 
 def _block_rows(slots: int, steps: Iterable[Step | Map], cached_values: int) -> int:

@@ -40,24 +40,26 @@ class StepWriter:
         # The listing, for a loop. A step is five numbers: op, out, size, width, and its place in the slots.
         self._ends, self._steps, self._slots = [0], list[int](), list[int]()
 
-    def strata(self, name: str, strata: Sequence[Sequence[Step]]) -> list[Stratum]:
-        if sum(map(len, strata)) > _MOST_STEPS_WRITTEN_OUT:
-            return [Stratum(listed=self._listed(steps)) for steps in strata]
+    def strata(self, name: str, strata: Sequence[Phase]) -> list[Stratum]:
+        is_long = sum(map(len, strata)) > _MOST_STEPS_WRITTEN_OUT
+        steps_only = [[step for step in phase if isinstance(step, Step)] for phase in strata]
+        if is_long and list(map(len, steps_only)) == list(map(len, strata)):
+            return [Stratum(listed=self._listed(steps)) for steps in steps_only]
         written = []
         for number, steps in enumerate(strata, 1):
             known = len(self._tables)
-            lines = self._lines(f"{name}_{number}", steps)
+            lines = self.phase(f"{name}_{number}", steps, is_long)
             written.append(Stratum(lines, list(islice(reversed(self._tables), len(self._tables) - known))[::-1]))
         return written
 
-    def phase(self, name: str, phase: Phase) -> list[str]:
+    def phase(self, name: str, phase: Phase, is_long: bool = False) -> list[str]:
         lines: list[str] = []
         for run in runs_of(phase):
             if isinstance(run, Map):
                 inputs = [_block(span) if (span := _span(arg)) else self._gather(name, arg) for arg in run.args]
                 assignments, statement = Speller(self._tables).lines(run.formula, inputs, _block(run.out))
                 lines += [*assignments, statement]
-            elif len(run) > _MOST_STEPS_WRITTEN_OUT:
+            elif is_long or len(run) > _MOST_STEPS_WRITTEN_OUT:
                 lines.append(f"self._stratum(table, total, {self._listed(run)})")
             else:
                 lines += self._lines(name, run)

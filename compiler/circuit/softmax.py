@@ -1,0 +1,121 @@
+"""Softmax heads: which class is on top, what each weighs, and how a chosen one gets there."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+from ...runtime.stored.manifest import Manifest
+from ...runtime.stored.plan import Op
+from .floats import DType, epsilon, largest_finite, widened
+from .formulas import Value, apply, constant, number, select
+from .routines import Builder
+
+# A probability that is 0 for all purposes, yet safe to divide by.
+_NEXT_TO_NOTHING = 2.0**-100
+
+
+class Heads:
+    """Adds steps for the heads whose classes are loaded into `slots`, head by head."""
+
+    def __init__(self, build: Builder, manifest: Manifest, slots: range) -> None:
+        self.slots, self._build, self._is_logits = slots, build, manifest.settings.scores == "logits"
+        columns = set(build.program.columns[slots.start : slots.stop])
+        self._sizes = [len(head.classes) for head in manifest.labels.softmax if head.classes[0] in columns]
+
+    def reduced(self, op: Op, values: Sequence[int]) -> list[int]:
+        """Of a value for each class, the slot of each head's `op`."""
+        spans = pairwise(accumulate(self._sizes, initial=0))
+        return self._build.reduce(op, [values[start:stop] for start, stop in spans])
+
+    def shared(self, op: Op, values: Sequence[int]) -> list[int]:
+        """The same, for each class."""
+        return self.for_classes(self.reduced(op, values))
+
+    def for_classes(self, slots: list[int]) -> list[int]:
+        return (
+            slots
+            if len(slots) == 1
+            else [slot for slot, size in zip(slots, self._sizes, strict=True) for _ in range(size)]
+        )
+
+    @cached_property
+    def top(self) -> list[int]:
+        return self.shared("max", self.slots)
+
+    @cached_property
+    def is_top(self) -> range:
+        """1 for the first of each head's largest scores, and 0 for the others."""
+        countdown = constant("countdown", lambda _: (place for size in self._sizes for place in range(size, 0, -1)))
+
+        def rank_of(score: Value, top: Value) -> Value:
+            """Of a head's largest scores, the first ranks highest."""
+            return select(apply("eq", score, top), countdown, number(0)).like(0)
+
+        def is_top(rank: Value) -> Value:
+            """The class that the head's scores pick."""
+            return select(apply("eq", rank, countdown), number(1), number(0))
+
+        ranks = self._build.new(rank_of, self.slots, self.top)
+        return self._build.map(is_top, ranks, self.shared("max", ranks))
+
+    def weigh(self, out: range, scale: float) -> None:
+        def weight_of(score: Value, top: Value, is_top: Value) -> Value:
+            """A class weighs the log of its share of the top one. None weighs 0, and only that one weighs more."""
+            gap = top - score if self._is_logits else apply("log", abs(top) / abs(score))
+            least = constant("least_size", lambda dtype: 4 * epsilon(widened(dtype)))
+            size = select(apply("eq", score, top), number(0), gap).at_least(least).called("size")
+            return (size * apply("side", is_top) * scale).like(0)
+
+        if out:
+            self._build.map(weight_of, out, self.slots, self.top, self.is_top)
+
+    def hold(self, margins: range) -> None:
+        """Puts the class with a positive margin on top. A head that has it there already is left as it is."""
+        if not self.slots:
+            return
+        build, slots = self._build, self.slots
+
+        def rises(margin: Value, is_top: Value) -> Value:
+            """Positive for a class that was chosen and is not on top."""
+            return apply("side", margin) - is_top
+
+        def raised_logit(score: Value, top: Value, rise: Value, head_rise: Value) -> Value:
+            """The chosen class goes just above the top one. An infinite top comes down to make room."""
+            room = constant("room", lambda dtype: largest_finite(dtype) / 2)
+            level = (
+                top.at_most(room).at_least(constant("lowest", lambda dtype: -largest_finite(dtype) / 2)).called("level")
+            )
+            above = level + abs(level).at_least(4) * constant("epsilon", epsilon)
+            return select(rise > 0, above, select(head_rise > 0, score.at_most(level), score)).like(score)
+
+        def raised(score: Value, top: Value, rise: Value) -> Value:
+            """The chosen class goes far enough above the top one to stay there when it is rounded."""
+            return select(rise > 0, top.at_least(_NEXT_TO_NOTHING) * constant("growth", self._growth), score).like(
+                score
+            )
+
+        def normalised(score: Value, head_sum: Value, head_rise: Value) -> Value:
+            """A head that changed is divided by its sum."""
+            return score / select(head_rise > 0, head_sum, number(1))
+
+        rise = build.new(rises, margins, self.is_top)
+        head_rise = self.shared("max", rise)
+        if self._is_logits:
+            build.map(raised_logit, slots, slots, self.top, rise, head_rise)
+        else:
+            build.map(raised, slots, slots, self.top, rise)
+            build.map(normalised, slots, slots, self.shared("add", slots), head_rise)
+
+    def _growth(self, dtype: DType) -> float:
+        # A share of a large head can be among the smallest float16 values, which lie further apart.
+        return 1 + 2 * epsilon(dtype) + 2 * epsilon(widened(dtype)) + max(self._sizes) * 2.0**-23 * (dtype == "float16")
+
+    def probabilities(self, out: range, source: Sequence[int]) -> range:
+        """The softmax of logits."""
+
+        def share_of_top(logit: Value, top: Value) -> Value:
+            """Measured from the head's largest logit, which may be infinite."""
+            return apply("exp", select(apply("eq", logit, top), number(0), logit - top).like(logit))
+
+        self._build.map(share_of_top, out, source, self.shared("max", source))
+        return self._build.map(lambda share, head_sum: share / head_sum, out, out, self.shared("add", out))
