@@ -133,9 +133,9 @@ def _by_counting(
         found = _by_search(diagram, group, effort.budget, effort.is_brief, is_one_of_many=True)
         if not found:
             raise TooLarge
-        if found[0] is None:
+        if None in found:
             return None
-        roots.append(min(filter(None, found), key=diagram.depths.__getitem__, default=0))
+        roots.append(min((root for root in found if root is not None), key=diagram.depths.__getitem__))
     loose = labels_in(statements) - labels_in(chain.from_iterable(groups))
     return with_counted(diagram, diagram.all_of(roots + free(diagram, loose)), long, most_steps)
 
