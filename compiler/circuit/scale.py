@@ -57,9 +57,9 @@ class Scale:
         most_false = constant("most_false", lambda dtype: 0.5 - self._epsilon(dtype) / 2)
         return score.at_most(apply("above", score, 0.5, most_false)).like(score)
 
-    def least_logit(self) -> Value:
+    def least_logit(self, floor: float = 0.0) -> Value:
         """A centred logit of this size stays on its side after a sigmoid."""
-        return constant("least_logit", lambda dtype: 4 * self._epsilon(dtype))
+        return constant("least_logit", lambda dtype: max(4 * self._epsilon(dtype), floor))
 
     def held(self, score: Value, is_true: Value) -> Value:
         """The score, strictly on the side of its threshold that was decided."""

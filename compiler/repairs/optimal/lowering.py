@@ -20,7 +20,7 @@ def lower_regrets(manifest: Manifest) -> Definition:
     def score_of(margin: Value) -> Value:
         """The margin's sign decides the label. No result is on the threshold, and a larger margin never scores less."""
         logit = (margin / LOGIT_SCALE).at_least(-LOGIT_LIMIT).at_most(LOGIT_LIMIT).called("logit")
-        size = abs(logit).at_least(scale.least_logit()).at_least(_LEAST_OUTPUT)
+        size = abs(logit).at_least(scale.least_logit(_LEAST_OUTPUT))
         return scale.score((size * apply("side", margin)).called("output").like(logit).called("logit"))
 
     weigh_scores(build, scale, ruled, ruled)

@@ -26,6 +26,7 @@ _WITH_NUMBER = {
     "max": 'torch.clamp({}, {}, float("inf"))',
     "like": "torch.detach({})",
 }
+_UNBOUNDED = 'float("inf"))'
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ class Speller:
             return value.name if value.op == "input" else self._constant(value)
         if value.op in _INFIX:
             return infix(_INFIX[value.op], args)
+        if value.op == "min" and value.args[1].is_scalar and value.args[0].op == "max" and args[0].endswith(_UNBOUNDED):
+            return f"{args[0].removesuffix(_UNBOUNDED)}{args[1]})"  # One clamp does for both.
         if value.op == "sigmoid" and self.smooth:
             return f"torch.sigmoid({args[0]})"
         return ((value.args[-1].is_scalar and _WITH_NUMBER.get(value.op)) or _CALLS[value.op]).format(*args)
