@@ -2,6 +2,10 @@
 
 import os
 import warnings
+from collections.abc import Callable
+from functools import wraps
+from inspect import signature
+from typing import Any, ParamSpec
 
 from ..runtime.backends import Backend
 from ..runtime.errors import ShieldError, ShieldWarning
@@ -16,8 +20,39 @@ from .limits import DEFAULT_MAX_RULES
 from .options import LabelNames, Options
 from .pipeline import compile_source
 
+_Parameters = ParamSpec("_Parameters")
 
-def compile(
+
+def _compile(
+    path: StrPath | None = None, *, text: str | None = None, backend: Backend = "torch", **given: Any
+) -> Shield:
+    if isinstance(path, str) and (":-" in path or "\n" in path) and not os.path.exists(path):
+        raise ShieldError('the first argument is the path of a rule file; pass the rules themselves as text="..."')
+    if path is not None and text is None:
+        source = read_source(path)
+    elif path is None and isinstance(text, str):
+        source = text_source("<text>", text)
+    else:
+        raise ShieldError('give either the path of a rule file or text="..."')
+    found: list[Diagnostic] = []
+    manifest = compile_source(source, Options(**given), Observer(found.append))
+    for line in briefly(found):
+        warnings.warn(line, ShieldWarning, stacklevel=3)
+    return Shield(manifest, backend)
+
+
+def _compiling(declaration: Callable[_Parameters, Shield]) -> Callable[_Parameters, Shield]:
+    """A function's body cannot tell a default from an equal argument, and only the argument overrides a rule file."""
+
+    @wraps(declaration)
+    def call(*args: _Parameters.args, **keywords: _Parameters.kwargs) -> Shield:
+        return _compile(**signature(declaration).bind(*args, **keywords).arguments)
+
+    return call
+
+
+@_compiling
+def compile(  # type: ignore[empty-body]  # The decorator supplies it.
     path: StrPath | None = None,
     *,
     text: str | None = None,
@@ -41,34 +76,6 @@ def compile(
 
     The options are those of `shieldc compile`, and take the same strings. `labels`, `order`, `threshold` and
     `fixed` also take Python lists, `labels` a `label2id` or an `id2label`, and `threshold` a dict or a pandas
-    Series by label. Raises `ShieldError` on bad input, and warns with `ShieldWarning`.
+    Series by label. An option that is passed overrides the rules' `option` line, and with a softmax head `repair`
+    defaults to "nearest". Raises `ShieldError` on bad input, and warns with `ShieldWarning`.
     """
-    if isinstance(path, str) and (":-" in path or "\n" in path) and not os.path.exists(path):
-        raise ShieldError('the first argument is the path of a rule file; pass the rules themselves as text="..."')
-    if path is not None and text is None:
-        source = read_source(path)
-    elif path is None and isinstance(text, str):
-        source = text_source("<text>", text)
-    else:
-        raise ShieldError('give either the path of a rule file or text="..."')
-    options = Options(
-        num_labels=num_labels,
-        labels=labels,
-        order=order,
-        seed=seed,
-        coherency=coherency,
-        scores=scores,
-        threshold=threshold,
-        fixed=fixed,
-        detection_label=detection_label,
-        detection_forced=detection_forced,
-        detection_threshold=detection_threshold,
-        repair=repair,
-        range_check=range_check,
-        max_rules=max_rules,
-    )
-    found: list[Diagnostic] = []
-    manifest = compile_source(source, options, Observer(found.append))
-    for line in briefly(found):
-        warnings.warn(line, ShieldWarning, stacklevel=2)
-    return Shield(manifest, backend)

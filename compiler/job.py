@@ -21,11 +21,16 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True)
 class Observer:
-    """How a caller follows a compilation. `after` gets each pass's name and result, and the rules."""
+    """How a caller follows a compilation. `after` gets each pass's name and result, and the rules.
+
+    `opening` gets each file that an `option` line names. Advice is only worked out if there is an `advise`.
+    """
 
     warn: Warn
     after: Callable[[str, object, RuleSet], None] = lambda name, result, rules: None
     progress: Callable[[Sequence[int]], Iterable[int]] = iter
+    opening: Callable[[str], None] = lambda path: None
+    advise: Warn | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,8 @@ class Job:
     order: str | tuple[int, ...]
     budget: Budget
     observer: Observer
+    # Whether nobody chose a repair or an order.
+    is_by_default: bool = False
 
     def after(self, name: str, result: _Result) -> _Result:
         self.observer.after(name, result, self.rules)

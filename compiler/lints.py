@@ -48,6 +48,7 @@ def idle_statements(rules: RuleSet, normalised: Sequence[Clause], compacted: Seq
 
 
 def forced_labels(rules: RuleSet) -> Lints:
+    rules = rules.with_softmax()
     first_mention: dict[int, int] = {}
     for origin, statement in enumerate(rules.statements):
         for label in statement.labels:

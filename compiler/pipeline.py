@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from msgspec import structs
 
 from ..runtime.stored.manifest import Manifest
-from .frontend.reader import read_rules
+from .advice import advice
+from .choices import Choices
+from .frontend.reader import RuleFile
 from .frontend.source import Source
 from .job import Job, Observer
 from .limits import Budget
@@ -33,16 +35,24 @@ def compile_source(source: Source, options: Options, observer: Observer) -> Mani
     with _collector_paused():
         job = read(source, options, observer)
         job.after("parse", job.rules.statements)
-        return repair_named(job.settings.repair).compile(job)
+        manifest = repair_named(job.settings.repair).compile(job)
+        if observer.advise and (note := advice(job, manifest)):
+            observer.advise(note)
+        return manifest
 
 
 def read(source: Source, options: Options, observer: Observer) -> Job:
     """The front end."""
-    rules = read_rules(source, options.names(), options.num_labels, observer.warn)
-    settings, order = options.resolve(rules.labels)
+    choices = Choices(RuleFile(source), options)
+    for path in choices.stated_files:
+        observer.opening(path)
+    rules = choices.rules(observer.warn)
+    settings, order = choices.resolve(rules.labels, observer.warn)
     if settings.repair == "optimal" and not rules.statements:
         settings = structs.replace(settings, repair="ordered")  # A diagram needs a rule, and both are the identity.
-    return Job(add_detection(rules, settings), settings, order, Budget.of(options.max_rules), observer)
+    is_by_default = not (rules.ordering or rules.labels.softmax or {"repair", "order"} & choices.chosen.keys())
+    budget = Budget.of(choices.values["max_rules"])
+    return Job(add_detection(rules, settings), settings, order, budget, observer, is_by_default)
 
 
 @contextmanager

@@ -6,11 +6,13 @@ from itertools import count
 from ...runtime.files import StrPath
 from ...runtime.stored.archive import Artefact
 from ...runtime.stored.rules import Labels
+from ..frontend.reader import RuleFile
 from ..frontend.source import decode_source
 from ..ir import RuleSet
+from ..option_lines import stated_options
 from ..spelling import counted, printable
 from .logic import Logic
-from .written import cite, enforced_rules, read_written, renumbered, spell_labelling
+from .written import cite, enforced_rules, heads_of, read_written, renumbered, spell_labelling, with_heads
 
 _MOST_EXAMPLES = 20
 
@@ -19,17 +21,22 @@ def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tup
     """Whether the rules are logically equal, and a report. `names` serve a rule file that declares none."""
     files = Artefact(old_path), Artefact(new_path)
     stored = {file: enforced_rules(file) for file in files if file.is_shield}
+    parsed = {file: RuleFile(decode_source(file.name, file.data)) for file in files if file not in stored}
+    overrides = bool(names)
     names = names or next((rules.labels.names for rules in stored.values() if rules.labels.names), ())
-    old, new = (stored.get(file) or read_written(decode_source(file.name, file.data), names) for file in files)
+    old, new = (stored.get(file) or read_written(parsed[file], names, overrides=overrides) for file in files)
 
     labels, columns = _common_labels(old.labels, new.labels, names)
     old, new = renumbered(old, range(old.labels.count), labels), renumbered(new, columns, labels)
     report = [*_not_implied(old, new), *_not_implied(new, old)]
     is_equal = not report
+    report += [*_own_heads(old, new), *_own_heads(new, old)]
     if columns != list(range(len(columns))):
         report.append("note: labels were matched by name; their columns differ")
     if len({file.manifest.settings for file in stored}) > 1:
         report.append("note: only the rules were compared; the options differ too (see `shieldc inspect`)")
+    if len(set(map(_option_lines, parsed.values()))) > 1:
+        report.append("note: only the rules were compared; the `option` lines differ too")
     return is_equal, [*report, "logically equal" if is_equal else "not logically equal"]
 
 
@@ -45,13 +52,28 @@ def _common_labels(old: Labels, new: Labels, names: tuple[str, ...]) -> tuple[La
     ]
 
 
+def _option_lines(file: RuleFile) -> frozenset[tuple[str, str]]:
+    return frozenset(
+        (name, each.line.value if each.path else str(each.value)) for name, each in stated_options(file).items()
+    )
+
+
+def _own_heads(rules: RuleSet, other: RuleSet) -> Iterator[str]:
+    """A head is read by its largest score, so it differs even from a group that allows the same labellings."""
+    shared = heads_of(other.labels)
+    for head in rules.labels.softmax:
+        if head.classes not in shared:
+            place = f"{rules.source.name}:{head.line}"
+            yield printable(f"note: the softmax head at {place} is not a head of {other.source.name}")
+
+
 def _not_implied(rules: RuleSet, by: RuleSet) -> Iterator[str]:
     logic = Logic(rules.labels.count)
-    for statement in by.statements:
+    for statement in with_heads(by):
         logic.require(logic.holds(statement, logic.labels))
     lines = []
     found = 0
-    for statement in rules.statements:
+    for statement in with_heads(rules):
         if example := logic.example(-logic.holds(statement, logic.labels)):
             found += 1
             lines.append(f"  {cite(rules, statement)}")

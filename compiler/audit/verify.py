@@ -12,6 +12,7 @@ from ...runtime.files import StrPath, file_error
 from ...runtime.stored.archive import Artefact, unpack
 from ...runtime.stored.integrity import check_plan
 from ...runtime.stored.manifest import Manifest, Settings
+from ..frontend.reader import RuleFile
 from ..frontend.source import read_source
 from ..ir import RuleSet
 from ..spelling import counted, printable, spell_label
@@ -24,7 +25,16 @@ from .proofs import broken_rules, changed_labellings, misdescriptions, other_lab
 from .recognition import Members, difference, has_own_source, is_from_first_release
 from .stored_script import StoredScript, Unverifiable, read_script
 from .trials import Trials, is_usable
-from .written import OTHER_STATEMENTS, on_columns, own_labels, read_written, stored_rules
+from .written import (
+    OTHER_HEADS,
+    OTHER_STATEMENTS,
+    heads_of,
+    is_faithful,
+    on_columns,
+    own_labels,
+    read_written,
+    stored_rules,
+)
 
 _DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _MOST_FAILURES = 5
@@ -73,9 +83,11 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
     rules = own = on_columns(stored_rules(manifest, "<stored rules>"), manifest)
     if rules_path is not None:
         labels = own_labels(manifest)
-        rules = on_columns(read_written(read_source(rules_path), labels.names, labels.count), manifest)
-    if own.statements != manifest.statements:
+        rules = on_columns(read_written(RuleFile(read_source(rules_path)), labels.names, labels.count), manifest)
+    if not is_faithful(own, manifest):
         return _failed(OTHER_STATEMENTS)
+    if heads_of(rules.labels) != heads_of(own.labels):
+        return _failed(OTHER_HEADS)
 
     # torch.jit.load runs the stored code, and shieldc.load the code that the stored plan generates.
     generated = unpack(torchscript(manifest))

@@ -1,44 +1,57 @@
 """The rules as their author wrote them, read afresh from a file or from the text in an artefact."""
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from msgspec import structs
+from msgspec import UNSET, structs
 
 from ...runtime.files import StrPath, file_error
 from ...runtime.stored.archive import Artefact
 from ...runtime.stored.manifest import Manifest
-from ...runtime.stored.rules import Labels, Statement, is_negated, label_of, literal_of
-from ..diagnostics import CompileError
-from ..frontend.reader import read_rules
-from ..frontend.source import Source, text_source
+from ...runtime.stored.rules import Labels, Softmax, Statement, is_negated, label_of, literal_of
+from ..choices import Choices
+from ..diagnostics import CompileError, Diagnostic
+from ..frontend.reader import RuleFile, read_rules
+from ..frontend.source import text_source
 from ..ir import RuleSet
+from ..option_lines import stated_options
+from ..options import Options
 from ..spelling import printable, spell_label, spell_statement
 
 OTHER_STATEMENTS = "the statements in its manifest are not those of the rule text in its manifest"
+OTHER_HEADS = "the softmax heads of the rule file are not those of the shield"
 
-_DECLARATION = re.compile(r"\W*labels\b", re.IGNORECASE)
 _MOST_LISTED = 60
 
 
-def read_written(source: Source, names: tuple[str, ...], count: int | None = None) -> RuleSet:
-    """`names` serve a file that declares none of its own."""
-    if any(map(_DECLARATION.match, source.lines)):
-        return read_rules(source, (), None, lambda warning: None)
-    return read_rules(source, names, count, lambda warning: None)
+def read_written(file: RuleFile, names: tuple[str, ...], count: int | None = None, overrides: bool = False) -> RuleSet:
+    """For a user's file, never a stored text: it opens what `option labels` names, unless `names` override that.
+
+    Otherwise `names` and `count` serve a file that has no names of its own.
+    """
+    if not file.declares_labels and (overrides or "labels" not in stated_options(file)):
+        try:
+            return Choices(file, Options(labels=names, num_labels=count or UNSET)).rules(_ignore)
+        except CompileError:
+            if not file.declares_classes:
+                raise
+    return Choices(file, Options()).rules(_ignore)
+
+
+def _ignore(warning: Diagnostic) -> None:
+    pass
 
 
 def own_labels(manifest: Manifest) -> Labels:
     """The labels as the rules number them: without the detection column."""
-    shift = manifest.settings.has_detection_column
-    return Labels(manifest.labels.count - shift, manifest.labels.names[shift:])
+    shift, labels = manifest.settings.has_detection_column, manifest.labels
+    return Labels(labels.count - shift, labels.names[shift:], _moved_heads(labels, range(-shift, labels.count)))
 
 
 def stored_rules(manifest: Manifest, name: str) -> RuleSet:
     labels = own_labels(manifest)
-    return read_rules(text_source(name, manifest.text), labels.names, labels.count, lambda warning: None)
+    return read_rules(text_source(name, manifest.text), labels.names, labels.count, _ignore)
 
 
 def enforced_rules(shield: Artefact) -> RuleSet:
@@ -46,9 +59,18 @@ def enforced_rules(shield: Artefact) -> RuleSet:
     manifest = shield.manifest
     with suppress(CompileError):
         rules = stored_rules(manifest, shield.name)
-        if on_columns(rules, manifest).statements == manifest.statements:
+        if is_faithful(on_columns(rules, manifest), manifest):
             return rules
     raise file_error(shield.name, f"its manifest is damaged: {OTHER_STATEMENTS}")
+
+
+def is_faithful(rules: RuleSet, manifest: Manifest) -> bool:
+    """Whether the manifest holds the statements and heads of its own text, read onto its columns."""
+    return (rules.statements, rules.labels.softmax) == (manifest.statements, manifest.labels.softmax)
+
+
+def heads_of(labels: Labels) -> set[tuple[int, ...]]:
+    return {head.classes for head in labels.softmax}
 
 
 def read_faithful_manifest(path: StrPath) -> Manifest:
@@ -59,6 +81,8 @@ def read_faithful_manifest(path: StrPath) -> Manifest:
 
 
 def renumbered(rules: RuleSet, columns: Mapping[int, int] | Sequence[int], labels: Labels) -> RuleSet:
+    """The rules keep their own heads, whichever `labels` has."""
+
     def moved(literals: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(literal_of(columns[label_of(literal)], is_negated(literal)) for literal in literals)
 
@@ -66,7 +90,19 @@ def renumbered(rules: RuleSet, columns: Mapping[int, int] | Sequence[int], label
         structs.replace(each, literals=moved(each.literals), condition=moved(each.condition))
         for each in rules.statements
     )
+    labels = structs.replace(labels, softmax=_moved_heads(rules.labels, columns))
     return replace(rules, labels=labels, statements=tuple(statements), ordering=())
+
+
+def _moved_heads(labels: Labels, columns: Mapping[int, int] | Sequence[int]) -> tuple[Softmax, ...]:
+    return tuple(
+        structs.replace(head, classes=tuple(sorted(columns[each] for each in head.classes))) for head in labels.softmax
+    )
+
+
+def with_heads(rules: RuleSet) -> list[Statement]:
+    """All that is true of a valid labelling: also what each head says, whether or not a rule mentions it."""
+    return [*rules.statements, *(head.statement for head in rules.labels.softmax)]
 
 
 def on_columns(rules: RuleSet, manifest: Manifest) -> RuleSet:
@@ -74,12 +110,13 @@ def on_columns(rules: RuleSet, manifest: Manifest) -> RuleSet:
     own, settings = own_labels(manifest), manifest.settings
     by_name = {name: label for label, name in enumerate(own.names)}
     columns = {}
-    for origin, statement in enumerate(rules.statements):
+    for statement in with_heads(rules):
         for label in statement.labels:
             name = rules.labels.name(label)
             column = by_name.get(name, own.count) if name and by_name else label
             if column >= own.count:
-                raise rules.error(f"the shield has no label {spell_label(label, rules.labels)}", [origin], "")
+                message = f"the shield has no label {spell_label(label, rules.labels)}"
+                raise rules.source.error(message, statement.line, statement.column)
             columns[label] = column + settings.has_detection_column
     shifted = ("",) * settings.has_detection_column + rules.labels.names
     rules = renumbered(rules, columns, manifest.labels if by_name else Labels(manifest.labels.count, shifted))
@@ -88,7 +125,7 @@ def on_columns(rules: RuleSet, manifest: Manifest) -> RuleSet:
     detected = literal_of(0)
     statements = [structs.replace(each, condition=(*each.condition, detected)) for each in rules.statements]
     if settings.detection_forced:
-        statements += [Statement(0, 1, (detected,), (literal_of(column),)) for column in sorted(columns.values())]
+        statements += [Statement(0, 1, (detected,), (literal_of(column),)) for column in sorted(rules.mentioned)]
     return replace(rules, statements=tuple(statements))
 
 

@@ -2,14 +2,17 @@
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import click
+from click.core import ParameterSource
 
 from ...runtime.files import file_error
 from ...runtime.stored.manifest import Coherency, Repair, Scores
 from ..limits import DEFAULT_MAX_RULES
+from ..options import DEFAULTS
 from ..passes.order import ORDERS
 from ..pipeline import PASSES
 from ..targets.choosing import SUFFIXES, Target, target_for
@@ -53,12 +56,7 @@ _COMPILER_OPTIONS = (
         metavar="T|@FILE",
         help="The probability above which a label is true: one, or a file of one for each label.",
     ),
-    click.option(
-        "--fixed",
-        metavar="LIST",
-        callback=lambda context, parameter, value: () if value is None else value,
-        help="Labels that are given, not predicted, and never corrected.",
-    ),
+    click.option("--fixed", metavar="LIST", help="Labels that are given, not predicted, and never corrected."),
     click.option(
         "--detection-label",
         is_flag=True,
@@ -79,8 +77,8 @@ _COMPILER_OPTIONS = (
         "--repair",
         type=click.Choice(get_args(Repair)),
         default="ordered",
-        show_default=True,
-        help="Correct labels one after another, or return the most probable valid labelling.",
+        help="ordered corrects labels one after another; optimal returns the most probable valid labelling; nearest "
+        "finds good labels and moves the scores little. [default: ordered, or nearest with a softmax head]",
     ),
     click.option(
         "--no-range-check",
@@ -101,10 +99,19 @@ _COMPILER_OPTIONS = (
 )
 
 
-def compiler_options(command: _Command) -> _Command:
+def compiler_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command gets only the options that were typed, since the rule file may set the others."""
+
+    @wraps(command)
+    def call(**values: Any) -> None:
+        source_of = click.get_current_context().get_parameter_source
+        untyped = {name for name in DEFAULTS if source_of(name) is ParameterSource.DEFAULT}
+        command(**{name: value for name, value in values.items() if name not in untyped})
+
+    decorated: Callable[..., None] = call
     for option in reversed(_COMPILER_OPTIONS):
-        command = option(command)
-    return command
+        decorated = option(decorated)
+    return decorated
 
 
 def resolution_progress(labels: Sequence[int]) -> Iterable[int]:
@@ -139,5 +146,5 @@ def chosen_target(output: str, name: str | None) -> Target:
 
 def option_files(options: Mapping[str, Any]) -> list[str | None]:
     """The files that the compiler's options name."""
-    lists = (options[name] for name in ("order", "threshold", "fixed"))
-    return [options["labels"], *(value[1:] for value in lists if value[:1] == "@")]
+    lists = (options.get(name, "") for name in ("order", "threshold", "fixed"))
+    return [options.get("labels"), *(value[1:] for value in lists if value[:1] == "@")]

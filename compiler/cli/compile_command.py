@@ -8,7 +8,7 @@ from ..options import Options
 from ..outputs import check_writable, replacing
 from ..repairs.notes import describe_size
 from .common import chosen_target, compiler_options, option_files, target_options
-from .paths import echo_summary, is_standard_output, refuse_to_overwrite, refuse_to_read_twice
+from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 from .reporting import compile_and_report
 
 
@@ -23,9 +23,7 @@ def command(rules: str, output: str, target: str | None, print_after: tuple[str,
     refuse_to_overwrite(output, *inputs)
     check_writable(output)
     generate = chosen_target(output, target)
-    manifest = compile_and_report(
-        rules, Options(**options), print_after, in_full=False, passes_to_stderr=is_standard_output(output)
-    )
+    manifest = compile_and_report(rules, Options(**options), print_after, in_full=False, output=output)
     data = generate(manifest)
     with replacing(output) as stream:
         stream.write(data)

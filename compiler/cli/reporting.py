@@ -14,13 +14,15 @@ from ..options import Options
 from ..pipeline import compile_source
 from ..printing import print_pass
 from .common import resolution_progress
+from .paths import is_standard_output, refuse_to_overwrite
 
 _MOST_OF_A_KIND = 10
 
 
 def compile_and_report(
-    path: str, options: Options, print_after: Collection[str], in_full: bool, passes_to_stderr: bool = False
+    path: str, options: Options, print_after: Collection[str], in_full: bool, output: str | None = None
 ) -> Manifest:
+    passes_to_stderr = output is not None and is_standard_output(output)
     warnings: list[Diagnostic] = []
     results: dict[str, object] = {}
 
@@ -31,15 +33,21 @@ def compile_and_report(
             _report_in_full({"warnings": warnings}) if in_full else _echo(*briefly(warnings))
         elif name == "normalise":
             results[name] = result
-        elif name == "diagram":
-            # The other lints compare clauses, which optimal repair never spells out.
+        elif name in ("implications", "diagram") and not results:
+            # The other lints compare clauses, which only ordered repair spells out.
+            results[name] = result
             lints = {"tautologies": tautologies(rules)}
             _report_in_full(lints | forced_labels(rules)) if in_full else _report_briefly(lints)
         elif name == "compact":
             lints = idle_statements(rules, results.pop("normalise"), result)  # type: ignore[arg-type]
             _report_in_full(lints | forced_labels(rules)) if in_full else _report_briefly(lints)
 
-    return compile_source(read_source(path), options, Observer(warnings.append, after, resolution_progress))
+    def opening(named: str) -> None:
+        if output is not None:
+            refuse_to_overwrite(output, named)
+
+    observer = Observer(warnings.append, after, resolution_progress, opening, lambda note: _echo(note.headline))
+    return compile_source(read_source(path), options, observer)
 
 
 def _report_in_full(lints: Lints) -> None:

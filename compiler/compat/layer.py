@@ -46,10 +46,10 @@ class ShieldLayer(torch.nn.Module):
         super().__init__()
         check_path(requirements)
         order = order_option(ordering_choice, custom_ordering)
+        # "given" is the order that the file gives, which may be in an `option` line.
+        chosen: dict[str, Any] = {} if order == "given" else {"order": order}
         self.num_classes = num_classes
-        self.shield = compile(
-            requirements, num_labels=num_classes, order=order, coherency="pishield", range_check=False
-        )
+        self.shield = compile(requirements, num_labels=num_classes, coherency="pishield", range_check=False, **chosen)
         self.core = set(self.shield.core)
         self.strata = [set(heads) for heads in self.shield.strata]
 

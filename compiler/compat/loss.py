@@ -1,9 +1,11 @@
 """PiShield's rule loss. It reads only the statements, so the rules are never resolved and may be of any size."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import torch
+from msgspec import structs
 from torch import Tensor
 
 from shieldc.compat.arguments import check_path, check_requirements_type
@@ -30,6 +32,9 @@ class _UnresolvedRules:
         job = pipeline.read(read_source(path), options, Observer(found.append))
         for line in briefly(found):
             warnings.warn(line, ShieldWarning, stacklevel=3)
+        # The loss reads only the statements, so neither the file's repair nor its heads bear on it.
+        rules = replace(job.rules, labels=structs.replace(job.rules.labels, softmax=()))
+        job = replace(job, rules=rules, settings=structs.replace(job.settings, repair="ordered"))
         self._shield = Shield(assemble(job, tuple(range(job.rules.labels.count)), strata=()))
 
     def loss(self, scores: Tensor, tnorm: str) -> Tensor:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from ...runtime.stored.rules import Labels, Statement
-from ..diagnostics import raise_if_any
+from ...runtime.stored.rules import Labels, Softmax, Statement
+from ..diagnostics import CompileError, raise_if_any
 from ..limits import MAX_LABELS
 from ..spelling import counted, spell_name
 from .json_files import read_json
@@ -24,6 +24,10 @@ _NUMBER = re.compile(r"[+-]?[0-9.]*[0-9](?:[eE][+-]?[0-9]+)?")
 _NO_NAME = re.compile(r"[\s,;]*|\s*#\s.*|```\w*\s*")
 # Not any bracket: a list of tokens may well start with [PAD].
 _JSON_OPENING = re.compile(r"""\s*(?:\[\s*(?:["'\]\[{]|[0-9]+\s*,)|\{\s*(?:["'}]|[0-9]+\s*:))""")
+
+
+class TooFewLabels(CompileError):
+    """The fault of --num-labels, wherever that was given."""
 
 
 def read_label_file(source: Source) -> tuple[str, ...]:
@@ -100,7 +104,8 @@ def check_names(source: Source, placed: Iterable[Placed]) -> tuple[str, ...]:
 def count_labels(source: Source, names: Sequence[str], num_labels: int | None) -> int | None:
     """The number of labels, or None if only the rules can tell."""
     if num_labels is not None and num_labels < len(names):
-        raise source.error(f"--num-labels is {num_labels}, but there are {counted(len(names), 'declared name')}")
+        message = f"--num-labels is {num_labels}, but there are {counted(len(names), 'declared name')}"
+        raise TooFewLabels(source.at(0, 1, message))
     return num_labels or len(names) or None
 
 
@@ -110,8 +115,10 @@ def settle_labels(
     count: int | None,
     statements: Iterable[Statement],
     ordering: Iterable[int] = (),
+    heads: tuple[Softmax, ...] = (),
 ) -> Labels:
-    count = count or max(set(ordering).union(*(statement.labels for statement in statements)), default=-1) + 1
+    listed = set(ordering).union(*(head.classes for head in heads))
+    count = count or max(listed.union(*(statement.labels for statement in statements)), default=-1) + 1
     if not count:
         raise source.error("the file has no rules and no labels; give --num-labels for a shield that changes nothing")
-    return Labels(count, names)
+    return Labels(count, names, heads)

@@ -4,19 +4,31 @@ import difflib
 import json
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
-from ...runtime.stored.rules import literal_of
+from ...runtime.stored.rules import Labels, Softmax, literal_of
+from ..diagnostics import Diagnostic
 from ..limits import MAX_LABELS
-from ..spelling import INDEX, KEYWORDS, counted, is_word, spell_name
-from .syntax import explain_character
+from ..spelling import INDEX, KEYWORDS, counted, is_word, spell_label, spell_name
+from .source import Source
+from .syntax import Entry, explain_character
 
 # Each suggestion reads every name, which would take minutes for a large file with the wrong label list.
 _MOST_SUGGESTIONS = 20
+_MOST_LISTED = 10
 
 
 class BadLabel(Exception):
     """Raised without a location; whoever knows where the text stood turns it into a diagnostic."""
+
+
+@contextmanager
+def reporting(source: Source, line: int, entry: Entry, errors: list[Diagnostic]) -> Iterator[None]:
+    try:
+        yield
+    except BadLabel as error:
+        errors.append(source.at(line, entry.column or 1, str(error)))
 
 
 def composed(name: str) -> str:
@@ -55,11 +67,32 @@ def read_number(digits: str) -> int:
     return int(digits.lstrip("0")[:18] or "0")
 
 
-class Columns:
-    """The declared `names`, and the `count` of labels if it is known."""
+def span(first: int, last: int) -> range:
+    if first > last:
+        raise BadLabel(f"this range runs backwards, from column {first} to column {last}; swap its ends")
+    return range(first, last + 1)
 
-    def __init__(self, names: Sequence[str], count: int | None) -> None:
+
+def short_names(names: Sequence[str], heads: Iterable[Softmax]) -> dict[int, str]:
+    """`approve` for the column `action:approve` of the head `action`."""
+    return {
+        column: names[column].removeprefix(f"{head.name}:")
+        for head in heads
+        for column in head.classes
+        if head.name and column < len(names) and names[column].startswith(f"{head.name}:")
+    }
+
+
+class Columns:
+    """The declared `names`, and the `count` of labels if it is known. A full name goes before a short one."""
+
+    def __init__(self, names: Sequence[str], count: int | None, heads: Sequence[Softmax] = ()) -> None:
+        self._labels = Labels(count or MAX_LABELS, tuple(names))
         self._count = count
+        self._heads = {folded(head.name): head for head in heads if head.name}
+        self._short: dict[str, list[int]] = defaultdict(list)
+        for label, name in short_names(names, heads).items():
+            self._short[folded(name)].append(label)
         self._exact = {name: label for label, name in enumerate(names) if name}
         self._alike: dict[str, list[int]] = defaultdict(list)
         for name, label in self._exact.items():
@@ -67,8 +100,20 @@ class Columns:
         self._suggestions_left = _MOST_SUGGESTIONS
 
     def find(self, name: str) -> int | None:
-        alike = self._alike.get(folded(name), ())
+        alike = self._meanings(name)
         return alike[0] if len(alike) == 1 else self._exact.get(composed(name))
+
+    def knows(self, name: str) -> bool:
+        """Whether it names a label, or is short for several."""
+        return self.find(name) is not None or folded(name) in self._short
+
+    def head(self, name: str) -> Softmax | None:
+        """The softmax head of this name, unless a label has it too."""
+        return None if self.knows(name) else self._heads.get(folded(name))
+
+    def _meanings(self, name: str) -> Sequence[int]:
+        key = folded(name)
+        return self._alike.get(key) or self._short.get(key, ())
 
     def literal(self, written: str) -> int:
         if index := INDEX.fullmatch(written):
@@ -92,13 +137,21 @@ class Columns:
         label = self.find(name)
         if label is not None:
             return label
+        if classes := self._short.get(folded(name)):
+            raise BadLabel(f"{spell_name(name)} is a class of several heads; write one of {self.spelled(classes)}")
+        if head := self.head(name):
+            raise BadLabel(f"{spell_name(name)} is a softmax head; write one of {self.spelled(head.classes)}")
         advice = self._suggest(name) if self._exact else "; declare names with a `labels` line or --labels"
         raise BadLabel(f"unknown label {spell_name(name)}{advice}")
+
+    def spelled(self, labels: Sequence[int]) -> str:
+        listed = ", ".join(spell_label(label, self._labels) for label in labels[:_MOST_LISTED])
+        return listed + f" and {len(labels) - _MOST_LISTED:,} more" * (len(labels) > _MOST_LISTED)
 
     def _suggest(self, name: str) -> str:
         if not self._suggestions_left:
             return ""
         self._suggestions_left -= 1
-        by_case = {known.casefold(): known for known in self._exact}
+        by_case = {known.casefold(): known for known in (*self._short, *self._exact)}
         close = difflib.get_close_matches(name.casefold()[:200], by_case, n=1)
         return f"; did you mean {spell_name(by_case[close[0]])}?" if close else ""

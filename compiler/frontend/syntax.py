@@ -13,11 +13,26 @@ from ..diagnostics import Diagnostic
 from .source import Source
 
 
+class Range(NamedTuple):
+    """`first..last` in a list."""
+
+    first: Token
+    last: Token
+
+    @property
+    def column(self) -> int | None:
+        return self.first.column
+
+
+# An index, a name or a range.
+Entry = Token | Range
+
+
 class Atom(NamedTuple):
-    """A literal as written; `token` is an index or a name."""
+    """A literal as written. Only in a list can `token` be a range."""
 
     negation: Token | None
-    token: Token
+    token: Entry
 
     @property
     def column(self) -> int:
@@ -28,7 +43,24 @@ class Declaration(NamedTuple):
     """A `labels` or `ordering` line."""
 
     keyword: Token
-    tokens: tuple[Token, ...]
+    entries: tuple[Entry, ...]
+
+
+class SoftmaxLine(NamedTuple):
+    """A softmax head. Its entries are new columns if it `declares`, and else columns declared elsewhere."""
+
+    name: Token | None
+    entries: tuple[Entry, ...]
+    declares: bool
+
+
+class OptionLine(NamedTuple):
+    """An `option` line, with the columns where its name and its value start."""
+
+    name: str
+    value: str
+    column: int
+    value_column: int
 
 
 class Claim(NamedTuple):
@@ -43,7 +75,9 @@ class Claim(NamedTuple):
     tag: Token | None = None
 
 
-Line = Declaration | Claim
+Line = Declaration | SoftmaxLine | OptionLine | Claim
+
+_OPTION = re.compile(r"\W*option[\s\u200b\ufeff]*([^\s=:]*)\s*[=:]?\s*(.*)", re.IGNORECASE)
 
 
 @v_args(inline=True)
@@ -51,10 +85,21 @@ class _Lines(Transformer[Token, Line | None]):
     def start(self, line: Line | None = None) -> Line | None:
         return line
 
-    def labels(self, keyword: Token, *tokens: Token) -> Declaration:
-        return Declaration(keyword, tokens)
+    def labels(self, keyword: Token, *entries: Entry) -> Declaration:
+        return Declaration(keyword, entries)
 
     ordering = labels
+
+    def softmax(self, _: Token, name: Token, *entries: Entry) -> SoftmaxLine:
+        return SoftmaxLine(name, entries, declares=True)
+
+    def softmax_of(self, _: Token, name: Token | None, *entries: Entry) -> SoftmaxLine:
+        return SoftmaxLine(name, entries, declares=False)
+
+    def option(self, text: Token) -> OptionLine:
+        found = _OPTION.match(text.rstrip().rstrip("\x1a").removesuffix(".").rstrip())
+        assert found is not None
+        return OptionLine(found[1], found[2], found.start(1) + 1, found.start(2) + 1)
 
     def statement(self, tag: Token | None, claim: Claim) -> Claim:
         return claim if tag is None else claim._replace(tag=tag)
@@ -77,8 +122,11 @@ class _Lines(Transformer[Token, Line | None]):
     def literals(self, *atoms: Atom) -> tuple[Atom, ...]:
         return atoms
 
-    def literal(self, negation: Token | None, token: Token) -> Atom:
+    def literal(self, negation: Token | None, token: Entry) -> Atom:
         return Atom(negation, token)
+
+    def range(self, first: Token, last: Token) -> Range:
+        return Range(first, last)
 
 
 @cache
@@ -95,7 +143,7 @@ def parse_lines(source: Source, errors: list[Diagnostic]) -> Iterator[tuple[int,
         except (UnexpectedCharacters, UnexpectedToken) as error:
             errors.append(source.at(number, *_explain(error, text)))
         else:
-            if isinstance(line, Declaration | Claim):
+            if isinstance(line, Line):
                 yield number, line
 
 
@@ -113,6 +161,10 @@ def _explain(error: UnexpectedCharacters | UnexpectedToken, text: str) -> tuple[
     if isinstance(error, UnexpectedCharacters):
         return error.column, explain_character(error.char)
     token = error.token
+    if advice := _explain_softmax(error):
+        return (token.end_column or 1) if token.type == "$END" else error.column, advice
+    if token.type == "_COLON":
+        return error.column, explain_character(":")
     # LALR merges states, so `expected` lists tokens that could not really come next.
     accepted = error.accepts or error.expected
     expected = " or ".join(words for kind, words in _EXPECTED.items() if kind in accepted)
@@ -121,9 +173,20 @@ def _explain(error: UnexpectedCharacters | UnexpectedToken, text: str) -> tuple[
     message = f"expected {expected}, found `{token}`"
     if ":-" in code and (token.type == "_OR" or (token.type == "IF" and "_OR" in accepted)):
         message += "; a rule has one head, and `or` does not mix with `:-`"
+    elif token.type == "_TO":
+        message += "; a range has two ends, and stands in a list such as a group or a body"
     elif token.isalpha() and token.type != "WORD" and "WORD" in accepted:
         message += "; a label named like a keyword needs double quotes"
     return error.column, message
+
+
+def _explain_softmax(error: UnexpectedToken) -> str:
+    opening, *rest = error.state.value_stack or [None]
+    if not (isinstance(opening, Token) and opening.type == "SOFTMAX"):
+        return ""
+    if not any(isinstance(each, Token) and each.type in ("_COLON", "_OF") for each in rest):
+        return "expected `softmax NAME: a, b, c`, with a space after the colon, or `softmax of a, b, c`"
+    return "a class of a softmax head cannot be negated" if error.token.type == "NOT" else ""
 
 
 def explain_character(char: str) -> str:

@@ -3,15 +3,15 @@
 import numbers
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from ...runtime.stored.rules import Labels
-from ..diagnostics import raise_if_any
+from ..diagnostics import Warn, raise_if_any
 from ..spelling import INDEX, counted, spell_label
 from .containers import Entries, elements, entries, is_series, is_unordered
 from .json_files import read_json
-from .names import BadLabel, Columns
+from .names import BadLabel, Columns, read_name, span
 from .source import Source, read_source, text_source
 
 LabelList = str | Sequence[int | str]
@@ -22,8 +22,11 @@ Thresholds = float | str | Sequence[float] | Mapping[Any, float]
 _Item = tuple[object, int, int]
 
 # Brackets count as separators, so that a JSON list reads too.
-_FIELD = re.compile(r'"(?:[^"\\]|\\.)*"|#.*|[^\s,;\[\]](?:[^,;\t\]#]*[^\s,;\]#])?')
-_WORD = re.compile(r"\S+")
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_BARE = r"[^\s,;\[\]](?:[^,;\t\]#]*[^\s,;\]#])?"
+_FIELD = re.compile(rf"(?:(?:{_QUOTED}|[\w:]++) ?\.\. ?)?{_QUOTED}(?: ?\.\. ?{_BARE})?|#.*|{_BARE}")
+_WORD = re.compile(r"(?: ?\.\. ?|\S)+")
+_RANGE = re.compile(rf'({_QUOTED}|[^"]+?) ?\.\. ?(.+)')
 _NUMBER_START = re.compile(r"[-+.\d]")
 
 
@@ -48,48 +51,78 @@ def _open(value: str, option: str) -> tuple[Source, list[_Field]]:
 
 
 def read_label_list(value: LabelList, option: str, labels: Labels, advice: str = "") -> tuple[int, ...]:
-    """Labels by name or index. `advice` is added if the value is a single word that is no label."""
-    columns = Columns(labels.names, labels.count)
+    """Labels, ranges and softmax heads. `advice` is added if the value is a single word that is no label."""
+    columns = _columns(labels)
     items: list[_Item] = []
     if isinstance(value, str):
         source, fields = _open(value, option)
         if not fields:
             raise source.error("the list is empty")
         for field in fields:
-            is_whole = field.text.startswith('"') or columns.find(field.text) is not None
-            items += [field] if is_whole else field.words()
+            items += [field] if _is_one_item(field.text, columns) else field.words()
     else:
         source = Source(option, "")
         items += [(item, 0, 1) for item in elements(value, source)]
-    return _distinct_labels(items, source, labels, isinstance(value, str), advice)
+    return tuple(chain.from_iterable(_distinct_labels(items, source, labels, isinstance(value, str), advice)))
+
+
+def _columns(labels: Labels) -> Columns:
+    return Columns(labels.names, labels.count, labels.softmax)
+
+
+def _is_one_item(text: str, columns: Columns) -> bool:
+    """Whether any spaces in it are part of a name."""
+    ends = _RANGE.fullmatch(text)
+    is_range = ends is not None and all(end.startswith('"') or columns.knows(end) for end in ends.groups())
+    return is_range or text.startswith('"') or columns.knows(text) or columns.head(text) is not None
 
 
 def read_fixed(value: Any, labels: Labels) -> tuple[int, ...]:
     """A set is sorted, since Python's order for it changes from run to run."""
     if is_unordered(value):
-        return tuple(sorted(read_label_list(list(value), "--fixed", labels)))
-    return read_label_list(value, "--fixed", labels)
+        return tuple(sorted(read_fixed(list(value), labels)))
+    fixed = read_label_list(value, "--fixed", labels)
+    chosen = set(fixed)
+    for head in labels.softmax:
+        missing = [column for column in head.classes if column not in chosen]
+        if 0 < len(missing) < len(head.classes):
+            message = f"the softmax head at line {head.line} is fixed whole or not at all"
+            raise Source("--fixed", "").error(f"{message}; the list lacks {_columns(labels).spelled(missing)}")
+    return fixed
 
 
 def _distinct_labels(
     items: Sequence[_Item], source: Source, labels: Labels, is_typed: bool, advice: str = ""
-) -> tuple[int, ...]:
-    columns = Columns(labels.names, labels.count)
-    found: dict[int, None] = {}
+) -> list[Sequence[int]]:
+    """The labels of each item."""
+    columns = _columns(labels)
+    found = []
+    seen: set[int] = set()
     errors = []
     for item, line, column in items:
         try:
-            label = _label(item, columns, is_typed)
-            if label in found:
-                raise BadLabel(f"{spell_label(label, labels)} is listed twice")
-            found[label] = None
+            found.append(_labels(item, columns, is_typed))
+            for label in found[-1]:
+                if label in seen:
+                    raise BadLabel(f"{spell_label(label, labels)} is listed twice")
+                seen.add(label)
         except BadLabel as error:
-            is_word = advice and len(items) == 1 and isinstance(item, str) and not INDEX.fullmatch(item)
+            is_word = isinstance(item, str) and not (INDEX.fullmatch(item) or ".." in item or columns.knows(item))
+            is_lost = advice and len(items) == 1 and is_word
             errors.append(
-                source.at(line, column, f"`{item}` is no order and no label; {advice}" if is_word else str(error))
+                source.at(line, column, f"`{item}` is no order and no label; {advice}" if is_lost else str(error))
             )
     raise_if_any(errors)
-    return tuple(found)
+    return found
+
+
+def _labels(item: object, columns: Columns, is_typed: bool) -> Sequence[int]:
+    if isinstance(item, str) and not columns.knows(item) and not INDEX.fullmatch(item):
+        if ends := _RANGE.fullmatch(item):
+            return span(*(_label(end, columns, is_typed) for end in ends.groups()))
+        if head := columns.head(read_name(item) if item.startswith('"') else item):
+            return head.classes
+    return [_label(item, columns, is_typed)]
 
 
 def _label(item: object, columns: Columns, is_typed: bool) -> int:
@@ -99,25 +132,30 @@ def _label(item: object, columns: Columns, is_typed: bool) -> int:
         raise BadLabel(f"expected a label's name or index, found {item!r}")
     # Typed text follows the rule language, where digits are an index. A Python string is first a name.
     is_spelled = INDEX.fullmatch(item) or item.startswith('"')
-    named = None if is_typed and is_spelled else columns.find(item)
-    if named is not None:
-        return named
+    if columns.knows(item) and not (is_typed and is_spelled):
+        return columns.named(item)
     return columns.label(item) if is_typed or is_spelled else columns.named(item)
 
 
-def read_thresholds(value: Thresholds, labels: Labels, shift: int) -> tuple[float, ...]:
-    """One for each column. `shift` is 1 if a detection score comes before the labels."""
+def read_thresholds(value: Thresholds, labels: Labels, shift: int, warn: Warn) -> tuple[float, ...]:
+    """One for each column; 0.5 for a class. `shift` is 1 if a detection score comes before the labels."""
+    classes = {column + shift for column in labels.classes}
+    thresholds = _given_thresholds(value, labels, shift, warn)
+    return tuple(0.5 if column in classes else each for column, each in enumerate(thresholds))
+
+
+def _given_thresholds(value: Thresholds, labels: Labels, shift: int, warn: Warn) -> tuple[float, ...]:
     source = Source("--threshold", "")
     if isinstance(value, str):
         is_list = value.startswith("@")
         source, fields = _open(value, source.name)
         if source.text.lstrip().startswith("{") and (pairs := entries(read_json(source))) is not None:
-            return _keyed_thresholds(pairs, source, labels, shift)
-        if is_list and fields and not _NUMBER_START.match(fields[0].text):
-            return (0.5,) * shift + _tabled_thresholds(fields, source, labels)
+            return _keyed_thresholds(pairs, source, labels, shift, warn)
+        if is_list and fields and (".." in fields[0].text or not _NUMBER_START.match(fields[0].text)):
+            return (0.5,) * shift + _tabled_thresholds(fields, source, labels, warn)
         values = [check_probability(text, source, *place) for field in fields for text, *place in field.words()]
     elif (pairs := entries(value)) is not None and not _is_plain_series(value, labels.count + shift):
-        return _keyed_thresholds(pairs, source, labels, shift)
+        return _keyed_thresholds(pairs, source, labels, shift, warn)
     else:
         is_list = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
         values = [check_probability(item, source) for item in (elements(value, source) if is_list else [value])]
@@ -137,27 +175,31 @@ def _is_plain_series(value: Any, width: int) -> bool:
     return list(value.index) == list(range(len(value))) and (hasattr(value.index, "step") or len(value) == width)
 
 
-def _keyed_thresholds(pairs: Entries, source: Source, labels: Labels, shift: int) -> tuple[float, ...]:
+def _keyed_thresholds(pairs: Entries, source: Source, labels: Labels, shift: int, warn: Warn) -> tuple[float, ...]:
     detection = (0.5,) * shift
     if shift and len(pairs) == labels.count + 1:
         # The detection column has no name, so it is told by coming first, with every label after it.
         key, value = pairs[0]
-        if isinstance(key, str) and not INDEX.fullmatch(key) and Columns(labels.names, labels.count).find(key) is None:
+        if isinstance(key, str) and not INDEX.fullmatch(key) and not _columns(labels).knows(key):
             detection, pairs = (check_probability(value, source),), pairs[1:]
     listed = _distinct_labels([(key, 0, 1) for key, _ in pairs], source, labels, is_typed=False)
-    return detection + _spread(listed, [check_probability(value, source) for _, value in pairs], labels)
+    return detection + _spread(listed, [check_probability(value, source) for _, value in pairs], labels, warn)
 
 
-def _tabled_thresholds(fields: Sequence[_Field], source: Source, labels: Labels) -> tuple[float, ...]:
+def _tabled_thresholds(fields: Sequence[_Field], source: Source, labels: Labels, warn: Warn) -> tuple[float, ...]:
     for _, (first, *others) in groupby(fields, lambda field: field.line):
         if len(others) != 1:
             raise source.error("expected only numbers, or a label and a number on each line, as in cat,0.3", first.line)
     listed = _distinct_labels(fields[::2], source, labels, is_typed=True)
-    return _spread(listed, [check_probability(text, source, *place) for text, *place in fields[1::2]], labels)
+    return _spread(listed, [check_probability(text, source, *place) for text, *place in fields[1::2]], labels, warn)
 
 
-def _spread(listed: Sequence[int], values: Sequence[float], labels: Labels) -> tuple[float, ...]:
-    given = dict(zip(listed, values, strict=True))
+def _spread(listed: Sequence[Sequence[int]], values: Sequence[float], labels: Labels, warn: Warn) -> tuple[float, ...]:
+    given = {label: value for item, value in zip(listed, values, strict=True) for label in item}
+    if classes := [column for column in labels.classes if column in given]:
+        named = _columns(labels).spelled(classes)
+        message = f"a softmax head is read by its largest score, so no threshold applies to {named}"
+        warn(Source("--threshold", "").at(0, 1, message, "warning"))
     return tuple(given.get(label, 0.5) for label in range(labels.count))
 
 

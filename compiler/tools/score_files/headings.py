@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ....runtime.stored.rules import Labels
 from ...decoding import decoded
-from ...frontend.names import composed, folded
+from ...frontend.names import composed, folded, short_names
 from .records import content
 
 # Also after a delimiter, where a spreadsheet that expects another one than ours starts a cell.
@@ -43,13 +43,17 @@ class HeadingMatcher:
         names = [(labels.name(label), label) for label in every if labels.name(label)]
         names += [(spelling, label) for spelling, label in indices if not labels.name(label)]
         written = list(zip(headings(labels), every, strict=True))
+        taken = set(labels.names)
+        short = [
+            (name, label) for label, name in short_names(labels.names, labels.softmax).items() if name not in taken
+        ]
         self._spellings = [
             (key, _unambiguous(spellings, key))
             for key, spellings in (
                 (composed, written),
-                (composed, names),
-                (folded, names + written),
-                (_loose, names + written),
+                (composed, names + short),
+                (folded, names + written + short),
+                (_loose, names + written + short),
                 (_loose, indices),
             )
         ]
