@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..runtime.stored.rules import is_negated, label_of
+from msgspec import structs
+
+from ..runtime.stored.rules import Statement, is_negated, label_of
 from .diagnostics import Diagnostic
 from .ir import Clause, RuleSet
 from .passes.compact import subsumed_by
@@ -12,6 +14,8 @@ from .spelling import spell_lines
 
 # Warnings by kind; a kind is the plural noun that a summary uses.
 Lints = dict[str, list[Diagnostic]]
+
+_LARGEST_EXACT_HEAD = 1000
 
 
 def tautologies(rules: RuleSet) -> list[Diagnostic]:
@@ -48,14 +52,20 @@ def idle_statements(rules: RuleSet, normalised: Sequence[Clause], compacted: Seq
 
 
 def forced_labels(rules: RuleSet) -> Lints:
-    rules = rules.with_softmax()
+    written, rules = len(rules.statements), rules.with_softmax()
+    statements = [*rules.statements[:written], *map(_loosened, rules.statements[written:])]
     first_mention: dict[int, int] = {}
     for origin, statement in enumerate(rules.statements):
         for label in statement.labels:
             first_mention.setdefault(label, origin)
     warnings = []
-    for literal in forced_literals(rules.statements, rules.labels.count):
+    for literal in forced_literals(statements, rules.labels.count):
         label, state = label_of(literal), "off" if is_negated(literal) else "on"
         message = f"the rules force {rules.label_as_written(label)} always {state}"
         warnings.append(rules.at(first_mention[label], message, "warning"))
     return {"forced labels": warnings}
+
+
+def _loosened(head: Statement) -> Statement:
+    """Each class takes a SAT question of its own, unless many may be true at once. What is then forced still is."""
+    return structs.replace(head, bound="at least") if len(head.literals) > _LARGEST_EXACT_HEAD else head

@@ -20,6 +20,7 @@ Placed = tuple[str, int, int]
 _DELIMITERS = ",;\t"
 _TIGHT_DELIMITER = re.compile(r"[,;][^\s]")
 _NUMBER = re.compile(r"[+-]?[0-9.]*[0-9](?:[eE][+-]?[0-9]+)?")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 # An empty row, a comment, or a Markdown fence.
 _NO_NAME = re.compile(r"[\s,;]*|\s*#\s.*|```\w*\s*")
 # Not any bracket: a list of tokens may well start with [PAD].
@@ -93,7 +94,7 @@ def check_names(source: Source, placed: Iterable[Placed]) -> tuple[str, ...]:
             raise source.error(f"there are more labels than the limit of {MAX_LABELS:,}", line, column)
         if not name.strip():
             errors.append(source.at(line, column, f"column {position} has no name"))
-        elif any("\ud800" <= char <= "\udfff" for char in name):
+        elif _SURROGATE.search(name):
             errors.append(source.at(line, column, f"the name of column {position} is not valid Unicode"))
         elif columns.setdefault(name, position) != position:
             errors.append(source.at(line, column, f"{spell_name(name)} already names column {columns[name]}"))

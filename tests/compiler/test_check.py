@@ -20,7 +20,7 @@ RUN = "from shieldc.compiler.cli.main import main; main()"
 
 
 def headlines(text):
-    return re.findall(r"(?:rules\.txt|<text>):(\d+):\d+: \w+: (.*)", text)
+    return re.findall(r"(?:rules\.txt|<text>):(\d+):\d+: \w+: (?!by default)(.*)", text)
 
 
 def test_reports_idle_rules_forced_labels_and_size(tmp_path):
@@ -41,7 +41,7 @@ def test_many_warnings_are_summarised(tmp_path):
     checked = run_on_rules(tmp_path, text)
     assert len(headlines(checked.stderr)) == 10
     assert "199 duplicate rules in all" in checked.stderr
-    compiled = run_on_rules(tmp_path, text, "-o", str(tmp_path / "shield.py"), command="compile")
+    compiled = run_on_rules(tmp_path, text, "-o", str(tmp_path / "shield.py"), "--order", "given", command="compile")
     assert "199 duplicate rules in all" in compiled.stderr
     assert compiled.stderr.count("\n") == compiled.stdout.count("\n") == 1
 
