@@ -1,30 +1,29 @@
 """`shieldc.train_epoch` and `shieldc.evaluate`."""
 
-import math
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.nn import Module
 
-from ...compiler.seam import counted, spell_lines, spell_statement
 from ..errors import ShieldError, ShieldWarning
 from ..shield import Shield
-from ..stored.manifest import Manifest
 from .batches import (
     Batches,
     check_shield,
+    count_rows,
     count_true,
     device_of,
     evaluating,
     sum_over_batches,
 )
+from .broken_goals import BrokenGoals, as_scores
 from .known_labels import KnownLabels, LossFunction
 from .partial_goals import PartialGoals
 
-_MOST_RULES_NAMED = 10
+Loss = LossFunction | Literal["nll"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,18 +51,20 @@ def train_epoch(
     shield: Shield,
     batches: Batches,
     *,
-    loss_fn: LossFunction,
+    loss_fn: Loss,
     optimizer: torch.optim.Optimizer,
     ratio: float = 1.0,
 ) -> float:
     """Take one step for each (inputs, labels) batch, with the labels as the goal. Returns the mean loss.
 
     `loss_fn(scores, labels)` returns a mean, and sees only the columns of `shield.gradual_prefix(ratio)`.
-    Optimal repair is trained through with no goal, and takes no ratio below 1.
+    With `loss_fn="nll"` the loss is `shield.nll(scores, labels)`, which needs nearest or optimal repair.
+    Those two repairs take no ratio below 1, and any other `loss_fn` trains through them with no goal.
     A negative or NaN label is unknown, and is left out of the loss.
     Warns with `ShieldWarning`, once, if the labels themselves break rules.
     """
     check_shield(shield)
+    _check_loss(loss_fn)
     manifest, device = shield._manifest, device_of(model, shield)
     takes_goal = manifest.plan.with_goal is not None
     covered, strata = shield.gradual_prefix(ratio) if takes_goal or ratio != 1 else (range(manifest.labels.count), 0)
@@ -72,36 +73,37 @@ def train_epoch(
     columns = torch.tensor(covered, device=device) if len(covered) < manifest.labels.count else None
     is_logits = manifest.settings.scores == "logits"
     partial, read_labels = PartialGoals(manifest, device), shield._generated.read_labels
+    goals = BrokenGoals(shield, partial, is_nll=loss_fn == "nll")
 
     def correct(scores: Tensor, labels: KnownLabels) -> Tensor:
         if not takes_goal or labels.is_complete:
             corrected: Tensor = shield(scores, labels.values, strata) if takes_goal else shield(scores)
             return corrected
         goal, is_usable = partial.fill(
-            labels, repair=lambda true: read_labels(shield(_as_scores(true, manifest, scores.dtype)))
+            labels, repair=lambda true: read_labels(shield(as_scores(true, manifest, scores.dtype)))
         )
         return torch.where(is_usable, shield(scores, goal, strata), scores)
 
-    def step(scores: Tensor, labels: KnownLabels) -> tuple[Tensor, Tensor, Tensor]:
+    def weighted_loss(scores: Tensor, labels: KnownLabels) -> tuple[Tensor, Tensor]:
+        if loss_fn == "nll":
+            return _weighted_nll(shield, scores, labels)
         corrected, targets = correct(scores, labels), labels
         if columns is not None:
             corrected = corrected.index_select(-1, columns)
             targets = KnownLabels(labels.values.index_select(-1, columns), given=labels.given)
-        loss, weight = targets.mean_loss(loss_fn, corrected, is_logits), targets.weight
+        return targets.mean_loss(loss_fn, corrected, is_logits), targets.weight
+
+    def step(scores: Tensor, labels: KnownLabels) -> tuple[Tensor, Tensor, Tensor]:
+        loss, weight = weighted_loss(scores, labels)
         optimizer.zero_grad()
         if not labels.has_none_in(covered):  # Momentum and weight decay would move the model even so.
             loss.backward()  # type: ignore[no-untyped-call]
             optimizer.step()
-        if labels.is_complete:
-            broken = ~shield.satisfied(_as_scores(labels.values, manifest, scores.dtype))
-        else:
-            broken = partial.broken(labels)
-        return loss.detach().double() * weight, weight, count_true(broken)
+        return loss.detach().double() * weight, weight, goals.count(scores, labels)
 
     model.train()
-    rows, (loss, weight, violations) = sum_over_batches(model, batches, device, step)
-    if violations.any():
-        warnings.warn(_describe_violations(_counts(violations), rows, manifest), ShieldWarning, stacklevel=2)
+    rows, (loss, weight, broken) = sum_over_batches(model, batches, device, step)
+    goals.warn(broken, rows, "training")
     if not weight:
         warnings.warn(
             "every training label is unknown (negative or NaN), so there is no loss", ShieldWarning, stacklevel=2
@@ -109,26 +111,37 @@ def train_epoch(
     return float(loss / weight)
 
 
-def evaluate(model: Module, shield: Shield, batches: Batches, *, loss_fn: LossFunction) -> Evaluation:
-    """Measure the model on (inputs, labels) batches, with the shield and without. `loss_fn` returns a mean."""
+def evaluate(model: Module, shield: Shield, batches: Batches, *, loss_fn: Loss) -> Evaluation:
+    """Measure the model on (inputs, labels) batches, with the shield and without.
+
+    `loss_fn` returns a mean. With "nll", which takes in the rules by itself, both losses are `shield.nll` of the
+    model's own scores, and labels that break the rules get a `ShieldWarning`.
+    """
     check_shield(shield)
+    _check_loss(loss_fn)
     device = device_of(model, shield)
     read_labels = shield._generated.read_labels
     is_logits = shield._manifest.settings.scores == "logits"
+    goals = BrokenGoals(shield, PartialGoals(shield._manifest, device), is_nll=True)
 
-    def measure(scores: Tensor, labels: KnownLabels) -> tuple[Tensor, Tensor, Tensor]:
-        return (
-            labels.mean_loss(loss_fn, scores, is_logits).double() * labels.weight,
-            count_true(labels.matches(read_labels(scores))),
-            count_true(~shield.satisfied(scores)),
-        )
+    def counts(scores: Tensor, labels: KnownLabels) -> tuple[Tensor, Tensor]:
+        return count_true(labels.matches(read_labels(scores))), count_true(~shield.satisfied(scores))
 
-    def measure_both(scores: Tensor, labels: KnownLabels) -> tuple[Tensor, ...]:
-        return labels.weight, count_true(labels.known), *measure(shield(scores), labels), *measure(scores, labels)
+    def measure(scores: Tensor, labels: KnownLabels) -> list[Tensor]:
+        both, broken = (shield(scores), scores), []
+        if loss_fn == "nll":
+            loss, weight = _weighted_nll(shield, scores, labels)
+            losses, broken = [loss, loss], [goals.count(scores, labels)]
+        else:
+            losses, weight = [labels.mean_loss(loss_fn, each, is_logits) for each in both], labels.weight
+        tallies = [tally for each in both for tally in counts(each, labels)]
+        return [weight, *(loss.double() * weight for loss in losses), count_true(labels.known), *tallies, *broken]
 
     with evaluating(model):
-        rows, totals = sum_over_batches(model, batches, device, measure_both)
-    weight, known, loss, right, violations, raw_loss, raw_right, raw_violations = totals
+        rows, totals = sum_over_batches(model, batches, device, measure)
+    weight, loss, raw_loss, known, right, violations, raw_right, raw_violations, *broken = totals
+    if broken:
+        goals.warn(broken[0], rows, "true")
     return Evaluation(
         rows=rows,
         loss=float(loss / weight),
@@ -140,23 +153,16 @@ def evaluate(model: Module, shield: Shield, batches: Batches, *, loss_fn: LossFu
     )
 
 
+def _check_loss(loss_fn: object) -> None:
+    if not callable(loss_fn) and loss_fn != "nll":
+        raise ShieldError(f'expected loss_fn to be a function of scores and labels, or "nll"; found {loss_fn!r}')
+
+
+def _weighted_nll(shield: Shield, scores: Tensor, labels: KnownLabels) -> tuple[Tensor, Tensor]:
+    """The mean over the rows that have a known label, and their number."""
+    labelled = labels.known.any(-1).sum().double()
+    return shield.nll(scores, labels.values) * (count_rows(scores) / labelled.clamp(min=1)), labelled
+
+
 def _counts(totals: Tensor) -> tuple[int, ...]:
     return tuple(totals.long().tolist())
-
-
-def _as_scores(labels: Tensor, manifest: Manifest, dtype: torch.dtype) -> Tensor:
-    """Scores that read as the labels at any threshold."""
-    certain = (labels > 0.5).to(dtype)
-    return (certain - 0.5) * math.inf if manifest.settings.scores == "logits" else certain
-
-
-def _describe_violations(violations: Sequence[int], rows: int, manifest: Manifest) -> str:
-    broken = sorted((origin for origin, count in enumerate(violations) if count), key=lambda at: -violations[at])
-    lines = [f"the training labels break {counted(len(broken), 'rule')}, so the shield's output cannot match them:"]
-    for origin in broken[:_MOST_RULES_NAMED]:
-        rule = spell_statement(manifest.statements[origin], manifest.labels)
-        place = spell_lines([origin], manifest.statements)
-        lines.append(f"  {place}: {rule}  ({violations[origin]:,} of {counted(rows, 'row')})")
-    if len(broken) > _MOST_RULES_NAMED:
-        lines.append(f"  and {len(broken) - _MOST_RULES_NAMED:,} more")
-    return "\n".join(lines)

@@ -11,6 +11,7 @@ from torch.nn import Module
 from ...compiler.seam import counted, printable
 from ..errors import ShieldError
 from ..shield import Shield
+from ..stored.rules import Labels
 from .batches import check_shield, device_of, evaluating
 
 if TYPE_CHECKING:
@@ -93,5 +94,12 @@ def _score_maps(model: Module, shield: Shield | None, resolution: int) -> Tensor
         if shield is not None:
             scores = shield(scores)
             if shield._manifest.settings.scores == "logits":
-                scores = scores.sigmoid()
+                scores = _probabilities(scores, shield._manifest.labels)
     return scores.float().cpu().t().reshape(-1, resolution, resolution)
+
+
+def _probabilities(logits: Tensor, labels: Labels) -> Tensor:
+    probabilities = logits.sigmoid()
+    for head in labels.softmax:
+        probabilities[:, list(head.classes)] = logits[:, list(head.classes)].softmax(1)
+    return probabilities
