@@ -11,6 +11,7 @@ from .runtime.errors import ShieldError, ShieldWarning
 if TYPE_CHECKING:
     from . import compat
     from .compiler.api import compile
+    from .compiler.tools.evaluation.api import evaluate_scores
     from .runtime.changes import Change, Explanation
     from .runtime.shield import Shield, load
     from .runtime.training.epochs import Evaluation, evaluate, train_epoch
@@ -29,6 +30,7 @@ __all__ = [
     "compat",
     "compile",
     "evaluate",
+    "evaluate_scores",
     "load",
     "plot_scores",
     "region",
@@ -41,6 +43,7 @@ _HOMES = {
     "Cost": ".runtime.training.profiler",
     "region": ".runtime.training.profiler",
     "compile": ".compiler.api",
+    "evaluate_scores": ".compiler.tools.evaluation.api",
     "load": ".runtime.shield",
     "Shield": ".runtime.shield",
     "Explanation": ".runtime.changes",

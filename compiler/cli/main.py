@@ -11,7 +11,19 @@ import click
 from ...runtime.errors import ShieldError
 from ...runtime.files import dash_as_standard_stream
 
-_COMMANDS = ("compile", "check", "apply", "explain", "inspect", "verify", "diff", "convert", "profile", "import")
+_COMMANDS = (
+    "compile",
+    "check",
+    "evaluate",
+    "apply",
+    "explain",
+    "inspect",
+    "verify",
+    "diff",
+    "convert",
+    "profile",
+    "import",
+)
 _INTERRUPTED = 130
 
 

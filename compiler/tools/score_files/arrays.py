@@ -1,4 +1,4 @@
-"""NumPy's .npy files. Only the header's text and plain floats are read, so nothing is ever unpickled."""
+"""NumPy's .npy files. Only the header's text and plain numbers are read, so nothing is ever unpickled."""
 
 import io
 import math
@@ -14,24 +14,27 @@ from ....runtime.files import file_error
 from ....runtime.stored.manifest import Manifest
 from ...spelling import printable
 from .blocks import Block, Matrix, block_rows, first_fault, spell_place
+from .truth import first_truth_fault
 
 
 class ArrayFile:
     """An array of shape (..., labels), whose rows are those of `reshape(-1, labels)`."""
 
-    def __init__(self, stream: BinaryIO, name: str, manifest: Manifest) -> None:
-        self._stream, self._name, self._manifest = stream, name, manifest
+    def __init__(self, stream: BinaryIO, name: str, manifest: Manifest, holds_truth: bool = False) -> None:
+        self._stream, self._name, self._manifest, self._holds_truth = stream, name, manifest, holds_truth
         try:
             read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
             with warnings.catch_warnings(action="ignore"):
                 self.shape, self._by_column, self._stored = read_header(stream)
         except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError):
             raise file_error(name, "the header of this .npy file is damaged") from None
-        if self._stored.kind != "f" or self._stored.itemsize > 8:
-            raise file_error(name, f"expected float16, float32 or float64, found {printable(str(self._stored))}")
+        if self._stored.kind not in ("biuf" if holds_truth else "f") or self._stored.itemsize > 8:
+            expected = "bools, integers or floats" if holds_truth else "float16, float32 or float64"
+            raise file_error(name, f"expected {expected}, found {printable(str(self._stored))}")
         width = manifest.labels.count
         if self.shape[-1:] != (width,) or min(self.shape) < 0:
-            raise file_error(name, f"expected scores of shape (..., {width}), found {self.shape}")
+            expected = "true labels" if holds_truth else "scores"
+            raise file_error(name, f"expected {expected} of shape (..., {width}), found {self.shape}")
         if self._by_column and len(self.shape) > 2:
             raise file_error(name, "cannot stream this array in Fortran order; save numpy.ascontiguousarray(scores)")
         if self._by_column and not stream.seekable():
@@ -51,7 +54,7 @@ class ArrayFile:
                     scores[:, label] = self._read(len(scores))
             else:
                 scores[:] = self._read(scores.size).reshape(scores.shape)
-            if fault := first_fault(scores, self._manifest):
+            if fault := first_truth_fault(scores) if self._holds_truth else first_fault(scores, self._manifest):
                 row, label, message = fault
                 raise file_error(self._name, f"{spell_place(first + row, label, self._manifest)}: {message}")
             yield Block(first, scores)

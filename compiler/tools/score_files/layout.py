@@ -1,7 +1,7 @@
 """Finds a table's delimiter and header, and the column of each label, from its first lines."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ from .records import content, is_comment, is_empty, number_in, read_records
 _DELIMITERS = "\t;|, "
 _MOST_NAMED = 5
 
+_CellReader = Callable[[str], float | None]
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -26,7 +28,7 @@ class Layout:
     first_line: int  # No line before this one holds scores.
 
 
-def find_layout(sample: Sequence[str], name: str, manifest: Manifest) -> Layout:
+def find_layout(sample: Sequence[str], name: str, manifest: Manifest, value_in: _CellReader = number_in) -> Layout:
     count, matcher = manifest.labels.count, HeadingMatcher(manifest.labels)
     tables = {delimiter: _filled_records(sample, delimiter) for delimiter in _DELIMITERS}
     nearest: tuple[dict[int, list[int]], Record] | None = None
@@ -46,7 +48,7 @@ def find_layout(sample: Sequence[str], name: str, manifest: Manifest) -> Layout:
                 nearest = found, record
     if nearest and nearest[1].line < scores_from:
         raise _error(name, nearest[1], _missing(*nearest, manifest))
-    return _headerless(tables, name, manifest)
+    return _headerless(tables, name, manifest, value_in)
 
 
 def _filled_records(sample: Sequence[str], delimiter: str) -> list[Record]:
@@ -91,7 +93,7 @@ def _check_header(
         raise _error(name, header, "this row could be a header or scores; start the file with a header of y_0, y_1...")
 
 
-def _headerless(tables: dict[str, list[Record]], name: str, manifest: Manifest) -> Layout:
+def _headerless(tables: dict[str, list[Record]], name: str, manifest: Manifest, value_in: _CellReader) -> Layout:
     count = manifest.labels.count
     firsts = {}
     for delimiter, records in tables.items():
@@ -103,7 +105,7 @@ def _headerless(tables: dict[str, list[Record]], name: str, manifest: Manifest) 
         if count > 1 and [content(cell) for cell in first.cells] == [str(label + 1) for label in range(count)]:
             raise _error(name, first, "this looks like a header that counts from 1; labels count from 0")
         fits = len(first.cells) == count or filled[-1] + 1 - start == count
-        if fits and any(number_in(cell) is not None for cell in first.cells):
+        if fits and any(value_in(first.cells[position]) is not None for position in filled):
             return Layout(delimiter, list(range(start, start + count)), start + count, None, first.line)
     if not any(tables.values()):
         raise CompileError(Diagnostic("error", "the file holds no header and no scores", name))

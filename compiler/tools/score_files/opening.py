@@ -34,15 +34,15 @@ class _Rejoined(io.RawIOBase):
         return self._start.readinto(buffer) or self._rest.readinto1(buffer)
 
 
-def open_scores(stream: BinaryIO, name: str, manifest: Manifest) -> ScoreFile:
+def open_scores(stream: BinaryIO, name: str, manifest: Manifest, holds_truth: bool = False) -> ScoreFile:
     buffered = cast(io.BufferedReader, stream)
     # One peek at a pipe may give a single byte, and a pipe cannot seek.
     if len(buffered.peek()) < len(MAGIC_PREFIX):
         buffered = io.BufferedReader(_Rejoined(buffered.read(len(MAGIC_PREFIX)), buffered))
     start = buffered.peek()
     if start.startswith(MAGIC_PREFIX):
-        return ArrayFile(buffered, name, manifest)
+        return ArrayFile(buffered, name, manifest, holds_truth)
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise file_error(name, f"this is {kind}; save the scores as CSV, TSV or .npy")
-    return TableFile(buffered, name, manifest)
+    return TableFile(buffered, name, manifest, holds_truth)

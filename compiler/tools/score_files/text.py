@@ -1,6 +1,7 @@
 """CSV and TSV files, written back byte for byte but for the scores that changed."""
 
 import io
+import math
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -16,6 +17,7 @@ from ...spelling import counted
 from .blocks import Block, Matrix, Record, block_rows, first_fault, spell_place
 from .layout import find_layout
 from .records import content, is_comment, is_empty, number_in, read_records
+from .truth import first_truth_fault, truth_in
 
 _BOM = "\ufeff"
 _SAMPLE_LINES = 100
@@ -28,8 +30,9 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 class TableFile:
     dtype = np.dtype(np.float64)
 
-    def __init__(self, stream: io.BufferedReader, name: str, manifest: Manifest) -> None:
-        self._name, self._manifest = name, manifest
+    def __init__(self, stream: io.BufferedReader, name: str, manifest: Manifest, holds_truth: bool = False) -> None:
+        self._name, self._manifest, self._holds_truth = name, manifest, holds_truth
+        self._value_in = truth_in if holds_truth else number_in
         self._encoding = stream_encoding(stream.peek(4)[:4])
         self._bom = ""
         self._characters = 0
@@ -38,7 +41,7 @@ class TableFile:
         self._text = io.TextIOWrapper(stream, self._encoding, errors="surrogateescape", newline="")
         lines = self._lines()
         sample = list(islice(lines, _SAMPLE_LINES + len(re.findall("[\r\n]", "".join(manifest.labels.names)))))
-        self.layout = find_layout(sample, name, manifest)
+        self.layout = find_layout(sample, name, manifest, self._value_in)
         self._records = read_records(chain(sample, lines), self.layout.delimiter, name)
         self._decimal_mark = ""
 
@@ -61,7 +64,7 @@ class TableFile:
             if not records:
                 return
             matrix = np.array(values, self.dtype).reshape(-1, self._manifest.labels.count)
-            if fault := first_fault(matrix, self._manifest):
+            if fault := first_truth_fault(matrix) if self._holds_truth else first_fault(matrix, self._manifest):
                 row, label, message = fault
                 record = [record for record in records if record.holds_scores][row]
                 raise self._error(record, first_row + row, label, message)
@@ -99,9 +102,11 @@ class TableFile:
     def _scores(self, record: Record, row: int) -> list[float]:
         """Empty if the record is no row of scores."""
         layout, cells = self.layout, record.cells
+        if self._holds_truth and self._is_blank_row(record):
+            return [math.nan] * len(layout.columns)
         if record.line < layout.first_line:
             return []
-        if self._decimal_mark and len(cells) == layout.width and not self._is_header(record):
+        if (self._decimal_mark or self._holds_truth) and len(cells) == layout.width and not self._is_header(record):
             written = [cells[position] for position in layout.columns]
             if self._decimal_mark == ",":
                 written = [cell.replace(",", ".") for cell in written]
@@ -118,12 +123,13 @@ class TableFile:
             self.empty_rows += len(cells) >= len(layout.columns)
             return []
         written = [content(cells[position]) if position < len(cells) else "" for position in layout.columns]
-        numbers = [number_in(text) for text in written]
-        if self._is_header(record) or (is_comment(record) and all(number is None for number in numbers)):
+        numbers = [self._value_in(text) for text in written]
+        if self._is_header(record) or (is_comment(record) and all(number_in(text) is None for text in written)):
             return []
-        if any(map(content, cells[layout.width :])):
+        is_short = self._holds_truth and len(cells) <= max(layout.columns)  # Or what it lacks would pass for unknown.
+        if is_short or any(map(content, cells[layout.width :])):
             message = f"row {row} (counted from 0) has {counted(len(cells), 'cell')}, not {layout.width}"
-            advice = "quote a cell that holds the delimiter"
+            advice = "leave an empty cell for an unknown label" if is_short else "quote a cell that holds the delimiter"
             raise CompileError(Diagnostic("error", f"{message}; {advice}", self._name, record.line))
         scores = []
         for label, (text, number) in enumerate(zip(written, numbers, strict=True)):
@@ -134,6 +140,12 @@ class TableFile:
             self._decimal_mark = self._decimal_mark or ("," if "," in text else "." if "." in text else "")
             scores.append(number)
         return scores
+
+    def _is_blank_row(self, record: Record) -> bool:
+        """A row of empty cells, and not just an empty line."""
+        header, cells = self.layout.header, record.cells
+        is_row = len(cells) == self.layout.width and cells != [""] and not (header and record.line < header.line)
+        return is_row and is_empty(record)
 
     def _is_header(self, record: Record) -> bool:
         """Files that were joined end to end repeat their header."""

@@ -1,0 +1,58 @@
+"""`shieldc evaluate`."""
+
+import json
+from typing import Any
+
+import click
+
+from ..diagnostics import Diagnostic, briefly
+from ..job import Observer
+from ..options import Options
+from ..outputs import check_writable
+from .common import compiler_options, option_files
+from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
+
+
+@click.command("evaluate")
+@click.argument("rules")
+@click.argument("scores_file", metavar="SCORES")
+@click.argument("truth")
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+@click.option("--tune-thresholds", metavar="FILE", help="Write the thresholds with the best F1, for --threshold @FILE.")
+@compiler_options
+def command(
+    rules: str,
+    scores_file: str,
+    truth: str,
+    as_json: bool,
+    tune_thresholds: str | None,
+    print_after: tuple[str, ...],
+    **options: Any,
+) -> None:
+    """Measure SCORES against the TRUTH, raw and under each repair, and name the best.
+
+    RULES is a rule file or a compiled shield. SCORES and TRUTH are CSV, TSV or .npy files of the same rows.
+    A negative, NaN or empty true label is unknown, and is left out.
+    """
+    if print_after:
+        raise click.UsageError("evaluate compiles the rules several times; use --print-after with `shieldc check`")
+    inputs = [rules, scores_file, truth, *option_files(options)]
+    refuse_to_read_twice(*inputs)
+    if tune_thresholds is not None:
+        refuse_to_overwrite(tune_thresholds, *inputs)
+        check_writable(tune_thresholds)
+    from ..tools.evaluation.printing import print_report
+    from ..tools.evaluation.report import build_report
+    from ..tools.evaluation.subject import subject_at
+
+    def opening(named: str) -> None:
+        if tune_thresholds is not None:
+            refuse_to_overwrite(tune_thresholds, named)
+
+    warnings: list[Diagnostic] = []
+    subject = subject_at(rules, Options(**options), Observer(warnings.append, opening=opening))
+    report = build_report(subject, scores_file, truth, tune_thresholds)
+    for line in briefly(warnings):
+        click.echo(line, err=True)
+    text = json.dumps(report, indent=2) if as_json else print_report(report, tune_thresholds)
+    click.echo(text) if tune_thresholds is None else echo_summary(tune_thresholds, text)

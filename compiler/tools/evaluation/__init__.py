@@ -1,0 +1,1 @@
+"""`shieldc evaluate`: what each repair does to the accuracy of a model's scores."""

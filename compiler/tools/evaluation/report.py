@@ -1,0 +1,120 @@
+"""Measures every repair and gathers the findings, as the plain data that docs/evaluate.md describes."""
+
+from dataclasses import asdict, fields
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ....runtime.files import StrPath
+from ....runtime.stored.manifest import Manifest
+from ....runtime.training.known_labels import KnownLabels
+from ....runtime.training.partial_goals import PartialGoals
+from ...diagnostics import Diagnostic
+from ...outputs import replacing
+from ...seam import instantiate
+from .candidates import Candidates, Choice, compile_candidates
+from .metrics import Metrics, errors, f1_by_label, measure
+from .sample import Sample, read_sample
+from .subject import Subject
+from .tuning import threshold_file, tune
+
+Report = dict[str, Any]
+
+# On a thousand rows, a smaller difference in F1 is mostly chance.
+_F1_TIE = 0.005
+_CRITERION = f"the lowest log-loss of the repairs within {_F1_TIE} of the highest F1"
+_MOST_LABELS = 5
+
+
+def build_report(subject: Subject, scores: Any, truth: Any, thresholds_path: StrPath | None) -> Report:
+    """With `thresholds_path`, it also tunes thresholds and writes them there."""
+    candidates = compile_candidates(subject)
+    any_manifest = next(iter(candidates.compiled.values()))
+    sample = read_sample(scores, truth, any_manifest)
+    if sample.true.equal(sample.known) and not sample.known.all():
+        message = "no true label is 0, and a negative, NaN or empty one is unknown; write 0 for a false label"
+        subject.job.observer.warn(Diagnostic("warning", message, "truth"))
+
+    reader = instantiate(any_manifest)
+    results = {choice: _measure_repair(manifest, sample) for choice, manifest in candidates.compiled.items()}
+    best = _best(results, candidates.current)
+    code = instantiate(candidates.compiled[best])
+    labels = reader.read_labels(sample.scores), code.read_labels(code(sample.scores))
+    report = {
+        "rows": len(sample.scores),
+        "labels": any_manifest.labels.count,
+        "unknown": int((~sample.known).sum()),
+        "raw": asdict(measure(sample.scores, sample, any_manifest, reader)),
+        "repairs": [_row(choice, results.get(choice), outcome) for choice, outcome in candidates.outcomes.items()],
+        "current": candidates.current.name,
+        "best": {"name": best.name, "criterion": _CRITERION, "lines": _option_lines(best, candidates)},
+        **_changed_labels(*labels, sample, any_manifest),
+        "broken_by_truth": _broken_by_truth(sample, any_manifest),
+    }
+    if thresholds_path is not None:
+        choice = best if subject.job.is_by_default or candidates.current not in results else candidates.current
+        report["tuning"] = _tuned(choice, candidates.compiled[choice], results[choice], sample, thresholds_path)
+    return report
+
+
+def _measure_repair(manifest: Manifest, sample: Sample) -> Metrics:
+    code = instantiate(manifest)
+    return measure(code(sample.scores), sample, manifest, code)
+
+
+def _row(choice: Choice, result: Metrics | None, outcome: Manifest | str) -> Report:
+    figures = asdict(result) if result else dict.fromkeys(field.name for field in fields(Metrics))
+    return {"name": choice.name, **asdict(choice), **figures, "refused": None if result else outcome}
+
+
+def _best(results: dict[Choice, Metrics], current: Choice) -> Choice:
+    highest = max(result.f1 for result in results.values())
+    close = [choice for choice, result in results.items() if result.f1 >= highest - _F1_TIE]
+    return min(close, key=lambda choice: (round(results[choice].log_loss, 9), choice != current))
+
+
+def _option_lines(best: Choice, candidates: Candidates) -> list[str]:
+    """A listed order is the user's own, and stays where they wrote it."""
+    names_order = best.order not in (None, "list") and (best.order != "given" or candidates.current != best)
+    return [f"option repair {best.repair}", *[f"option order {best.order}"] * names_order]
+
+
+def _changed_labels(raw: Tensor, repaired: Tensor, sample: Sample, manifest: Manifest) -> Report:
+    """A change in a label's F1 is weighted by its true rows, or the rarest labels would always lead."""
+    positives, raw_errors, new_errors = sample.true.sum(0), errors(raw, sample).sum(0), errors(repaired, sample).sum(0)
+    before, after = f1_by_label(raw, sample), f1_by_label(repaired, sample)
+    figures = {"positives": positives, "raw_f1": before, "f1": after, "raw_errors": raw_errors, "errors": new_errors}
+
+    def entry(column: int) -> Report:
+        label = manifest.labels.name(column) or f"y_{column}"
+        return {"label": label, "column": column, **{name: each[column].item() for name, each in figures.items()}}
+
+    def leading(amounts: Tensor) -> list[Report]:
+        columns = amounts.argsort(descending=True, stable=True)[:_MOST_LABELS].tolist()
+        return [entry(column) for column in columns if amounts[column] > 0]
+
+    return {"gains": leading((after - before) * positives), "losses": leading((before - after) * positives)}
+
+
+def _broken_by_truth(sample: Sample, manifest: Manifest) -> list[Report]:
+    goals, values = PartialGoals(manifest, torch.device("cpu")), sample.true.float().where(sample.known, -1.0)
+    counts = goals.broken(KnownLabels(values, given=values)).sum(0).tolist()
+    return [each._asdict() for each in goals.most_broken(counts)]
+
+
+def _tuned(choice: Choice, manifest: Manifest, before: Metrics, sample: Sample, path: StrPath) -> Report:
+    tuning = tune(manifest, sample)
+    flags = f"--repair {choice.repair}" + f" --order {choice.order}" * (choice.order not in (None, "list"))
+    after = _measure_repair(tuning.manifest, sample)
+    with replacing(path) as stream:
+        stream.write(threshold_file(tuning.manifest, flags).encode())
+    return {
+        "name": choice.name,
+        "flags": flags,
+        "thresholds": list(tuning.manifest.settings.thresholds),
+        "shared": tuning.shared,
+        "own": tuning.own,
+        "before": asdict(before),
+        "after": asdict(after),
+    }

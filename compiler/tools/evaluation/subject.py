@@ -1,0 +1,64 @@
+"""The rules to evaluate: a rule file with its options, or a shield with the options that it stores."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ....runtime.files import StrPath
+from ....runtime.stored.archive import Artefact
+from ....runtime.stored.manifest import Manifest
+from ...audit.written import enforced_rules, stored_rules
+from ...choices import Choices
+from ...frontend.reader import RuleFile
+from ...frontend.source import Source, decode_source
+from ...ir import RuleSet
+from ...job import Job, Observer
+from ...limits import Budget
+from ...options import DEFAULTS, Options
+from ...passes.detection import add_detection
+from ...pipeline import read
+
+
+@dataclass(frozen=True)
+class Subject:
+    """`compiled` is the job's result, if that is at hand."""
+
+    job: Job
+    compiled: Manifest | None = None
+
+
+def subject_at(path: StrPath, options: Options, observer: Observer) -> Subject:
+    file = Artefact(path)
+    if file.is_shield:
+        return _stored(file.manifest, enforced_rules(file), options, observer)
+    return subject_in(decode_source(file.name, file.data), options, observer)
+
+
+def subject_in(source: Source, options: Options, observer: Observer) -> Subject:
+    return Subject(read(source, options, observer))
+
+
+def subject_of(manifest: Manifest, options: Options, observer: Observer) -> Subject:
+    return _stored(manifest, stored_rules(manifest, "<shield>"), options, observer)
+
+
+def _stored(manifest: Manifest, rules: RuleSet, options: Options, observer: Observer) -> Subject:
+    if {"labels", "num_labels"} & options.given.keys():
+        raise rules.source.error("a compiled shield has its own labels; leave out --labels and --num-labels")
+    # Every option is set, so that no `option` line of the stored text opens a file.
+    choices = Choices(RuleFile(rules.source), Options(**{**DEFAULTS, **_options_of(manifest), **options.given}))
+    settings, order = choices.resolve(rules.labels, observer.warn)
+    job = Job(add_detection(rules, settings), settings, order, Budget.of(choices.values["max_rules"]), observer)
+    return Subject(job, None if options.given else manifest)
+
+
+def _options_of(manifest: Manifest) -> dict[str, Any]:
+    settings = manifest.settings
+    shift = settings.has_detection_column
+    listed = [column - shift for column in manifest.order if column >= shift]
+    same = "seed coherency scores range_check repair detection_label detection_forced detection_threshold"
+    return {
+        **{name: getattr(settings, name) for name in same.split()},
+        "order": listed if settings.order == "list" else settings.order,
+        "threshold": settings.thresholds or 0.5,
+        "fixed": [column - shift for column in settings.fixed],
+    }
