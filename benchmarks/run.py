@@ -17,7 +17,7 @@ SECTIONS = (
     "scale",
     "memory",
     "applying",
-    "repair",
+    "accuracy",
     "maxsat",
     "gpu",
 )
