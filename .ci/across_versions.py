@@ -13,7 +13,9 @@ RULES = Path(__file__).resolve().parent.parent / "examples" / "street.txt"
 WRITE = """
 import sys, torch, shieldc
 results = {}
-for name, options in {"plain": {}, "logits": {"scores": "logits", "threshold": 0.3}}.items():
+ordered = {"repair": "ordered"}
+variants = {"nearest": {}, "plain": ordered, "logits": {**ordered, "scores": "logits", "threshold": 0.3}}
+for name, options in variants.items():
     shield = shieldc.compile(sys.argv[1], **options)
     shield.save(f"{name}.pt")
     scores = torch.rand(500, 12, generator=torch.Generator().manual_seed(0), requires_grad=True)

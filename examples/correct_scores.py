@@ -31,7 +31,7 @@ def main(path: str) -> None:
     scores = torch.tensor(list(SCORES.values()))
     corrected = shield(scores)
     for name, before, after in zip(SCORES, scores.tolist(), corrected.tolist(), strict=True):
-        print(f"{name:14}{before:.2f}" + (f" -> {after:.2f}" if after != before else ""))
+        print(f"{name:14}{before:.2f}" + (f" -> {after:.2f}" if abs(after - before) >= 0.005 else ""))
     broken = [int((~shield.satisfied(each)).sum()) for each in (scores, corrected)]
     print(f"rules broken: {broken[0]} before, {broken[1]} after")
 

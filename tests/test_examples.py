@@ -1,5 +1,6 @@
-"""The training examples, run as a user runs them."""
+"""The examples, run as a user runs them."""
 
+import json
 import random
 import re
 import runpy
@@ -7,8 +8,11 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from matplotlib import image
 from support import ROOT
+
+import shieldc
 
 EXAMPLES = ROOT / "examples"
 TREE = "a,a/x,a/y,b,b/x,b/x/z"
@@ -33,6 +37,35 @@ def learnable_rows(rng, count):
         u, v = rng.uniform(-1, 1), rng.uniform(-1, 1)
         classes = ("a/x" if v > 0 else "a/y") if u > 0 else ("b/x/z@a/x" if v > 0 else "b")
         yield f"{100 * u + 500:.2f},{'?' if row % 25 == 0 else v},p,{classes}"
+
+
+def test_the_first_example_keeps_the_bus_as_the_readme_says(tmp_path):
+    shieldc.compile(EXAMPLES / "street.txt").save(tmp_path / "shield.pt")
+    lines = run_example("correct_scores.py", "shield.pt", cwd=tmp_path).splitlines()
+    changes = [line.replace("->", "").split() for line in lines if "->" in line]
+    assert {name: after for name, _, after in changes} == {
+        "vehicle": "0.55",
+        "bus": "0.55",
+        "moving": "0.60",
+        "parked": "0.40",
+    }
+    assert lines[-1] == "rules broken: 4 before, 0 after"
+
+
+def test_the_readme_corrects_its_row_as_it_says():
+    readme = (ROOT / "README.md").read_text()
+    shield = shieldc.compile(text=re.search(r"```text\n(.*?)```", readme, re.DOTALL)[1])
+    scores, corrected = (json.loads(row) for row in re.findall(r"\[0\.[\d., ]+\]", readme))
+    assert shield(torch.tensor(scores)).tolist() == pytest.approx(corrected, abs=1e-6)
+
+
+def test_softmax_heads_agree_behind_the_shield(tmp_path):
+    row, table = run_example("softmax_heads.py", cwd=tmp_path).split("\n\n")
+    true = [line.split()[0] for line in row.splitlines() if line.endswith("true")]
+    assert true == ["waterproof", "footwear", "boot", "winter"]
+    argmax, shielded, _, trained = ([float(cell) for cell in line.split()[-2:]] for line in table.splitlines()[1:])
+    assert argmax[0] < min(shielded[0], trained[0])
+    assert argmax[1] > shielded[1] == trained[1] == 0
 
 
 def test_unit_square_obeys_the_rules_only_behind_the_shield(tmp_path):

@@ -73,7 +73,8 @@ from shieldc.compiler.cli.main import main
 for order in ("compact", "eigenvector", "as-written"):
     for suffix in (".pt", ".py"):
         output = f"{sys.argv[1]}-{order}{suffix}"
-        main(["compile", os.path.abspath("street.txt"), "--order", order, "-o", output], standalone_mode=False)
+        options = ["--repair", "ordered", "--order", order, "-o", output]
+        main(["compile", os.path.abspath("street.txt"), *options], standalone_mode=False)
 """
     builds = []
     for name, seed in (("first", "1"), ("the second", "2")):
@@ -85,7 +86,7 @@ for order in ("compact", "eigenvector", "as-written"):
     assert len(builds[0]) == 6
     assert builds[0] == builds[1]
     # This process has built other shields before, which must not show either.
-    shieldc.compile(ROOT / "examples" / "street.txt", order="as-written").save(tmp_path / "here.pt")
+    shieldc.compile(ROOT / "examples" / "street.txt", repair="ordered", order="as-written").save(tmp_path / "here.pt")
     assert (tmp_path / "here.pt").read_bytes() == builds[0][0]
 
 

@@ -200,7 +200,8 @@ def source_of(shield, folder):
 
 def test_the_example_is_as_in_its_golden_file(tmp_path):
     golden = Path(__file__).parent / "golden/street.c"
-    found = re.sub(r"// built with:.*\n", "", source_of(shieldc.compile(ROOT / "examples/street.txt"), tmp_path))
+    shield = shieldc.compile(ROOT / "examples/street.txt", repair="ordered")
+    found = re.sub(r"// built with:.*\n", "", source_of(shield, tmp_path))
     if os.environ.get("UPDATE_GOLDEN") == "1":
         golden.write_text(found, "utf-8")
     assert found == golden.read_text("utf-8")

@@ -22,7 +22,7 @@ def source_of(shield, tmp_path):
 
 
 def test_the_example_is_as_it_was_reviewed(tmp_path):
-    source = source_of(shieldc.compile(ROOT / "examples" / "street.txt"), tmp_path)
+    source = source_of(shieldc.compile(ROOT / "examples" / "street.txt", repair="ordered"), tmp_path)
     if os.environ.get("UPDATE_GOLDEN") == "1":
         GOLDEN.write_text(source, "utf-8")
     assert source == GOLDEN.read_text("utf-8")
