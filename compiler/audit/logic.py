@@ -12,6 +12,10 @@ def signals_of(literals: Iterable[int], labels: Sequence[int]) -> list[int]:
     return [-labels[label_of(each)] if is_negated(each) else labels[label_of(each)] for each in literals]
 
 
+class OverBudget(Exception):
+    """The solver gave up."""
+
+
 class Logic:
     """Signals 1 to `num_labels` are the labels. Equal gates are built once."""
 
@@ -22,6 +26,14 @@ class Logic:
         self.gates: dict[frozenset[int], int] = {}
         self._last = self.true
         self._solver = Solver(name="glucose4", bootstrap_with=[[self.true]])
+        self._last_step: int | None = None
+
+    def allow(self, steps: int) -> None:
+        """From now on, `example` gives up once the solver has made this many propagations, on any machine alike."""
+        self._last_step = self._steps() + steps
+
+    def _steps(self) -> int:
+        return int(self._solver.accum_stats()["propagations"])
 
     def variable(self) -> int:
         self._last += 1
@@ -71,7 +83,16 @@ class Logic:
     def example(self, *signals: int) -> Callable[[int], bool] | None:
         """The value of each signal in some case that makes all these true, or None if there is no such case."""
         with interruptible():
-            if not self._solver.solve(signals):
+            if not self._solve(signals):
                 return None
         model = self._solver.get_model()
         return lambda signal: model[abs(signal) - 1] == signal
+
+    def _solve(self, signals: Sequence[int]) -> bool:
+        if self._last_step is None:
+            return bool(self._solver.solve(signals))
+        if (left := self._last_step - self._steps()) > 0:
+            self._solver.prop_budget(left)
+            if (is_possible := self._solver.solve_limited(signals)) is not None:
+                return bool(is_possible)
+        raise OverBudget

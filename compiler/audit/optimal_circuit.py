@@ -5,6 +5,7 @@ side of a choice is cheaper is left to the solver, except where just one side co
 therefore holds whatever the sizes of the logits, and however sums round.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,9 +21,7 @@ _TIE_BREAKS = (2.0**-126, 2.0**-103)
 
 
 @dataclass(frozen=True)
-class OptimalCircuit:
-    # True if the input's own labelling costs nothing, which makes it one of the circuit's.
-    accepts: int
+class Margins:
     # For each label, true if it comes out true.
     outputs: list[int]
     # True if some label's margin might be zero, or of no known sign.
@@ -32,7 +31,8 @@ class OptimalCircuit:
 class OptimalRun(SymbolicRun):
     """A plain signal stands for a cost, and is true if that is zero. A "signed" term is a value that never is."""
 
-    def circuit(self, program: Program) -> OptimalCircuit:
+    def circuit(self, program: Program) -> tuple[int, Margins]:
+        """First, the signal that the input's own labelling costs nothing, which makes it one of the circuit's."""
         logits = [[self.term("signed", signal), ANYTHING] for signal in self.logic.labels]
         # The constants are those that the stored code puts in its table.
         numbers = Interpreter(self.script).run("_solve", torch.full([1, len(logits)], 0.25, dtype=torch.float32), 0)
@@ -43,18 +43,21 @@ class OptimalRun(SymbolicRun):
         for slot in range(len(logits), len(logits) + len(program.constants)):
             table.ids[slot] = self.meaning("constant", [float(numbers[slot])], torch.float32)
         self.run("_strata", table, torch.tensor(0.0), len(program.strata))
-        values = [self.expanded(symbol) for symbol in table.ids[:, 0].tolist()]
+        margins = self.margins(program.columns[: program.ruled], table.ids[: program.ruled, 0].tolist())
+        if (accepts := _cost(self.expanded(int(table.ids[program.cost, 0])))) is None:
+            raise Unverifiable("its least cost is not made of sums and minima of costs")
+        return accepts, margins
+
+    def margins(self, labels: Sequence[int], symbols: Sequence[int]) -> Margins:
         outputs, torn = list(self.logic.labels), []
-        for label, margin in zip(program.columns[: program.ruled], values, strict=False):
-            match margin:
+        for label, symbol in zip(labels, symbols, strict=True):
+            match self.expanded(symbol):
                 case "difference", if_false, if_true:
                     outputs[label] = if_true
                     torn += [self.logic.all_of((if_false, if_true)), self.logic.all_of((-if_false, -if_true))]
                 case _:
                     raise Unverifiable(f"the margin of column {label} is not a difference of two regrets")
-        if (accepts := _cost(values[program.cost])) is None:
-            raise Unverifiable("its least cost is not made of sums and minima of costs")
-        return OptimalCircuit(accepts, outputs, self.logic.any_of(torn))
+        return Margins(outputs, self.logic.any_of(torn))
 
     def meaning(self, name: str, operands: list[Any], dtype: torch.dtype) -> int:
         logic = self.logic
@@ -64,6 +67,8 @@ class OptimalRun(SymbolicRun):
             case "constant", float(value) if _TIE_BREAKS[0] <= value <= _TIE_BREAKS[1]:
                 return self.term("tie break")
             case "sub", 0.0, ("signed", signal) if type(operands[0]) is float:
+                return self.term("signed", -signal)
+            case "mul", ("signed", signal), float(factor) if factor == -1:
                 return self.term("signed", -signal)
             case ("maximum", ("signed", signal) as whole, int(zero)) | (
                 "maximum",

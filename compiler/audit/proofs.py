@@ -1,14 +1,62 @@
-"""Proves, for all inputs, that a circuit's outputs obey the rules and that it keeps valid labellings."""
+"""What `verify` asks of a repair's proof, and the questions that all of them put to the solver."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
-from ...runtime.stored.rules import Strata, is_negated, label_of
+import numpy as np
+import torch
+
+from ...runtime.stored.manifest import Manifest
 from ..ir import RuleSet
-from ..spelling import spell_label, spell_rule
-from .logic import Logic, signals_of
-from .optimal_circuit import OptimalCircuit
+from ..spelling import spell_label
+from .interpreter import Interpreter
+from .logic import Logic
+from .stored_script import StoredScript
 from .written import cite, spell_labelling
+
+MOST_FAILURES = 5
+
+TRUST = (
+    "Other batch sizes, shapes, devices and gradient modes are covered because the file holds, to the byte, a "
+    "release's own code. It trusts that code's handling of them, torch's operators and the SAT solver."
+)
+
+
+class Claims(NamedTuple):
+    proved: list[str]
+    # Beyond what the trials test of every repair.
+    tested: list[str]
+    limits: list[str]
+    # False if the solver gave up on a claim, which is then among those tested.
+    is_whole: bool = True
+
+
+class Proof(ABC):
+    """`rules` are to be proved; `own` are those that the file carries.
+
+    A subclass reads the code when it is made, and raises `Unverifiable` if it cannot.
+    """
+
+    def __init__(self, script: StoredScript, manifest: Manifest, rules: RuleSet, own: RuleSet) -> None:
+        self.manifest, self.rules, self.own = manifest, rules, own
+        self.logic = Logic(rules.labels.count)
+
+    @abstractmethod
+    def objections(self) -> Iterable[Iterable[str]]:
+        """Each step's failures. A step may rest on those before it."""
+
+    @abstractmethod
+    def predict(self, code: Interpreter, scores: torch.Tensor, labels: np.ndarray) -> np.ndarray:
+        """The labels that what was proved gives for rows of scores, for the trials to compare real outputs with."""
+
+    @abstractmethod
+    def claims(self) -> Claims:
+        """For a file in which neither the proof nor a trial found a failure."""
+
+    def failures(self) -> list[str]:
+        return next(filter(None, (list(islice(step, MOST_FAILURES)) for step in self.objections())), [])
 
 
 def broken_rules(logic: Logic, outputs: Sequence[int], rules: RuleSet) -> Iterator[str]:
@@ -18,23 +66,6 @@ def broken_rules(logic: Logic, outputs: Sequence[int], rules: RuleSet) -> Iterat
             yield f"the output can break {cite(rules, statement)}\n{_show(example, logic, outputs, rules)}"
         else:
             logic.require(holds)  # What is proved helps with the rest.
-
-
-def misdescriptions(logic: Logic, outputs: Sequence[int], strata: Strata, rules: RuleSet) -> Iterator[str]:
-    """Checks what `inspect` shows: that each label is corrected by the rules listed, which follow from their lines."""
-    listed = {head.label: head.rules for stratum in strata for head in stratum}
-    written = [logic.holds(statement, logic.labels) for statement in rules.statements]
-    for label, after in enumerate(outputs):
-        firing: dict[bool, list[int]] = {False: [], True: []}
-        for rule in listed.get(label, ()):
-            firing[is_negated(rule.head)].append(logic.all_of(signals_of(rule.body, outputs)))
-            broken = signals_of((rule.head ^ 1, *rule.body), logic.labels)
-            if label_of(rule.head) != label or logic.example(*broken, *(written[origin] for origin in rule.origins)):
-                yield f"the listed rule `{spell_rule(rule, rules.labels)}` does not follow from the lines that it cites"
-        raised = logic.any_of([logic.labels[label], *firing[False]])
-        described = logic.all_of([raised, -logic.any_of(firing[True])])
-        if logic.example(described, -after) or logic.example(-described, after):
-            yield f"{spell_label(label, rules.labels)} is not corrected by the rules that the file lists for it"
 
 
 def changed_labellings(logic: Logic, outputs: Sequence[int], rules: RuleSet) -> Iterator[str]:
@@ -56,23 +87,16 @@ def changed_labellings(logic: Logic, outputs: Sequence[int], rules: RuleSet) -> 
             logic.require(-before, after)
 
 
-def other_labellings(logic: Logic, circuit: OptimalCircuit, rules: RuleSet) -> Iterator[str]:
-    """For optimal repair: the circuit's labellings are exactly the rules', and its margins pick out one."""
-    shown = partial(_input, logic=logic, rules=rules)
-    holding = [logic.holds(statement, logic.labels) for statement in rules.statements]
-    for statement, holds in zip(rules.statements, holding, strict=True):
-        if example := logic.example(circuit.accepts, -holds):
-            yield f"its circuit admits a labelling that breaks {cite(rules, statement)}\n{shown(example)}"
-    if example := logic.example(-circuit.accepts, *holding):
-        yield f"its circuit lacks a labelling that obeys every rule, so it enforces more\n{shown(example)}"
-    if example := logic.example(circuit.is_torn):
-        yield f"its regrets need not single out one labelling\n{shown(example)}"
-    logic.require(-circuit.is_torn)
+def torn_labellings(logic: Logic, is_torn: int, rules: RuleSet) -> Iterator[str]:
+    """For a circuit of regrets: each margin has a sign."""
+    if example := logic.example(is_torn):
+        yield f"its regrets need not single out one labelling\n{show_input(example, logic, rules)}"
+    logic.require(-is_torn)
 
 
-def _input(example: Callable[[int], bool], logic: Logic, rules: RuleSet) -> str:
+def show_input(example: Callable[[int], bool], logic: Logic, rules: RuleSet) -> str:
     return f"input   {spell_labelling(list(map(example, logic.labels)), rules.labels)}"
 
 
 def _show(example: Callable[[int], bool], logic: Logic, outputs: Sequence[int], rules: RuleSet) -> str:
-    return f"{_input(example, logic, rules)}\noutput  {spell_labelling(list(map(example, outputs)), rules.labels)}"
+    return f"{show_input(example, logic, rules)}\noutput  {spell_labelling(list(map(example, outputs)), rules.labels)}"

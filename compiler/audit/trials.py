@@ -1,28 +1,44 @@
 """Runs the stored code on real numbers, above all on and next to the threshold, to test what the proof omits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from ...runtime.stored.manifest import Settings
+from ...runtime.stored.manifest import Manifest, Settings
 from ...runtime.stored.rules import Statement
 from ..ir import RuleSet
 from ..spelling import spell_label
 from .interpreter import Interpreter
-from .predictions import Prediction
 from .stored_script import StoredScript
 from .written import cite
 
 _FEWEST_ROWS = 256
 _MOST_VALUES = 1 << 24
 
+# From the stored code, rows of scores and their labels, the labels that should come out.
+Prediction = Callable[[Interpreter, torch.Tensor, np.ndarray], np.ndarray]
 
-def is_usable(dtype: torch.dtype, settings: Settings) -> bool:
+
+def usable_dtypes(settings: Settings) -> list[torch.dtype]:
     """A shield refuses a dtype in which a threshold rounds to 1."""
-    return bool(torch.tensor(max(settings.thresholds, default=0.5), dtype=torch.float64).to(dtype) < 1)
+    highest = torch.tensor(max(settings.thresholds, default=0.5), dtype=torch.float64)
+    return [dtype for dtype in (torch.float32, torch.float64, torch.float16, torch.bfloat16) if highest.to(dtype) < 1]
+
+
+def tested_claims(settings: Settings, are_own_rules: bool) -> list[str]:
+    claims = {
+        "Real scores come out as the proved circuit says, on the threshold and its neighbours in each dtype.": True,
+        "That holds in a batch of several blocks, and the output is the same when it needs a gradient.": True,
+        "Valid rows keep their labels.": True,
+        "Fixed labels are never changed.": bool(settings.fixed),
+        "Scores are mapped to and from the thresholds without changing sides.": bool(settings.thresholds),
+        "Exactly the rows above the detection threshold are corrected.": bool(settings.detection_threshold),
+        "`satisfied` reports on these statements.": are_own_rules,
+    }
+    return [claim for claim, applies in claims.items() if applies]
 
 
 class _Recording(Interpreter):
@@ -39,9 +55,10 @@ class _Recording(Interpreter):
 class Trials:
     """The trials in one dtype."""
 
-    def __init__(self, script: StoredScript, settings: Settings, rules: RuleSet, dtype: torch.dtype) -> None:
+    def __init__(self, script: StoredScript, manifest: Manifest, rules: RuleSet, dtype: torch.dtype) -> None:
         self._code = _Recording(script)
-        self._settings = settings
+        self._settings = settings = manifest.settings
+        self._heads = [list(head.classes) for head in manifest.labels.softmax]
         self._rules = rules
         self._dtype = dtype
         self._logits = settings.scores == "logits"
@@ -59,7 +76,10 @@ class Trials:
         if not isinstance(result, torch.Tensor) or (result.shape, result.dtype) != (scores.shape, scores.dtype):
             yield "its output does not have the shape and dtype of its input"
             return
-        yield from self._check_output(scores, result, predict, own)
+        if found := list(self._check_output(scores, result, predict, own)):
+            yield from found
+        else:
+            yield from self._check_kept(scores, result)
         few = scores[:_FEWEST_ROWS]
         with torch.enable_grad():
             tracked = self._code.run("forward", few.clone().requires_grad_()).detach()
@@ -77,8 +97,8 @@ class Trials:
         probabilities = result.sigmoid() if self._logits else result
         readings = [
             self._labels(result),
-            (probabilities > self._thresholds).numpy(),
-            (probabilities >= self._thresholds).numpy(),
+            self._with_heads(probabilities > self._thresholds, result),
+            self._with_heads(probabilities >= self._thresholds, result),
         ]
         for labels in readings:
             if broken := _first(~_obeyed(statements, labels) & detected):
@@ -96,8 +116,31 @@ class Trials:
             label = spell_label(found[1], self._rules.labels)
             yield self._failure(f"{label} does not come out as in the circuit that was proved", scores[found[0]])
 
+    def _check_kept(self, scores: torch.Tensor, result: torch.Tensor) -> Iterator[str]:
+        """The result is known to obey the rules."""
+        fixed, labels = list(self._settings.fixed), self._labels(result)
+        if found := _first((labels != self._labels(scores))[:, fixed]):
+            label = spell_label(fixed[found[1]], self._rules.labels)
+            yield self._failure(f"it changes {label}, which is fixed", scores[found[0]])
+        for head in self._heads:
+            was, now = scores[:, head], result[:, head]
+            is_clear = (now == now.amax(1, keepdim=True)).sum(1) == 1
+            is_sound = torch.where(was.argmax(1) == now.argmax(1), (was == now).all(1), is_clear)
+            if found := _first(~is_sound[:, None].numpy()):
+                label = spell_label(head[0], self._rules.labels)
+                message = f"the softmax head of {label} is neither as it was, nor has another class strictly on top"
+                yield self._failure(message, scores[found[0]])
+                break
+        valid = result[:_FEWEST_ROWS]
+        if found := _first(self._labels(self._code.run("forward", valid.clone())) != labels[:_FEWEST_ROWS]):
+            label = spell_label(found[1], self._rules.labels)
+            yield self._failure(f"it changes {label} in a row that obeys every rule", valid[found[0]])
+
     def _scores(self, rows: int) -> torch.Tensor:
-        """Constant rows of each special value, then mixtures of those with each other and with plain scores."""
+        """Constant rows of each special value, then mixtures of those with each other and with plain scores.
+
+        So a softmax head gets ties, zeros and infinite logits. It gets its softmax too, in some of the plain rows.
+        """
         generator = torch.Generator().manual_seed(0)
         special = [self._cuts.to(self._dtype, copy=True)]
         if self._settings.detection_threshold:
@@ -107,11 +150,15 @@ class Trials:
             for _ in range(3):
                 step = step.nextafter(torch.full_like(step, direction))
                 special.append(step if self._logits else step.clamp(0, 1))
-        extremes = (-torch.inf, torch.inf, -40.0, 40.0) if self._logits else (0.0, 1.0, 1e-12)
+        extremes = [-torch.inf, torch.inf, -40.0, 40.0] if self._logits else [0.0, 1.0, 1e-12]
+        if self._heads and self._logits:
+            extremes += (torch.finfo(self._dtype).min, torch.finfo(self._dtype).max)
         values = torch.stack(special + [torch.full_like(special[0], value) for value in extremes])
         shape = (rows, len(self._cuts))
         drawn = values.gather(0, torch.randint(len(values), shape, generator=generator))
         plain = self._cut(torch.rand(shape, generator=generator)).to(self._dtype)
+        for head in self._heads * (not self._logits):
+            plain[::2, head] = (8 * plain[::2, head].double()).softmax(1).to(self._dtype)
         is_plain = torch.rand(shape, generator=generator) < (torch.arange(rows) % 3 / 2).unsqueeze(1)
         return torch.cat([values, torch.where(is_plain, plain, drawn)])[:rows]
 
@@ -122,7 +169,13 @@ class Trials:
         return self._cut(torch.tensor(self._settings.detection_threshold, dtype=self._dtype))
 
     def _labels(self, scores: torch.Tensor) -> np.ndarray:
-        return (scores.double() > self._cuts).numpy()
+        return self._with_heads(scores.double() > self._cuts, scores)
+
+    def _with_heads(self, labels: torch.Tensor, scores: torch.Tensor) -> np.ndarray:
+        """Thresholds do not apply to a softmax head: the first of its largest scores is true."""
+        for head in self._heads:
+            labels[:, head] = scores[:, head].argmax(1, keepdim=True) == torch.arange(len(head))
+        return labels.numpy()
 
     def _detected(self, scores: torch.Tensor) -> np.ndarray:
         if not self._settings.detection_threshold:

@@ -1,30 +1,24 @@
 """`shieldc verify`: what can be proved, and what only tested, about the code in an artefact."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
-
-import torch
 
 from ...runtime.errors import ShieldError
 from ...runtime.files import StrPath, file_error
 from ...runtime.stored.archive import Artefact, unpack
 from ...runtime.stored.integrity import check_plan
-from ...runtime.stored.manifest import Manifest, Settings
+from ...runtime.stored.manifest import Manifest, Repair
 from ..frontend.reader import RuleFile
 from ..frontend.source import read_source
 from ..ir import RuleSet
-from ..spelling import counted, printable, spell_label
+from ..spelling import printable
 from ..targets.choosing import torchscript
-from .logic import Logic
-from .optimal_circuit import OptimalRun
-from .ordered_circuit import OrderedRun
-from .predictions import Prediction, by_gates, by_margins
-from .proofs import broken_rules, changed_labellings, misdescriptions, other_labellings
+from .nearest_proof import NearestProof
+from .optimal_proof import OptimalProof
+from .ordered_proof import OrderedProof
+from .proofs import Proof
 from .recognition import Members, difference, has_own_source, is_from_first_release
-from .stored_script import StoredScript, Unverifiable, read_script
-from .trials import Trials, is_usable
+from .stored_script import Unverifiable, read_script
+from .trials import Trials, tested_claims, usable_dtypes
 from .written import (
     OTHER_HEADS,
     OTHER_STATEMENTS,
@@ -36,8 +30,7 @@ from .written import (
     stored_rules,
 )
 
-_DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
-_MOST_FAILURES = 5
+_PROOFS: dict[Repair, type[Proof]] = {"ordered": OrderedProof, "optimal": OptimalProof, "nearest": NearestProof}
 
 _OTHER_TARGET = (
     "only a .pt file can be verified, and this is another target; `shieldc convert SHIELD -o shield.pt` makes "
@@ -46,10 +39,6 @@ _OTHER_TARGET = (
 _UNKNOWN_CODE = (
     "{} is not what any release of shieldc writes for this manifest, so nothing is proved for every batch size, "
     "shape, device and gradient mode; `shieldc convert SHIELD -o new.pt` writes the code afresh"
-)
-_TRUST = (
-    "Other batch sizes, shapes, devices and gradient modes are covered because the file holds, to the byte, a "
-    "release's own code. It trusts that code's handling of them, torch's operators and the SAT solver."
 )
 _FIRST_RELEASE = (
     "The code is the first release's for this plan, to the byte; the proof and tests ran on today's code for the "
@@ -66,6 +55,8 @@ class Verdict:
     caveats: tuple[str, ...]
     # Whether the commented source in the file is known to be what runs.
     runs_its_source: bool
+    # False if the solver gave up on a claim, which was then only tested.
+    is_whole: bool = True
 
     @property
     def passed(self) -> bool:
@@ -95,111 +86,43 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
     is_older = bool(altered) and is_from_first_release(shield)
     if altered and not is_older:
         # The proof can still show the harm, which says more than that the file is unknown.
-        harm = _failures(shield.members, manifest, rules, own) if manifest.format > 1 else []
-        harm = harm or [f"through shieldc.load, {each}" for each in _failures(generated, manifest, rules, own)]
+        harm = _examine(shield.members, manifest, rules, own)[0] if manifest.format > 1 else []
+        harm = harm or [f"through shieldc.load, {each}" for each in _examine(generated, manifest, rules, own)[0]]
         return _failed(*harm, _UNKNOWN_CODE.format(printable(altered) if manifest.format > 1 else "its code"))
     has_source = has_own_source(shield)
-    failures = _failures(generated, manifest, rules, own)
+    failures, proof = _examine(generated, manifest, rules, own)
     failures += ["its commented source is missing, or is not the code that runs"] * (not has_source)
     try:
         check_plan(manifest)
     except ShieldError as error:
         failures.append(str(error))
-    if failures:
+    if failures or proof is None:
         return Verdict((), (), tuple(failures), (), has_source)
-    caveats = _limits(manifest.settings) + [_FIRST_RELEASE] * is_older
-    return Verdict(_proved(manifest.settings, rules), _tested(manifest, rules is own), (), tuple(caveats), True)
+    claims = proof.claims()
+    tested = *claims.tested, *tested_claims(manifest.settings, rules is own)
+    caveats = claims.limits + [_FIRST_RELEASE] * is_older
+    return Verdict(tuple(claims.proved), tested, (), tuple(caveats), True, claims.is_whole)
 
 
 def _failed(*failures: str) -> Verdict:
     return Verdict((), (), failures, (), False)
 
 
-def _failures(members: Members, manifest: Manifest, rules: RuleSet, own: RuleSet) -> list[str]:
-    """`rules` are to be proved; `own` are those that the file carries."""
-    found: list[str] = []
+def _examine(members: Members, manifest: Manifest, rules: RuleSet, own: RuleSet) -> tuple[list[str], Proof | None]:
+    """The failures, and the proof if the code could be read for one."""
+    found, proof = list[str](), None
     try:
-        found.extend(islice(_findings(read_script(members), manifest, rules, own), _MOST_FAILURES))
+        script = read_script(members)
+        try:
+            proof = _PROOFS[manifest.settings.repair](script, manifest, rules, own)
+        except Unverifiable as error:
+            # The trials may still find an input that shows the harm.
+            found.append(f"nothing can be proved: {printable(str(error))}")
+        if proof and (objections := proof.failures()):
+            return objections, proof
+        for dtype in usable_dtypes(manifest.settings):
+            if failures := list(Trials(script, manifest, rules, dtype).failures(proof and proof.predict, own)):
+                return found + failures, proof
     except Unverifiable as error:
         found.append(printable(str(error)))
-    return found
-
-
-def _findings(script: StoredScript, manifest: Manifest, rules: RuleSet, own: RuleSet) -> Iterator[str]:
-    logic = Logic(rules.labels.count)
-    predict: Prediction | None = None
-    try:
-        if manifest.settings.repair == "optimal":
-            circuit = OptimalRun(script, logic).circuit(manifest.plan.correct)
-            outputs, predict = circuit.outputs, partial(by_margins, manifest)
-            proofs = [other_labellings(logic, circuit, rules), broken_rules(logic, outputs, rules)]
-        else:
-            outputs = _ordered_outputs(script, manifest, logic, rules)
-            predict = partial(by_gates, logic, outputs)
-            proofs = [
-                broken_rules(logic, outputs, rules),
-                islice(misdescriptions(logic, outputs, manifest.strata, own), 1),
-            ]
-    except Unverifiable as error:
-        # The trials may still find an input that shows the harm.
-        yield f"nothing can be proved: {printable(str(error))}"
-    else:
-        for proof in [*proofs, islice(changed_labellings(logic, outputs, rules), 1)]:
-            if found := list(islice(proof, _MOST_FAILURES)):
-                yield from found
-                return
-    for dtype in _DTYPES:
-        trials = Trials(script, manifest.settings, rules, dtype)
-        if is_usable(dtype, manifest.settings) and (found := list(trials.failures(predict, own))):
-            yield from found
-            return
-
-
-def _ordered_outputs(script: StoredScript, manifest: Manifest, logic: Logic, rules: RuleSet) -> list[int]:
-    dtypes = [dtype for dtype in _DTYPES if is_usable(dtype, manifest.settings)]
-    first, *others = (OrderedRun(script, manifest, logic).outputs(dtype) for dtype in dtypes)
-    for signals in (first, *others):
-        if None in signals:
-            label = spell_label(signals.index(None), rules.labels)
-            raise Unverifiable(f"{label} is not a minimum, maximum or negation of scores moved off the threshold")
-    if any(signals != first for signals in others):
-        raise Unverifiable("its code computes different things in different dtypes")
-    return [signal for signal in first if signal is not None]
-
-
-def _proved(settings: Settings, rules: RuleSet) -> tuple[str, ...]:
-    if settings.repair == "optimal":
-        return (
-            f"The circuit's labellings are exactly those that obey the {counted(len(rules.statements), 'statement')}.",
-            "Whatever logits it is handed, the signs it returns are one such labelling: theirs, if that is valid.",
-        )
-    return (
-        f"For every row without a NaN, in all four dtypes, the output obeys the "
-        f"{counted(len(rules.statements), 'statement')}, read with > or with >= (G1).",
-        "A labelling that obeys them all is kept, so the shield enforces nothing more.",
-        "Each label is corrected by the compiled rules listed for it, and these follow from the lines they cite.",
-    )
-
-
-def _tested(manifest: Manifest, are_own_rules: bool) -> tuple[str, ...]:
-    settings = manifest.settings
-    claims = {
-        "Real scores come out as the proved circuit says, on the threshold and its neighbours in each dtype.": True,
-        "That holds in a batch of several blocks, and the output is the same when it needs a gradient.": True,
-        "Scores are mapped to and from the thresholds without changing sides.": bool(settings.thresholds),
-        "Exactly the rows above the detection threshold are corrected.": bool(settings.detection_threshold),
-        "`satisfied` reports on these statements.": are_own_rules,
-    }
-    return tuple(claim for claim, applies in claims.items() if applies)
-
-
-def _limits(settings: Settings) -> list[str]:
-    if settings.repair == "optimal":
-        return [
-            f"The proof covers the circuit. The way from scores to logits and back is only tested. {_TRUST}",
-            "Not checked: that the labelling is the most probable, the sizes of the scores, gradients and losses.",
-        ]
-    limits = [f"The proof follows `forward` with no goal and all strata. {_TRUST}"]
-    if settings.thresholds or settings.detection_threshold:
-        limits.append("It takes the arithmetic of thresholds, which is only tested, to be right.")
-    return [*limits, "Not checked: the scores beyond their sides, gradients, goals and losses."]
+    return found, proof

@@ -1,0 +1,217 @@
+"""What is proved of nearest repair. Each label in a rule gets its value in one of three ways.
+
+- A *forced* label has the value that the plan gives it.
+- A *decided* label has the sign of its margin, from a circuit like that of optimal repair.
+- A *plain* label is true if it has more support than its negation (see nearest_circuit.py), and at a tie if the plan
+  lists it. Say that a has no more support than `not b`, and b no more than `not a`. If both came out true, then
+  a >= not a >= b >= not b >= a: both are ties. So they exclude each other if the list of ties has them do so.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+
+import numpy as np
+import torch
+
+from ...runtime.stored.manifest import Manifest
+from ...runtime.stored.rules import Statement, is_negated, label_of
+from ..ir import RuleSet
+from ..spelling import counted, spell_label, spell_literal
+from .interpreter import Interpreter
+from .logic import OverBudget, signals_of
+from .nearest_circuit import DECIDING, BoundsRun, decide, margin_slots, total_of
+from .optimal_circuit import OptimalRun
+from .proofs import TRUST, Claims, Proof, broken_rules, changed_labellings, show_input, torn_labellings
+from .stored_script import StoredScript, Unverifiable
+from .written import cite
+
+# Of the solver, for each of the two claims.
+MOST_STEPS = 50_000_000
+_MOST_VALUES = 1 << 24
+
+
+class NearestProof(Proof):
+    def __init__(self, script: StoredScript, manifest: Manifest, rules: RuleSet, own: RuleSet) -> None:
+        super().__init__(script, manifest, rules, own)
+        assert manifest.plan.nearest is not None
+        self._plan = plan = manifest.plan.nearest
+        logic, program = self.logic, manifest.plan.correct
+        self._plain = list(program.columns[: plan.plain])
+        self._decided = list(plan.decide.columns[: plan.decide.ruled]) if plan.decide else []
+        self._slots = len(Interpreter(script).run("_solve", torch.full([1, len(logic.labels)], 0.25), 0))
+        self._values, self._supports = BoundsRun(script, manifest, logic).supports(plan)
+        self._outputs, self._is_torn = list(logic.labels), -logic.true
+        if self._decided:
+            self._weights = margin_slots(script, self._slots, len(self._decided))
+            margins = decide(OptimalRun(script, logic), self._decided, self._slots, self._weights, total_of(manifest))
+            self._outputs, self._is_torn = margins.outputs, margins.is_torn
+        for literal in plan.forced:
+            self._outputs[label_of(literal)] = -logic.true if is_negated(literal) else logic.true
+        self._given_up: set[str] = set()
+
+    def objections(self) -> Iterator[Iterable[str]]:
+        logic, rules = self.logic, self.rules
+        heads, decided = self.manifest.labels.softmax, set(self._decided)
+        rules = replace(rules, statements=(*rules.statements, *(head.statement for head in heads)))
+        # No rule reaches these heads, and their largest score is one class.
+        for head in (head for head in heads if decided.isdisjoint(head.classes)):
+            logic.require(logic.holds(head.statement, logic.labels))
+        # All that is known of these outputs is which of them exclude each other.
+        outputs = list(self._outputs)
+        for label in self._plain:
+            outputs[label] = logic.variable()
+        yield from self._within_budget(
+            "valid",
+            self._unsupported(),
+            self._unexcluded(outputs),
+            torn_labellings(logic, self._is_torn, rules),
+            broken_rules(logic, outputs, rules),
+        )
+        kept = chain(
+            changed_labellings(logic, self._outputs, rules),
+            torn_labellings(logic, self._is_torn, rules),  # In case the first claim was given up.
+            self._crossing_bounds(),
+        )
+        yield from self._within_budget("kept", islice(kept, 1))
+
+    def _within_budget(self, claim: str, *steps: Iterable[str]) -> Iterator[Iterable[str]]:
+        def until_over(step: Iterable[str]) -> Iterator[str]:
+            try:
+                yield from step
+            except OverBudget:
+                self._given_up.add(claim)
+
+        self.logic.allow(MOST_STEPS)
+        return (until_over(step) for step in steps if claim not in self._given_up)
+
+    def _unsupported(self) -> Iterator[str]:
+        """A literal's support is at least its own value. So a label's, or its negation's, is above the threshold."""
+        for literal, support in self._supports.items():
+            if self.logic.example(self._values[literal], -support):
+                yield f"the bounds of {spell_label(label_of(literal), self.rules.labels)} leave out its own score"
+            self.logic.require(-self._values[literal], support)
+
+    def _unexcluded(self, outputs: Sequence[int]) -> Iterator[str]:
+        """Tells the solver of each list of plain literals of which at most one is proved to come out true."""
+        logic, plain, ties = self.logic, set(self._plain), set(self._plan.true_at_tie)
+        forced = set(self._plan.forced)
+        for statement in self.own.statements:
+            for members in _exclusions(statement, forced):
+                if not plain.issuperset(map(label_of, members)):
+                    continue
+                if sum((label_of(member) in ties) != is_negated(member) for member in members) > 1:
+                    yield f"the labels that it gives at a tie break {cite(self.own, statement)}"
+                elif (member := self._less_opposed(members)) is not None:
+                    spelled = spell_literal(member, self.rules.labels)
+                    yield f"the bounds of `{spelled}` do not heed {cite(self.own, statement)}"
+                else:
+                    logic.require(-logic.at_least(2, signals_of(members, outputs)))
+
+    def _less_opposed(self, members: Sequence[int], rival: int | None = None) -> int | None:
+        """A member whose negation can have less support than another member, or than the `rival` signal says."""
+        logic, rival = self.logic, rival or -self.logic.true
+        if len(members) == 1:
+            return members[0] if logic.example(rival, -self._supports[members[0] ^ 1]) else None
+        # By halves, so that a long list needs no signal for each pair.
+        halves = members[: len(members) // 2], members[len(members) // 2 :]
+        for half, other in halves, halves[::-1]:
+            found = self._less_opposed(half, logic.any_of([rival, *map(self._supports.__getitem__, other)]))
+            if found is not None:
+                return found
+        return None
+
+    def _crossing_bounds(self) -> Iterator[str]:
+        """Once the input is taken to be valid: both of a label's bounds lie on its side, and so does their mean."""
+        logic = self.logic
+        given = dict(zip(self._values, signals_of(self._values, logic.labels), strict=True))
+        for literal, value in self._values.items():
+            logic.require(value, -given[literal])
+            logic.require(-value, given[literal])
+        for literal in sorted(self._supports, key=lambda literal: abs(self._supports[literal])):
+            support = self._supports[literal]
+            if example := logic.example(support, -given[literal]) or logic.example(-support, given[literal]):
+                yield (
+                    f"a bound of {spell_label(label_of(literal), self.rules.labels)} is across its threshold in a "
+                    "labelling that obeys every rule, so it enforces more than these rules\n"
+                    f"{show_input(example, logic, self.rules)}"
+                )
+            else:
+                logic.require(-support, given[literal])
+
+    def predict(self, code: Interpreter, scores: torch.Tensor, labels: np.ndarray) -> np.ndarray:
+        size = max(_MOST_VALUES // self._slots, 1)
+        blocks = (slice(start, start + size) for start in range(0, len(scores), size))
+        return np.concatenate([self._predict(code, scores[block], labels[block]) for block in blocks])
+
+    def _predict(self, code: Interpreter, scores: torch.Tensor, labels: np.ndarray) -> np.ndarray:
+        plan, total, predicted = self._plan, total_of(self.manifest), labels.copy()
+        bounded = list(self.manifest.plan.correct.columns[: len(plan.highest)])
+        table = code.run("_solve", scores, 1).t()
+        centred, sides = table[:, : len(bounded)], labels[:, bounded] * 2 - 1
+        if not all(np.array_equal(each.sign(), sides) for each in (centred - total / 2, total / 2 - (total - centred))):
+            raise Unverifiable("it does not start from scores that are off the threshold, each on its own side")
+        true, false = table[:, list(plan.highest[: plan.plain])], total - table[:, list(plan.lowest[: plan.plain])]
+        predicted[:, self._plain] = np.where(true == false, np.isin(self._plain, plan.true_at_tie), true > false)
+        if self._decided:
+            weights = code.run("_solve", scores, DECIDING[0] - 1)[self._weights]
+            if not (weights.isfinite() & (weights != 0)).all():
+                raise Unverifiable("it hands its circuit a weight that is zero, infinite or NaN")
+            predicted[:, self._decided] = (code.run("_solve", scores, DECIDING[-1])[self._weights] > 0).t().numpy()
+        predicted[:, list(map(label_of, plan.forced))] = [not is_negated(literal) for literal in plan.forced]
+        return predicted
+
+    def claims(self) -> Claims:
+        plan, heads = self._plan, self.manifest.labels.softmax
+        decided = set(self._decided).difference(map(label_of, plan.forced))
+        ways = [
+            f"{counted(count, 'label')} by {means}"
+            for count, means in ((plan.plain, "bounds"), (len(decided), "the circuit"), (len(plan.forced), "facts"))
+            if count
+        ]
+        claims = {
+            "valid": f"Whatever the scores, the labels that it decides ({', '.join(ways) or 'none'}) obey the "
+            f"{counted(len(self.rules.statements), 'statement')}{', with one class of each softmax head' * bool(heads)}.",
+            "kept": "For a labelling that obeys them all, it decides on that one, so the shield enforces nothing more.",
+        }
+        tested = [
+            f"{claims[name]} The proof of this was given up after {MOST_STEPS:,} steps of the solver."
+            for name in claims
+            if name in self._given_up
+        ]
+        steps = {
+            "Scores are moved off the threshold, each to its own side, before their bounds are taken.": plan.highest,
+            "A label that its bounds decide takes the side of the stronger, or the plan's side at a tie.": plan.plain,
+            "A label that the facts force comes out so.": plan.forced,
+            "The circuit is handed weights that are finite and not zero, and each of its labels comes out with the "
+            "sign of its margin. Its tie break for float64 is small enough.": self._decided,
+            "A head comes back bit for bit, or with the chosen class strictly the largest, also from ties, zeros "
+            "and infinite logits.": heads,
+        }
+        limits = [
+            "The proof covers the bounds and the circuit. The arithmetic that leads to them and from them is only "
+            f"tested, and G1 rests on it too. {TRUST}",
+            "Not checked: that the labelling is the most probable, the sizes of the scores, gradients and losses.",
+        ]
+        return Claims(
+            [text for name, text in claims.items() if name not in self._given_up],
+            tested + [text for text, applies in steps.items() if applies],
+            limits,
+            is_whole=not self._given_up,
+        )
+
+
+def _exclusions(statement: Statement, forced: Collection[int]) -> Iterator[Sequence[int]]:
+    """The lists of which the statement, given the forced literals, allows at most one. Each is only a thing to try."""
+    if any(literal in forced for literal in statement.escapes):
+        return
+    condition = dict.fromkeys(literal for literal in statement.condition if literal not in forced)
+    negations = tuple(dict.fromkeys(literal ^ 1 for literal in statement.literals))
+    allowed = statement.allowed
+    for members, too_many in (statement.literals, allowed.stop), (negations, len(negations) - allowed.start + 1):
+        true = {each for each in members if each in forced or each in condition}
+        free = [each for each in members if each not in true and each ^ 1 not in forced and each ^ 1 not in condition]
+        # It is broken if its condition holds, and this many of the free members.
+        needed = max(too_many - len(true), 0)
+        if needed <= len(free) and needed + len(condition) == 2:
+            yield from ([list(condition)], ([*condition, each] for each in free), [free])[needed]

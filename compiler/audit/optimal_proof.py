@@ -1,0 +1,64 @@
+"""What is proved of optimal repair: its circuit, from logits to margins."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+import numpy as np
+import torch
+
+from ...runtime.stored.manifest import Manifest
+from ..ir import RuleSet
+from ..spelling import counted
+from .interpreter import Interpreter
+from .optimal_circuit import OptimalRun
+from .proofs import TRUST, Claims, Proof, broken_rules, changed_labellings, show_input, torn_labellings
+from .stored_script import StoredScript, Unverifiable
+from .written import cite
+
+
+class OptimalProof(Proof):
+    def __init__(self, script: StoredScript, manifest: Manifest, rules: RuleSet, own: RuleSet) -> None:
+        super().__init__(script, manifest, rules, own)
+        self._accepts, self._margins = OptimalRun(script, self.logic).circuit(manifest.plan.correct)
+
+    def objections(self) -> Iterator[Iterable[str]]:
+        logic, rules, margins = self.logic, self.rules, self._margins
+        yield chain(self._other_labellings(), torn_labellings(logic, margins.is_torn, rules))
+        yield broken_rules(logic, margins.outputs, rules)
+        yield islice(changed_labellings(logic, margins.outputs, rules), 1)
+
+    def _other_labellings(self) -> Iterator[str]:
+        """The circuit's labellings are exactly the rules'."""
+        logic, rules = self.logic, self.rules
+        holding = [logic.holds(statement, logic.labels) for statement in rules.statements]
+        for statement, holds in zip(rules.statements, holding, strict=True):
+            if example := logic.example(self._accepts, -holds):
+                shown = show_input(example, logic, rules)
+                yield f"its circuit admits a labelling that breaks {cite(rules, statement)}\n{shown}"
+        if example := logic.example(-self._accepts, *holding):
+            shown = show_input(example, logic, rules)
+            yield f"its circuit lacks a labelling that obeys every rule, so it enforces more\n{shown}"
+
+    def predict(self, code: Interpreter, scores: torch.Tensor, labels: np.ndarray) -> np.ndarray:
+        """The signs that the strata leave."""
+        program, fixed = self.manifest.plan.correct, list(self.manifest.settings.fixed)
+        ruled = list(program.columns[: program.ruled])
+        if not np.array_equal(code.run("_solve", scores, 0)[: program.ruled].sign().t(), labels[:, ruled] * 2 - 1):
+            raise Unverifiable("it does not hand its circuit logits on the same side as the scores")
+        predicted = labels.copy()
+        margins = code.run("_solve", scores, len(program.strata))[: program.ruled]
+        predicted[:, ruled] = (margins > 0).t().numpy()
+        predicted[:, fixed] = labels[:, fixed]
+        return predicted
+
+    def claims(self) -> Claims:
+        statements = counted(len(self.rules.statements), "statement")
+        proved = [
+            f"The circuit's labellings are exactly those that obey the {statements}.",
+            "Whatever logits it is handed, the signs it returns are one such labelling: theirs, if that is valid.",
+        ]
+        limits = [
+            f"The proof covers the circuit. The way from scores to logits and back is only tested. {TRUST}",
+            "Not checked: that the labelling is the most probable, the sizes of the scores, gradients and losses.",
+        ]
+        return Claims(proved, [], limits)

@@ -1,0 +1,84 @@
+"""What is proved of ordered repair: all of `forward`, as a Boolean circuit."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+
+from ...runtime.stored.manifest import Manifest
+from ...runtime.stored.rules import Strata, is_negated, label_of
+from ..ir import RuleSet
+from ..spelling import counted, spell_label, spell_rule
+from .interpreter import Interpreter
+from .logic import Logic, signals_of
+from .ordered_circuit import OrderedRun
+from .proofs import TRUST, Claims, Proof, broken_rules, changed_labellings
+from .stored_script import StoredScript, Unverifiable
+from .trials import usable_dtypes
+
+
+class OrderedProof(Proof):
+    def __init__(self, script: StoredScript, manifest: Manifest, rules: RuleSet, own: RuleSet) -> None:
+        super().__init__(script, manifest, rules, own)
+        dtypes = usable_dtypes(manifest.settings)
+        first, *others = (OrderedRun(script, manifest, self.logic).outputs(dtype) for dtype in dtypes)
+        for signals in (first, *others):
+            if None in signals:
+                label = spell_label(signals.index(None), rules.labels)
+                raise Unverifiable(f"{label} is not a minimum, maximum or negation of scores moved off the threshold")
+        if any(signals != first for signals in others):
+            raise Unverifiable("its code computes different things in different dtypes")
+        self._outputs = [signal for signal in first if signal is not None]
+
+    def objections(self) -> Iterator[Iterable[str]]:
+        yield broken_rules(self.logic, self._outputs, self.rules)
+        yield islice(_misdescriptions(self.logic, self._outputs, self.manifest.strata, self.own), 1)
+        yield islice(changed_labellings(self.logic, self._outputs, self.rules), 1)
+
+    def predict(self, code: Interpreter, scores: torch.Tensor, labels: np.ndarray) -> np.ndarray:
+        """The circuit on every row at once: a signal's values are the bits of one integer."""
+        packed = np.packbits(labels.T, axis=1)
+        bits = [0, *(int.from_bytes(column.tobytes()) for column in packed), -1]
+        last = max(map(abs, self._outputs))
+        for operands, gate in self.logic.gates.items():
+            if gate > last:
+                break
+            value = -1
+            for signal in operands:
+                value &= bits[signal] if signal > 0 else ~bits[-signal]
+            bits.append(value)
+        size = packed.shape[1]
+        columns = b"".join(((bits[x] if x > 0 else ~bits[-x]) % (1 << 8 * size)).to_bytes(size) for x in self._outputs)
+        packed = np.frombuffer(columns, np.uint8).reshape(-1, size)
+        return np.unpackbits(packed, axis=1, count=len(labels)).T.astype(bool)
+
+    def claims(self) -> Claims:
+        settings = self.manifest.settings
+        proved = [
+            f"For every row without a NaN, in all four dtypes, the output obeys the "
+            f"{counted(len(self.rules.statements), 'statement')}, read with > or with >= (G1).",
+            "A labelling that obeys them all is kept, so the shield enforces nothing more.",
+            "Each label is corrected by the compiled rules listed for it, and these follow from the lines they cite.",
+        ]
+        limits = [f"The proof follows `forward` with no goal and all strata. {TRUST}"]
+        if settings.thresholds or settings.detection_threshold:
+            limits.append("It takes the arithmetic of thresholds, which is only tested, to be right.")
+        return Claims(proved, [], [*limits, "Not checked: the scores beyond their sides, gradients, goals and losses."])
+
+
+def _misdescriptions(logic: Logic, outputs: Sequence[int], strata: Strata, rules: RuleSet) -> Iterator[str]:
+    """Checks what `inspect` shows: that each label is corrected by the rules listed, which follow from their lines."""
+    listed = {head.label: head.rules for stratum in strata for head in stratum}
+    written = [logic.holds(statement, logic.labels) for statement in rules.statements]
+    for label, after in enumerate(outputs):
+        firing: dict[bool, list[int]] = {False: [], True: []}
+        for rule in listed.get(label, ()):
+            firing[is_negated(rule.head)].append(logic.all_of(signals_of(rule.body, outputs)))
+            broken = signals_of((rule.head ^ 1, *rule.body), logic.labels)
+            if label_of(rule.head) != label or logic.example(*broken, *(written[origin] for origin in rule.origins)):
+                yield f"the listed rule `{spell_rule(rule, rules.labels)}` does not follow from the lines that it cites"
+        raised = logic.any_of([logic.labels[label], *firing[False]])
+        described = logic.all_of([raised, -logic.any_of(firing[True])])
+        if logic.example(described, -after) or logic.example(-described, after):
+            yield f"{spell_label(label, rules.labels)} is not corrected by the rules that the file lists for it"
