@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 
-from ..runtime.stored.rules import Labels, Rule, Statement, is_negated, label_of
+from ..runtime.stored.rules import Labels, Rule, Softmax, Statement, is_negated, label_of
 
 KEYWORDS = frozenset({"at", "exactly", "labels", "least", "most", "not", "of", "or", "ordering"})
 INDEX = re.compile(r"(n|y_)?([0-9]+)")
@@ -59,6 +59,11 @@ def spell_statement(statement: Statement, labels: Labels) -> str:
     return f"{claim} :- {spell_literals(condition, labels)}".lstrip() if condition or not claim else claim
 
 
+def spell_softmax(head: Softmax, labels: Labels) -> str:
+    name = f"{spell_name(head.name)} " if head.name else ""
+    return f"softmax {name}of {', '.join(spell_label(label, labels) for label in head.classes)}"
+
+
 def spell_lines(origins: Iterable[int], statements: Sequence[Statement]) -> str:
     """For example "line 3" or "lines 3, 7-9". A statement that an option added has line 0."""
     lines = sorted({statements[origin].line for origin in origins})
@@ -71,6 +76,10 @@ def spell_lines(origins: Iterable[int], statements: Sequence[Statement]) -> str:
     spans = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
     written = [f"{'line' if spans.isdigit() else 'lines'} {spans}"] if runs else []
     return " and ".join(written + ["--detection-forced"] * (0 in lines))
+
+
+def abridged(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def counted(number: int, singular: str, plural: str = "") -> str:

@@ -8,7 +8,16 @@ from msgspec import Struct
 from ...runtime.stored.manifest import Manifest, Settings
 from ...runtime.stored.rules import Head, Rule
 from ..repairs import notes, repair_of
-from ..spelling import counted, printable, spell_label, spell_lines, spell_rule, spell_statement
+from ..spelling import (
+    abridged,
+    counted,
+    printable,
+    spell_label,
+    spell_lines,
+    spell_rule,
+    spell_softmax,
+    spell_statement,
+)
 
 VIEW_VERSION = 1
 
@@ -43,6 +52,13 @@ class StageView(Struct, frozen=True):
     steps: int
 
 
+class SoftmaxView(Struct, frozen=True):
+    name: str | None
+    line: int
+    classes: list[str]
+    columns: tuple[int, ...]
+
+
 class ShieldView(Struct, frozen=True):
     """The output of --json. docs/inspect.md promises that its fields keep their names and meanings."""
 
@@ -53,6 +69,7 @@ class ShieldView(Struct, frozen=True):
     size: dict[str, int]
     options: Settings
     labels: list[str | None]
+    softmax: list[SoftmaxView]
     order: list[str]
     core: list[str]
     statements: list[StatementView]
@@ -71,6 +88,12 @@ def view_of(manifest: Manifest) -> ShieldView:
         size=_size(manifest),
         options=manifest.settings,
         labels=[labels.name(label) or None for label in range(labels.count)],
+        softmax=[
+            SoftmaxView(
+                head.name or None, head.line, [spell_label(each, labels) for each in head.classes], head.classes
+            )
+            for head in labels.softmax
+        ],
         order=[spell_label(label, labels) for label in manifest.order],
         core=_core(manifest),
         statements=[
@@ -119,7 +142,7 @@ def _core(manifest: Manifest) -> list[str]:
 
 
 def _size(manifest: Manifest) -> dict[str, int]:
-    heads = [head for stratum in manifest.strata for head in stratum]
+    heads, circuit = [head for stratum in manifest.strata for head in stratum], stages(manifest)
     return {
         "labels": manifest.labels.count,
         "statements": len(manifest.statements),
@@ -128,8 +151,8 @@ def _size(manifest: Manifest) -> dict[str, int]:
         "split_rules": sum(head.splits(rule) for head in heads for rule in head.rules),
         "heads": len(heads),
         "strata": len(manifest.strata),
-        "nodes": sum(stage.nodes for stage in stages(manifest)),
-        "steps": sum(map(len, manifest.plan.correct.strata)),
+        "nodes": sum(stage.nodes for stage in circuit),
+        "steps": sum(stage.steps for stage in circuit) or sum(map(len, manifest.plan.correct.strata)),
     }
 
 
@@ -149,17 +172,13 @@ def summary(manifest: Manifest) -> list[tuple[str, str]]:
 def _compiled(manifest: Manifest) -> str:
     size = _size(manifest)
     if circuit := stages(manifest):
-        parts = ", ".join(f"{counted(stage.nodes, 'node')} for {stage.name}" for stage in circuit)
+        parts = ", ".join(f"{counted(stage.nodes, 'node')} for {stage.name}" for stage in circuit if stage.nodes)
     else:
         parts = (
             f"{counted(size['heads'], 'head')}, {counted(size['derived_rules'], 'derived rule')}, "
             f"{counted(size['split_rules'], 'split rule')}"
         )
-    return f"{parts}; {counted(size['steps'], 'step')} deep"
-
-
-def abridged(names: list[str], most: int) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return f"{parts or 'no nodes'}; {counted(size['steps'], 'step')} deep"
 
 
 def summary_text(manifest: Manifest) -> str:
@@ -184,10 +203,14 @@ def strata_text(manifest: Manifest) -> str:
 def _circuit_lines(view: ShieldView, manifest: Manifest) -> Iterator[str]:
     yield from ("", f"{manifest.settings.repair} repair has no strata: one circuit decides the other labels together")
     for stage in view.circuit:
-        yield f"  {stage.name}: {counted(stage.nodes, 'node')} in {counted(stage.steps, 'step')}; {stage.computes}"
+        size = f"{counted(stage.nodes, 'node')} in {counted(stage.steps, 'step')}; " * bool(stage.nodes)
+        yield f"  {stage.name}: {size}{stage.computes}"
     yield from ("", f"its labellings obey {counted(len(view.statements), 'statement')}")
     for origin, statement in enumerate(view.statements):
         yield f"  {statement.rule}  # {spell_lines([origin], manifest.statements)}"
+    if heads := manifest.labels.softmax:
+        yield from ("", "and have one class of each softmax head")
+        yield from (f"  {spell_softmax(head, manifest.labels)}  # line {head.line}" for head in heads)
 
 
 def _head_lines(head: HeadView, manifest: Manifest) -> Iterator[str]:

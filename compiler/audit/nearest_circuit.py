@@ -45,7 +45,9 @@ class BoundsRun(SymbolicRun):
         literals = [(literal_of(label), literal_of(label, True)) for label in labels]
         values = {literal: self.logic.variable() for pair in literals for literal in pair}
         table = Symbols(torch.full([self._program.slots, 2], ANYTHING), torch.float32)
-        table.ids[: len(labels), 0] = _ids([self.term("level", values[true], values[false]) for true, false in literals])
+        table.ids[: len(labels), 0] = _ids(
+            [self.term("level", values[true], values[false]) for true, false in literals]
+        )
         self.run("_stratum_1", table, torch.tensor(self._total), "float32")
         held, supports = table.ids[:, 0].tolist(), dict[int, int]()
         for label, pair, highest, lowest in zip(labels, literals, nearest.highest, nearest.lowest, strict=True):

@@ -191,7 +191,8 @@ class NearestProof(Proof):
         limits = [
             "The proof covers the bounds and the circuit. The arithmetic that leads to them and from them is only "
             f"tested, and G1 rests on it too. {TRUST}",
-            "Not checked: that the labelling is the most probable, the sizes of the scores, gradients and losses.",
+            "Not checked: that the labelling is the most probable, the sizes of the scores, gradients, losses and "
+            "marginals.",
         ]
         return Claims(
             [text for name, text in claims.items() if name not in self._given_up],

@@ -15,9 +15,9 @@ from ...runtime.stored.archive import Artefact
 from ...runtime.stored.manifest import Manifest
 from ..frontend.source import Source
 from ..repairs import repair_of
-from ..spelling import printable, spell_lines
+from ..spelling import abridged, printable, spell_lines, spell_softmax
 from ..targets.rendering import render
-from .inspecting import HeadView, ShieldView, abridged, source_text, summary, view_of
+from .inspecting import HeadView, ShieldView, source_text, summary, view_of
 
 if TYPE_CHECKING:
     from .verify import Verdict
@@ -66,6 +66,7 @@ def html_page(shield: Artefact, verdict: "Verdict") -> str:
         facts=[("file", f"SHA-256 {hashlib.sha256(shield.data).hexdigest()}"), *summary(manifest)],
         guarantees=list(_guarantees(manifest)),
         passed=verdict.passed,
+        is_whole=verdict.is_whole,
         failures=_printable_texts(verdict.failures),
         findings=[
             ("Proved, for all inputs", _printable_texts(verdict.proved)),
@@ -96,7 +97,13 @@ def _guarantees(manifest: Manifest) -> Iterator[tuple[str, str]]:
     settings = manifest.settings
     logits = settings.scores == "logits"
     threshold = "its threshold" if settings.thresholds else "0" if logits else "0.5"
-    yield "G1, valid", f"The output's labels obey every rule. A label is true when its score is above {threshold}."
+    reading = f"A label is true when its score is above {threshold}."
+    if manifest.labels.softmax:
+        reading = (
+            "Of a softmax head's classes, the one with the largest score is true, and at a tie the first. "
+            f"Any other label is true when its score is above {threshold}."
+        )
+    yield "G1, valid", f"The output's labels obey every rule. {reading}"
     yield from repair_of(manifest).guarantees()
     if settings.fixed:
         yield "Fixed labels", "They are never corrected, though one exactly on the threshold moves to the false side."
@@ -125,6 +132,8 @@ def _bands(strata: Sequence[Sequence[HeadView]]) -> list[_Band]:
 
 def _table_rows(view: ShieldView, manifest: Manifest) -> Iterator[tuple[str, int, str, str, list[int], list[str]]]:
     """Each rule's kind, stratum (0 if written), text, citation, source lines and the halves it is split into."""
+    for softmax in manifest.labels.softmax:
+        yield "written", 0, spell_softmax(softmax, manifest.labels), f"line {softmax.line}", [softmax.line], []
     for origin, statement in enumerate(view.statements):
         citation = spell_lines([origin], manifest.statements)
         tag = f", tag {printable(statement.tag)}" if statement.tag else ""

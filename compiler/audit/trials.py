@@ -17,6 +17,8 @@ from .written import cite
 
 _FEWEST_ROWS = 256
 _MOST_VALUES = 1 << 24
+# Autograd keeps every slot of every row, so a huge circuit gets as few as this.
+_FEWEST_TRACKED = 32
 
 # From the stored code, rows of scores and their labels, the labels that should come out.
 Prediction = Callable[[Interpreter, torch.Tensor, np.ndarray], np.ndarray]
@@ -42,13 +44,15 @@ def tested_claims(settings: Settings, are_own_rules: bool) -> list[str]:
 
 
 class _Recording(Interpreter):
-    """Notes the longest block, so that the trials can span more than one."""
+    """Notes the longest block, so that the trials can span more than one, and the largest table."""
 
-    block_rows = 0
+    block_rows, slots = 0, 1
 
     def call(self, name: str, arguments: Sequence[Any]) -> Any:
         if name == "_blocks":
             self.block_rows = max(self.block_rows, arguments[1])
+        if name == "_strata":
+            self.slots = max(self.slots, len(arguments[0]))
         return super().call(name, arguments)
 
 
@@ -70,6 +74,7 @@ class Trials:
     def failures(self, predict: Prediction | None, own: RuleSet) -> Iterator[str]:
         """`predict` is None if nothing was proved. `own` are the rules that the file carries."""
         self._code.run("forward", self._scores(1))
+        tracked_rows = min(max(_MOST_VALUES // self._code.slots, _FEWEST_TRACKED), _FEWEST_ROWS)
         rows = min(self._code.block_rows + _FEWEST_ROWS, max(_MOST_VALUES // len(self._cuts), _FEWEST_ROWS))
         scores = self._scores(rows)
         result = self._code.run("forward", scores.clone())
@@ -82,8 +87,8 @@ class Trials:
             yield from self._check_kept(scores, result)
         few = scores[:_FEWEST_ROWS]
         with torch.enable_grad():
-            tracked = self._code.run("forward", few.clone().requires_grad_()).detach()
-        if differing := _first((tracked != result[:_FEWEST_ROWS]).numpy()):
+            tracked = self._code.run("forward", few[:tracked_rows].clone().requires_grad_()).detach()
+        if differing := _first((tracked != result[:tracked_rows]).numpy()):
             yield self._failure("its output changes when the input needs a gradient", few[differing[0]])
         if self._rules is own:
             expected = _obeyed(self._rules.statements, self._labels(few)) | ~self._detected(few)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.plan import Op
@@ -104,7 +104,17 @@ class Heads:
             build.map(raised_logit, slots, slots, self.top, rise, head_rise)
         else:
             build.map(raised, slots, slots, self.top, rise)
-            build.map(normalised, slots, slots, self.shared("add", slots), head_rise)
+            build.map(normalised, slots, slots, self.for_classes(self._sums()), head_rise)
+
+    def _sums(self) -> list[int]:
+        """Of each head, two terms at a time: how a longer sum rounds can depend on the other rows of the batch."""
+        heads = [list(self.slots[start:stop]) for start, stop in pairwise(accumulate(self._sizes, initial=0))]
+        while max(map(len, heads)) > 1:
+            halves = [(len(terms) + 1) // 2 for terms in heads]
+            pairs = [terms[first::half] for terms, half in zip(heads, halves, strict=True) for first in range(half)]
+            sums = iter(self._build.reduce("add", pairs))
+            heads = [list(islice(sums, half)) for half in halves]
+        return [total for (total,) in heads]
 
     def _growth(self, dtype: DType) -> float:
         # A share of a large head can be among the smallest float16 values, which lie further apart.

@@ -1,11 +1,15 @@
 """What a shield says about itself, in summaries and comments. Every line is printable, so a name cannot end one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ...runtime.stored.manifest import Manifest, Settings
-from ..spelling import counted, printable, spell_label
+from ...runtime.stored.rules import Labels
+from ..spelling import abridged, counted, printable, spell_label, spell_name
 from ..targets.rendering import Notes
 from . import repair_of
+
+# Of heads, and of the classes of each. The rules must still be on the first page of generated code.
+_MOST_LISTED = 6
 
 
 def notes_of(manifest: Manifest) -> Notes:
@@ -15,19 +19,22 @@ def notes_of(manifest: Manifest) -> Notes:
 
 
 def summary(manifest: Manifest) -> list[tuple[str, str]]:
-    settings = manifest.settings
+    settings, classes = manifest.settings, set(manifest.labels.classes)
+    thresholds = settings.thresholds or (0.5,) * manifest.labels.count
     facts = {
         "rules": f"SHA-256 {manifest.sha256}",
         "size": describe_size(manifest),
         "scores": settings.scores,
         **repair_of(manifest).options(),
-        "threshold": _thresholds(settings.thresholds),
+        "threshold": _thresholds([each for column, each in enumerate(thresholds) if column not in classes]),
         "fixed": ", ".join(spell_label(label, manifest.labels) for label in settings.fixed),
         "detection": _detection(settings),
         "range check": "" if settings.range_check else "off",
         "built with": ", ".join(f"{name} {version}" for name, version in manifest.versions.items()),
     }
-    return [(name, printable(value)) for name, value in facts.items() if value]
+    rules, size, *options = facts.items()
+    heads = (("softmax", head) for head in _heads(manifest.labels))
+    return [(name, printable(value)) for name, value in (rules, size, *heads, *options) if value]
 
 
 def describe_size(manifest: Manifest) -> str:
@@ -40,8 +47,20 @@ def core_of(manifest: Manifest) -> list[int]:
     return sorted(set(range(manifest.labels.count)) - repair_of(manifest).corrected())
 
 
+def _heads(labels: Labels) -> Iterator[str]:
+    for head in labels.softmax[:_MOST_LISTED]:
+        first, last = head.classes[0], head.classes[-1]
+        name = f"{spell_name(head.name)}: " if head.name else ""
+        columns = f" (columns {first}-{last})" * (0 < last - first == len(head.classes) - 1)
+        yield name + abridged([spell_label(label, labels) for label in head.classes], _MOST_LISTED) + columns
+    if len(labels.softmax) > _MOST_LISTED:
+        yield f"and {counted(len(labels.softmax) - _MOST_LISTED, 'more head')}"
+
+
 def _thresholds(thresholds: Sequence[float]) -> str:
-    low, high = min(thresholds, default=0.5), max(thresholds, default=0.5)
+    if not thresholds:
+        return ""
+    low, high = min(thresholds), max(thresholds)
     return str(low) if low == high else f"one for each label, from {low} to {high}"
 
 

@@ -77,7 +77,7 @@ def _table(manifest: Manifest, costs: dict[tuple[str, ...], Cost]) -> str:
         seconds = {phase: by_ends[phase, str(number)].total_seconds for phase in split}
         outside = {phase: outside[phase] - seconds[phase] for phase in split}
         times = [spell_seconds(each / _CALLS) for each in seconds.values()]
-        table.append([name, *(f"{size:,}" for size in sizes), *times, *blanks])
+        table.append([name, *(f"{size:,}" if size else "" for size in sizes), *times, *blanks])
     table.append(["in and out", "", "", *(spell_seconds(each / _CALLS) for each in outside.values()), *blanks])
     table.append(["total", "", "", *(spell_seconds(costs[phase,].total_seconds / _CALLS) for phase in phases)])
     table.append(["peak memory", "", "", *(naturalsize(costs[phase,].peak_memory) for phase in phases)])

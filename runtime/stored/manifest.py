@@ -131,7 +131,15 @@ def _has_fitting_plan(manifest: Manifest) -> bool:
 
 def _is_regret_program(program: Program, count: int) -> bool:
     has_shape = len(program.columns) == count and len(program.strata) == len(program.constants) == 3
-    return has_shape and program.is_well_formed(count)
+    if not (has_shape and program.is_well_formed(count)):
+        return False
+    # Where it runs inside another routine, the columns that are in no rule have no slot.
+    unruled, steps = range(program.ruled, count), [step for stratum in program.strata for step in stratum]
+    return (
+        program.cost not in unruled
+        and all(step.out >= count or step.out + step.size <= program.ruled for step in steps)
+        and set(unruled).isdisjoint(slot for step in steps for arg in step.args for slot in arg)
+    )
 
 
 def _fits_nearest(manifest: Manifest, nearest: Nearest) -> bool:
@@ -139,16 +147,17 @@ def _fits_nearest(manifest: Manifest, nearest: Nearest) -> bool:
     ruled, bounded = program.columns[: program.ruled], len(nearest.highest)
     sigmoid = bounded + len(nearest.forced)
     decided = nearest.decide.columns[: nearest.decide.ruled] if nearest.decide else ()
-    heads = {column for head in manifest.labels.softmax if head.classes[0] in decided for column in head.classes}
+    reached = set(decided)
+    heads = tuple(column for head in manifest.labels.softmax if head.classes[0] in reached for column in head.classes)
     return (
         program.is_well_formed(count)
         and (len(program.columns), len(program.strata)) == (count, 1)
-        and all(_is_regret_program(each, count) for each in (nearest.decide, nearest.rest) if each)
-        and nearest.plain <= bounded == len(nearest.lowest)
+        and all(each.ruled and _is_regret_program(each, count) for each in (nearest.decide, nearest.rest) if each)
+        and nearest.plain <= bounded == len(nearest.lowest) <= sigmoid <= len(ruled)
         and max(nearest.highest + nearest.lowest, default=0) < program.slots
         and tuple(map(label_of, nearest.forced)) == ruled[bounded:sigmoid]
         and classes.isdisjoint(ruled[:sigmoid])
-        and heads == set(ruled[sigmoid:])
+        and heads == ruled[sigmoid:]
         and bounded <= nearest.plain + len(decided) - len(heads) <= sigmoid
         and decided == ruled[nearest.plain :][: len(decided) - len(heads)] + ruled[sigmoid:]
         and (nearest.too_large is None or nearest.too_large[0] < len(manifest.statements))

@@ -41,9 +41,10 @@ class NearestRepair(Repair):
 
     def stages(self) -> list[Stage]:
         (sweeps,), decide = self.manifest.plan.correct.strata, self._plan.decide
+        weights = "; then weights, for the labels that their bounds do not settle" * bool(decide)
         return [
             Stage("bounds", "the largest value that implies each label, and the smallest that it implies", sweeps),
-            Stage("agreement", "the mean of each label's bounds, and what the facts force", ()),
+            Stage("agreement", "the mean of each label's bounds, and what the facts force" + weights, ()),
             *(OptimalRepair.stages_of(decide) if decide else []),
         ]
 

@@ -6,7 +6,7 @@ from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Nearest
 from ...circuit.listing import legend, list_results, wrapped
 from ...circuit.scale import Scale
-from ...spelling import spell_label, spell_literals
+from ...spelling import spell_label, spell_literals, spell_softmax
 from ..agreement import agreement
 from ..optimal import diagram_comments, statement_comments
 from ..repair import Comments
@@ -24,6 +24,13 @@ def stage_comments(manifest: Manifest, nearest: Nearest) -> Comments:
     formulas = list_results(program, names, "1 - " if Scale(manifest.settings, []).total else "-", results)
     bounds = [
         *statement_comments(manifest),
+        *["and that have one class of each softmax head. The scores pick the first of their largest:"]
+        * bool(labels.softmax),
+        *(
+            line
+            for head in labels.softmax
+            for line in wrapped(f"    {spell_softmax(head, labels)}  [line {head.line}]", ", ", 8)
+        ),
         "Through the two-literal clauses: the highest value that implies each label, and the lowest that it implies.",
         *legend(enumerate(names[label] for label in program.columns[: program.ruled])),
         *(line for slot, formula in formulas for line in wrapped(f"    [{slot}] {formula}", ", ", 8)),
@@ -46,14 +53,15 @@ def guarantees(manifest: Manifest) -> Iterator[tuple[str, str]]:
     yield agreement(manifest.settings, scope=f" without {' or '.join(outside)}" * bool(outside))
     yield (
         "Nearest labelling",
-        "Each score becomes the mean of its bounds under the two-literal clauses. The labels are the most probable "
+        "Each score becomes the mean of its bounds under the two-literal clauses"
+        f"{', measured from its threshold' * bool(manifest.settings.thresholds)}. The labels are the most probable "
         "valid labelling of those scores, and a score on the wrong side of its threshold moves just across it.",
     )
     if manifest.labels.softmax:
         yield (
             "Softmax heads",
-            "A head is read by its largest score, the first at a tie. If that class is kept, the head comes back bit "
-            "for bit. If not, the chosen class becomes strictly the largest.",
+            "If a head's top class is kept, the head comes back bit for bit. If not, the chosen class becomes "
+            f"strictly the largest{', and the head is divided by its sum' * (manifest.settings.scores != 'logits')}.",
         )
     yield "Valid rows", "A valid row keeps its labels, though its scores may move to agree."
     yield (

@@ -2,41 +2,60 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from math import isnan
 
 from ....runtime.changes import Cause, Change, Explanation
 from ....runtime.stored.plan import Nearest
 from ....runtime.stored.rules import Softmax, is_negated, label_of, literal_of
+from ...circuit.floats import epsilon
 from ...circuit.scale import Scale
-from ...spelling import counted
+from ...spelling import counted, spell_name
 from ..explained_row import Row, quoted
 from .implications import find_implications
 
 # Many changes can share one long chain, so without this the work would grow quadratically.
 _MOST_LINKS = 8
+_MOST_MOVES = 20
+_FOLLOWS = "in no broken rule, but the other changes would break one without it"
 
 
 def explain_nearest(row: Row, nearest: Nearest) -> Explanation:
-    """Flips come first, and then the scores that moved furthest."""
+    """Heads come first, then flips, and then the scores that moved furthest."""
     report, changed, classes = _Report(row, nearest), set(row.changed), set(row.manifest.labels.classes)
-    changes = [report.of_label(label) for label in row.changed if label not in classes]
-    changes.sort(key=lambda each: (row.was_true[each.label] == row.is_true[each.label], -abs(each.new - each.old)))
-    paragraphs = list(map(str, changes))
-    for head in (head for head in row.manifest.labels.softmax if not changed.isdisjoint(head.classes)):
-        chosen, *others = report.of_head(head, changed)
-        changes += [chosen, *others]
-        paragraphs.insert(0, str(chosen))
-    flips = sum(was != now for was, now in zip(row.was_true, row.is_true, strict=True))
+    heads = [list(report.of_head(head, changed)) for head in row.manifest.labels.softmax if changed & {*head.classes}]
+    others = [report.of_label(label) for label in row.changed if label not in classes]
+    others.sort(key=lambda each: -abs(each.new - each.old))
+    flips = [each for each in others if row.was_true[each.label] != row.is_true[each.label]]
+    moves = [each for each in others if row.was_true[each.label] == row.is_true[each.label]]
+    changes = (*chain.from_iterable(heads), *flips, *moves)
+
     broken = f"{counted(len(report.broken), 'rule')} broken" if report.broken else "no rule is broken"
-    headline = f"{broken}; {counted(len(changes), 'score')} changed, and {counted(flips, 'label')} flipped."
-    listed = ["\n  ".join(["broken:", *quoted(row.lines(report.broken))])] * bool(report.broken)
-    text = "\n\n".join([headline + row.detection_note, *listed, *paragraphs])
-    return Explanation(tuple(changes), text, row.lines(report.broken))
+    flipped = sum(was != now for was, now in zip(row.was_true, row.is_true, strict=True))
+    outcome = f"{counted(flipped, 'label') if flipped else 'no label'} flipped"
+    headline = f"{broken}; {counted(len(changes), 'score')} changed, and {outcome}."
+    paragraphs = [(headline if changes else f"{broken}, and no score changed.") + row.detection_note]
+    paragraphs += ["\n  ".join(["broken:", *quoted(row.lines(report.broken))])] * bool(report.broken)
+    paragraphs += [*(str(first) for first, *_ in heads), *map(str, flips), *_described(moves, row)]
+    return Explanation(changes, "\n\n".join(paragraphs), row.lines(report.broken))
+
+
+def _described(moves: Sequence[Change], row: Row) -> Iterator[str]:
+    """Under `not a or not b`, scores of 0.2 and 0.8 can disagree by a rounding step, which needs no paragraph."""
+    step = 2 * epsilon(row.dtype)
+    telling = [each for each in moves if each.cause != "agreement" or abs(each.new - each.old) > step]
+    yield from map(str, telling[:_MOST_MOVES])
+    if len(telling) > _MOST_MOVES:
+        yield f"{counted(len(telling) - _MOST_MOVES, 'more score')} moved less, without flipping."
+    if len(telling) < len(moves):
+        yield f"{counted(len(moves) - len(telling), 'score')} moved only by a rounding step."
 
 
 class _Report:
     def __init__(self, row: Row, nearest: Nearest) -> None:
         manifest, program = row.manifest, row.manifest.plan.correct
-        self._row, self.broken = row, row.broken()
+        self._row, self.broken, self._is_logits = row, row.broken(), manifest.settings.scores == "logits"
         self._implied = find_implications(manifest.statements, {*manifest.labels.classes, *manifest.settings.fixed})
         table, total = row.slots(1), Scale(manifest.settings, []).total
         values, negations = table.tolist(), (total - table).tolist()
@@ -57,8 +76,9 @@ class _Report:
 
     def of_label(self, label: int) -> Change:
         row, is_true = self._row, self._row.is_true[label]
+        side, is_flipped = "true" if is_true else "false", row.was_true[label] != is_true
         cause: Cause = "threshold"
-        sources: list[int] = []
+        sources, origins, reasons = list[int](), list[int](), list[str]()
         if label in self._bounds:
             highest, own, lowest = self._bounds[label]
             moved = [
@@ -66,20 +86,19 @@ class _Report:
             ]
             sources = [self._reached[literal][0] ^ is_negated(literal) for literal in moved]
             origins = [origin for literal in moved for origin in self._chain(literal)]
-            terms = [
-                f"{self._value(source)}, which {'it implies' if is_negated(literal) else 'implies it'}"
-                for literal, source in zip(moved, sources, strict=True)
-            ]
-            reasons = [f"the mean of {' and '.join(['its own score', *terms][-2:])}"] * bool(moved)
-            cause = "agreement" if moved else cause
-            mean = highest / 2 + lowest / 2
-            if (mean > self._middle) != is_true and (moved or row.was_true[label] != is_true):
+            if moved:
+                cause, reasons = "agreement", [self._mean(moved, sources)]
+            mean = self._middle if isnan(highest + lowest) else highest / 2 + lowest / 2
+            if (mean == self._middle or (mean > self._middle) != is_true) and (moved or is_flipped):
                 cause, origins = "flip", origins + self._breaks[label]
                 why = "the tie goes that way" if mean == self._middle else "the most probable valid labelling has it so"
-                reasons.append(f"held just on the {'true' if is_true else 'false'} side, since {why}")
-        else:
-            cause, origins = "fact", [self._implied.forced[literal_of(label, not is_true)]]
-            reasons = [f"the facts force it to be {'true' if is_true else 'false'}"]
+                reasons.append(f"{'moved just to' if is_flipped else 'held just on'} the {side} side, since {why}")
+                reasons += [_FOLLOWS] * (not origins)
+            elif is_flipped:
+                reasons.append(f"this flips it to {side}")
+        elif literal_of(label, not is_true) in self._implied.forced:
+            cause, origins = "fact", list(self._forcing(literal_of(label, not is_true)))
+            reasons = [f"the facts force it to be {side}"]
         reasons = reasons or ["moved off the threshold, where readers could disagree on the label"]
         lines, source = row.lines(origins), label_of(sources[0]) if sources else None
         text = "\n  ".join([row.title(label), *reasons, *quoted(lines)])
@@ -90,21 +109,60 @@ class _Report:
         row = self._row
         top, chosen = (next(filter(true.__getitem__, head.classes)) for true in (row.was_true, row.is_true))
         others = [label for label in head.classes if label in changed and label != chosen]
+        if top == chosen:
+            # The shield leaves such a head alone, but `apply` does not.
+            for label in filter(changed.__contains__, head.classes):
+                text = f"{row.title(label)}\n  moved off a near tie, where readers could disagree on the top class"
+                yield Change(label, row.old[label], row.new[label], "threshold", None, (), None, text)
+            return
         lines = row.lines(self._breaks[top] + self._breaks[chosen])
-        reasons = [f"raised just above {self._value(literal_of(top))}, since the most probable valid labelling has it"]
+        place = f"of {spell_name(head.name)}" if head.name else "of its head"
+        reasons = [
+            f"now the top class {place}, in place of {row.name(top)} ({row.number(row.old[top])}), "
+            "since the most probable valid labelling has it"
+        ]
         if others:
-            why = "to make room" if row.manifest.settings.scores == "logits" else "so that the head sums to 1"
-            reasons.append(f"{counted(len(others), 'other class', 'other classes')} scaled {why}")
-        reasons += quoted(lines) or ["in no broken rule, but the other flips would break one without it"]
-        text = "\n  ".join([row.title(chosen), *reasons])
+            how = "lowered to make room" if self._is_logits else "scaled so that the head sums to 1"
+            reasons.append(f"{counted(len(others), 'other class', 'other classes')} {how}")
+        text = "\n  ".join([row.title(chosen), *reasons, *(quoted(lines) or [_FOLLOWS])])
         yield Change(chosen, row.old[chosen], row.new[chosen], "flip", None, lines, top, text)
         yield from (
             Change(each, row.old[each], row.new[each], "margin", None, (), None, row.title(each)) for each in others
         )
 
+    def _mean(self, moved: Sequence[int], sources: Sequence[int]) -> str:
+        """`moved` has the label if its highest bound is another's score, and its negation if its lowest is."""
+        links = [["which implies it", "whose negation implies it"], ["which it implies", "which it excludes"]]
+        terms = [
+            f"{self._value(source)}, {links[is_negated(literal)][is_negated(source)]}"
+            for literal, source in zip(moved, sources, strict=True)
+        ]
+        mean = ", and ".join(terms) if len(terms) > 1 else f"its own score and {terms[0]}"
+        return f"the mean of {mean}" + "; each is measured from its threshold" * bool(
+            self._row.manifest.settings.thresholds
+        )
+
+    def _forcing(self, literal: int) -> Iterator[int]:
+        """The statement that forced the literal, and those on a way back from it to a fact."""
+        origin = self._implied.forced[literal]
+        for _ in range(_MOST_LINKS):
+            yield origin
+            if origin == (origin := self._forced_first[origin]):
+                return
+
+    @cached_property
+    def _forced_first(self) -> dict[int, int]:
+        """For each statement that forced a label, the one that was first to force any of its labels."""
+        forced = {label_of(each): (turn, origin) for turn, (each, origin) in enumerate(self._implied.forced.items())}
+        statements = self._row.manifest.statements
+        return {
+            origin: min(forced[label] for label in statements[origin].labels if label in forced)[1]
+            for origin in set(self._implied.forced.values())
+        }
+
     def _value(self, literal: int) -> str:
         row, label = self._row, label_of(literal)
-        negation = ("minus " if row.manifest.settings.scores == "logits" else "one minus ") * is_negated(literal)
+        negation = ("minus " if self._is_logits else "one minus ") * is_negated(literal)
         return f"{negation}the score of {row.name(label)} ({row.number(row.old[label])})"
 
     def _chain(self, literal: int) -> Iterator[int]:

@@ -1,6 +1,7 @@
 """Keeps float64 scores far enough from their thresholds that a reader who parses float32 gets the same labels.
 
 A shield leaves only a float64 step, so 0.5 comes back as 0.4999999999999999, which is 0.5 again in float32.
+Likewise a class that it puts on top of a softmax head would tie with the one below it.
 """
 
 import numpy as np
@@ -9,7 +10,8 @@ from ....runtime.stored.manifest import Manifest
 from ...circuit.floats import cut_of
 from .blocks import Matrix
 
-_EPSILON = float(np.finfo(np.float32).eps)
+_FLOAT32 = np.finfo(np.float32)
+_EPSILON = float(_FLOAT32.eps)
 
 
 class Margins:
@@ -18,12 +20,16 @@ class Margins:
         self._logits = settings.scores == "logits"
         self._detection_threshold = settings.detection_threshold
         self._cuts, margins = self._around(np.array(settings.thresholds or (0.5,) * count))
-        self._margins = np.where(np.isin(np.arange(count), program.columns[: program.ruled]), margins, 0.0)
+        ruled = set(program.columns[: program.ruled])
+        self._heads = [list(head.classes) for head in manifest.labels.softmax if head.classes[0] in ruled]
+        self._margins = np.where(np.isin(np.arange(count), [*ruled.difference(*self._heads)]), margins, 0.0)
 
     def widened(self, corrected: Matrix) -> Matrix:
         cuts, margins = self._cuts, self._margins
         true = np.maximum(corrected, cuts + margins if self._logits else np.minimum(cuts + margins, 1.0))
         widened: Matrix = np.where(corrected > cuts, true, np.minimum(corrected, cuts - margins))
+        for head in self._heads:
+            widened[:, head] = self._with_clear_top(corrected[:, head])
         if self._detection_threshold is None:
             return widened
         # A row that was passed over must not seem to hold an object once it is rounded.
@@ -35,6 +41,19 @@ class Margins:
         widened[passed_over] = corrected[passed_over]
         widened[passed_over & seems_detected, 0] = cut - margin
         return widened
+
+    def _with_clear_top(self, head: Matrix) -> Matrix:
+        """A class that would round to a tie with the top one goes a float32 step below it."""
+        top = head.max(axis=1, keepdims=True)
+        with np.errstate(over="ignore"):
+            narrow_top = top.astype(np.float32)
+            is_rival = (head < top) & (head.astype(np.float32) == narrow_top)
+            lowered = np.where(is_rival, np.nextafter(narrow_top, -np.inf), head)
+        # Where float32 has nothing lower, the top one rises instead.
+        floor, least = (-np.inf, _FLOAT32.min) if self._logits else (0.0, _FLOAT32.tiny)
+        must_rise = (narrow_top == floor) & is_rival.any(axis=1, keepdims=True)
+        cleared: Matrix = np.where(must_rise, np.where(head == top, least, head), lowered)
+        return cleared
 
     def _around(self, thresholds: Matrix) -> tuple[Matrix, Matrix]:
         """The scores at which labels turn true, and the distance to keep: about what a float32 shield keeps."""

@@ -140,6 +140,13 @@ def test_a_class_that_was_raised_can_still_be_learned(kind):
     assert (gradient[[0, 2]] <= 0).all()
 
 
+def test_a_large_head_does_not_depend_on_the_other_rows():
+    shield = shieldc.compile(text=f"softmax of {' '.join(map(str, range(100)))}\nnot 0", repair="nearest")
+    scores = torch.rand(100, 100, generator=torch.Generator().manual_seed(0)).index_fill(1, torch.tensor(0), 1)
+    for size in (1, 7):
+        assert torch.equal(torch.cat([shield(block) for block in scores.split(size)]), shield(scores))
+
+
 def test_a_head_is_weighed_from_its_largest_logit():
     shield = shieldc.compile(text="softmax of 0 1 2\n3 :- 0", scores="logits")
     assert shield.decode(torch.tensor([45.0, 31.0, 0.0, -13.0])).tolist() == [True, False, False, True]
