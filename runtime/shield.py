@@ -50,7 +50,7 @@ class Shield(torch.nn.Module):
     @torch.jit.export
     def decode(self, scores: Tensor) -> Tensor:
         """The labels of the corrected scores: bool, of the same shape. A softmax head is read by its largest score."""
-        labels: Tensor = self._generated.read_labels(self.forward(scores))
+        labels: Tensor = self._generated.read_labels(self.forward(scores, None, None))
         return labels
 
     @torch.jit.export

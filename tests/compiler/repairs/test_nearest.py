@@ -1,6 +1,7 @@
 """Nearest repair and softmax heads, against a plain reference and brute force."""
 
 import math
+import pickle
 import random
 
 import nearest_reference as plain
@@ -9,7 +10,7 @@ import torch
 from nearest_reference import Case, random_case
 from random_rules import awkward_scores, random_hierarchy
 from reference import complement, mentioned, threshold
-from support import as_target
+from support import as_target, require_torchscript
 
 import shieldc
 
@@ -145,6 +146,16 @@ def test_a_large_head_does_not_depend_on_the_other_rows():
     scores = torch.rand(100, 100, generator=torch.Generator().manual_seed(0)).index_fill(1, torch.tensor(0), 1)
     for size in (1, 7):
         assert torch.equal(torch.cat([shield(block) for block in scores.split(size)]), shield(scores))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_a_model_with_heads_can_be_scripted_and_pickled():
+    require_torchscript()
+    case = random_case(1, with_heads=True)
+    model, scores = torch.nn.Sequential(nearest(case)), case.scores(6, "probabilities", 0).view(2, 3, -1)
+    for copy in (torch.jit.script(model), pickle.loads(pickle.dumps(model))):
+        assert torch.equal(copy(scores), model(scores))
+        assert copy(scores[:0]).shape == (0, 3, case.width)
 
 
 def test_a_head_is_weighed_from_its_largest_logit():
