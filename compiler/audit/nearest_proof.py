@@ -169,9 +169,10 @@ class NearestProof(Proof):
             for count, means in ((plan.plain, "bounds"), (len(decided), "the circuit"), (len(plan.forced), "facts"))
             if count
         ]
+        one_class = ", with one class of each softmax head" * bool(heads)
         claims = {
             "valid": f"Whatever the scores, the labels that it decides ({', '.join(ways) or 'none'}) obey the "
-            f"{counted(len(self.rules.statements), 'statement')}{', with one class of each softmax head' * bool(heads)}.",
+            f"{counted(len(self.rules.statements), 'statement')}{one_class}.",
             "kept": "For a labelling that obeys them all, it decides on that one, so the shield enforces nothing more.",
         }
         tested = [

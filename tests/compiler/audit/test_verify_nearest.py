@@ -173,7 +173,7 @@ def test_the_proof_or_a_trial_objects_to_every_harmful_change_of_the_arithmetic(
     swaps |= {"eq": "ne", "gt": "le", "div": "sub", "0.5": "0.6", "-1.": "0."}
     methods = re.finditer(r"def (_before|_stratum_2|_after)\(.*?(?=\n  def |\Z)", code, re.DOTALL)
     spots = itertools.chain(
-        *(re.compile(r"(?<=torch\.)\w+|-?\d\.\d*").finditer(code, *each.span()) for each in methods)
+        *(re.compile(r"(?<=torch\.)\w+(?=\([^\"])|-?\d\.\d*").finditer(code, *each.span()) for each in methods)
     )
     for found in [each for each in spots if each[0] in swaps][:: 2 if kind == "logits" else 1]:
         with zipfile.ZipFile("altered.pt", "w") as archive:
