@@ -24,7 +24,7 @@ from .nearest_circuit import DECIDING, BoundsRun, decide, margin_slots, total_of
 from .optimal_circuit import OptimalRun
 from .proofs import TRUST, Claims, Proof, broken_rules, changed_labellings, show_input, torn_labellings
 from .stored_script import StoredScript, Unverifiable
-from .written import cite
+from .written import cite, with_heads
 
 # Of the solver, for each of the two claims.
 MOST_STEPS = 50_000_000
@@ -53,7 +53,7 @@ class NearestProof(Proof):
     def objections(self) -> Iterator[Iterable[str]]:
         logic, rules = self.logic, self.rules
         heads, decided = self.manifest.labels.softmax, set(self._decided)
-        rules = replace(rules, statements=(*rules.statements, *(head.statement for head in heads)))
+        rules = replace(rules, statements=tuple(with_heads(rules)))
         # No rule reaches these heads, and their largest score is one class.
         for head in (head for head in heads if decided.isdisjoint(head.classes)):
             logic.require(logic.holds(head.statement, logic.labels))
@@ -151,14 +151,20 @@ class NearestProof(Proof):
         centred, sides = table[:, : len(bounded)], labels[:, bounded] * 2 - 1
         if not all(np.array_equal(each.sign(), sides) for each in (centred - total / 2, total / 2 - (total - centred))):
             raise Unverifiable("it does not start from scores that are off the threshold, each on its own side")
-        true, false = table[:, list(plan.highest[: plan.plain])], total - table[:, list(plan.lowest[: plan.plain])]
-        predicted[:, self._plain] = np.where(true == false, np.isin(self._plain, plan.true_at_tie), true > false)
-        if self._decided:
-            weights = code.run("_solve", scores, DECIDING[0] - 1)[self._weights]
-            if not (weights.isfinite() & (weights != 0)).all():
-                raise Unverifiable("it hands its circuit a weight that is zero, infinite or NaN")
-            predicted[:, self._decided] = (code.run("_solve", scores, DECIDING[-1])[self._weights] > 0).t().numpy()
+        true, false = table[:, list(plan.highest)].numpy(), (total - table[:, list(plan.lowest)]).numpy()
+        predicted[:, bounded] = np.where(true == false, np.isin(bounded, plan.true_at_tie), true > false)
         predicted[:, list(map(label_of, plan.forced))] = [not is_negated(literal) for literal in plan.forced]
+        if not self._decided:
+            return predicted
+        weights = code.run("_solve", scores, DECIDING[0] - 1)[self._weights].t().numpy()
+        if not (np.isfinite(weights) & (weights != 0)).all():
+            raise Unverifiable("it hands its circuit a weight that is zero, infinite or NaN")
+        # The mean of bounds that lie on either side of the threshold may round to either.
+        is_clear = np.ones_like(labels)
+        is_clear[:, bounded] = np.minimum(true, false) < total / 2
+        if (((weights > 0) != predicted[:, self._decided]) & is_clear[:, self._decided]).any():
+            raise Unverifiable("it does not hand its circuit weights on the same side as the scores")
+        predicted[:, self._decided] = (code.run("_solve", scores, DECIDING[-1])[self._weights] > 0).t().numpy()
         return predicted
 
     def claims(self) -> Claims:
@@ -184,8 +190,9 @@ class NearestProof(Proof):
             "Scores are moved off the threshold, each to its own side, before their bounds are taken.": plan.highest,
             "A label that its bounds decide takes the side of the stronger, or the plan's side at a tie.": plan.plain,
             "A label that the facts force comes out so.": plan.forced,
-            "The circuit is handed weights that are finite and not zero, and each of its labels comes out with the "
-            "sign of its margin. Its tie break for float64 is small enough.": self._decided,
+            "The circuit is handed weights that are finite, not zero, and on the side of each label's bounds or top "
+            "class. Each of its labels comes out with the sign of its margin. "
+            "Its tie break for float64 is small enough.": self._decided,
             "A head comes back bit for bit, or with the chosen class strictly the largest, also from ties, zeros "
             "and infinite logits.": heads,
         }

@@ -120,8 +120,9 @@ def _examine(members: Members, manifest: Manifest, rules: RuleSet, own: RuleSet)
             found.append(f"nothing can be proved: {printable(str(error))}")
         if proof and (objections := proof.failures()):
             return objections, proof
+        predict = proof.predict if proof else None
         for dtype in usable_dtypes(manifest.settings):
-            if failures := list(Trials(script, manifest, rules, dtype).failures(proof and proof.predict, own)):
+            if failures := list(Trials(script, manifest, rules, dtype).failures(predict, own)):
                 return found + failures, proof
     except Unverifiable as error:
         found.append(printable(str(error)))

@@ -17,6 +17,7 @@ from support import ROOT, data_file, require_torchscript
 
 import shieldc
 from shieldc.compiler.audit.page import html_page
+from shieldc.compiler.audit.verify import Verdict
 from shieldc.compiler.cli.main import main
 from shieldc.runtime.stored.archive import Artefact
 
@@ -27,7 +28,7 @@ AWKWARD_RULES = (
         *map(json.dumps, AWKWARD_NAMES)
     )
 )
-PASSED = SimpleNamespace(passed=True, proved=("G1",), tested=(), failures=(), caveats=(), runs_its_source=True)
+PASSED = Verdict(proved=("G1",), tested=(), failures=(), caveats=(), runs_its_source=True)
 
 
 @pytest.fixture(autouse=True)
@@ -276,7 +277,7 @@ def test_awkward_names_are_text_on_the_page(page):
     manifest = json.loads(Artefact(path).members["extra/manifest.json"])
     manifest["statements"][0][-1] = manifest["versions"]["torch"] = "<b>\x1b"
     replace_member(path, "extra/manifest.json", json.dumps(manifest))
-    failed = SimpleNamespace(passed=False, proved=(), tested=(), failures=("</pre><b>\n=1+1",), caveats=("<b>",))
+    failed = Verdict((), (), failures=("</pre><b>\n=1+1",), caveats=("<b>",), runs_its_source=False)
     page.open(page_of(path, failed))
     page.find("#rows summary").click()
     assert (page.texts("b"), len(page.texts("script"))) == ([], 2)
