@@ -29,13 +29,16 @@ class Tracing:
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Routines that run in float64. The results of the first two add up to minus the log of a row's probability."""
+    """Routines that run in float64."""
 
+    # Its one result is minus the log of the probability that the rules hold.
     semantic_loss: Routine
-    # It loads the scores and then the goal.
+    # It loads the scores and then the goal. Its results are minus the logs of the goal's probability and of that of
+    # the rules given the goal, and then 1 if the rules apply to the goal.
     with_goal: Routine
-    # Of the sums of `with_goal` and of `semantic_loss`.
+    # Of those three results; `nll` also of the semantic loss.
     nll: Formula
+    is_impossible: Formula
     marginals: Routine
 
 

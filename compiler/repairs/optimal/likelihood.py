@@ -25,14 +25,18 @@ def likelihood_of(manifest: Manifest, programs: Iterable[Program]) -> Likelihood
     """The programs are over different labels, and cover every rule."""
     programs = tuple(programs)
 
-    def nll(with_goal: Value, without: Value) -> Value:
+    def is_impossible(alone: Value, ruled: Value, applies: Value) -> Value:
+        return alone + ruled * applies > _GIVEN / 2
+
+    def nll(alone: Value, ruled: Value, applies: Value, without: Value) -> Value:
         """A goal that breaks the rules adds nothing."""
-        return select(with_goal > _GIVEN / 2, number(0), with_goal - without)
+        return select(is_impossible(alone, ruled, applies), number(0), alone + (ruled - without) * applies)
 
     return Likelihood(
         semantic_loss=_Distribution(manifest, has_goal=False).improbability(programs),
         with_goal=_Distribution(manifest, has_goal=True).improbability(programs),
         nll=Formula.of(nll),
+        is_impossible=Formula.of(is_impossible),
         marginals=_Distribution(manifest, has_goal=False).marginals(programs),
     )
 
@@ -55,11 +59,10 @@ class _Distribution:
         self._weigh_labels(Scale(manifest.settings, columns[: len(self._labels)]))
         if classes:
             self._weigh_classes()
-        # The slots that add up to minus the log of the goal's probability, before any rule.
-        self._terms = self._condition(range(width, 2 * width)) if has_goal else []
+        self._of_goal = self._condition(range(width, 2 * width)) if has_goal else []
 
     def improbability(self, programs: Sequence[Program]) -> Routine:
-        """Minus the log of the probability that the rules hold, and that the goal does if there is one."""
+        """Minus the log of the probability that the rules hold. With a goal, see `Likelihood.with_goal`."""
         build, costs = self._build, []
         for program in programs:
             costs.append(self._run(program, strata=1)[program.cost])
@@ -68,9 +71,9 @@ class _Distribution:
             ]:
                 note = "That one class of each head is true costs this much in the diagram, but is certain."
                 costs += build.new(lambda logit: -_softplus(logit), [self._logits[slot] for slot in classes], note=note)
-        if costs and self._manifest.settings.detection_threshold is not None:
-            costs = [*self._where_detected(build.reduce("add", [costs]), [self._constant(0)])]
-        return build.routine(self._terms + costs or [self._constant(0)])
+        zero = self._constant(0)
+        ruled = self._where_detected(build.reduce("add", [costs or [zero]]), [zero])
+        return build.routine([*self._of_goal[:1], *ruled, *self._of_goal[1:]])
 
     def marginals(self, programs: Sequence[Program]) -> Routine:
         build, logits, labels = self._build, self._logits, len(self._labels)
@@ -134,7 +137,10 @@ class _Distribution:
         return sums
 
     def _condition(self, goal: range) -> list[int]:
-        """Makes the known labels certain. The goal has no say in those that are fixed."""
+        """Makes the known labels certain. The goal has no say in those that are fixed.
+
+        Returns the slots of minus the log of its probability before any rule, and of whether the rules apply to it.
+        """
         build, logits, labels = self._build, self._logits, len(self._labels)
 
         def evidence(goal: Value, is_fixed: Value | None) -> Value:
@@ -157,12 +163,16 @@ class _Distribution:
         known = build.new(lambda goal: evidence(goal, self._is_fixed[0]), goal[:labels], note=note)
         terms = list(build.new(cross_entropy, logits[:labels], known))
         build.map(given, logits[:labels], logits[:labels], known)
+        applies = self._constant(1)
+        if self._manifest.settings.detection_threshold is not None:
+            why = "No rule applies to a goal that has no object, or a false detection would never be unlearned."
+            (applies,) = build.new(lambda known: (known + 1).at_most(1), known[:1], note=why)
         if self._classes:
             known = build.new(lambda goal: evidence(goal, self._is_fixed[1]), goal[labels:], note=note)
             true_classes = self._heads.shared("add", build.new(lambda known: known.at_least(0), known))
             build.map(allowed, logits[labels:], logits[labels:], known, true_classes)
             terms += build.new(lambda log_sum: -log_sum, self._normalise(logits[labels:]))
-        return terms
+        return [*build.reduce("add", [terms]), applies]
 
     def _run(self, program: Program, strata: int) -> list[int]:
         """Returns the slot that each of the program's has become."""

@@ -58,6 +58,7 @@ class TorchSource:
             "trace": training.tracing and self._trace(training.tracing, shield.width, steps),
             "replays": {name: replays.lines(each) for name, each in _replayed(shield).items()},
             "nll": training.likelihood and Speller(tables, smooth=True).body(training.likelihood.nll),
+            "is_impossible": training.likelihood and Speller(tables).body(training.likelihood.is_impossible),
             # Formulas need to know the dtype.
             "dtype": ", dtype" * any(isinstance(step, Map) for phase in routine.strata for step in phase),
             "listed_ops": steps.finish_listing(),

@@ -73,6 +73,7 @@ def test_fixed_labels_are_given_and_undetected_rows_have_no_rules(repair):
     torch.testing.assert_close(shield.marginals(scores), torch.tensor([[0.8, 1, 1], [0.8, 0, 0.25], [0.2, 1, 0.25]]))
     found = torch.stack([shield.nll(row, torch.ones(3)) for row in scores])
     torch.testing.assert_close(found, -torch.tensor([0.8, 0.8 * 0.25, 0.2 * 0.25]).log())
+    torch.testing.assert_close(shield.nll(scores[0], torch.zeros(3)), -torch.tensor(0.2 * 0.75).log())
 
 
 def test_with_no_rules_they_are_those_of_independent_labels():
