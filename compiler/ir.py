@@ -23,6 +23,8 @@ class RuleSet:
     statements: tuple[Statement, ...]
     ordering: tuple[int, ...] = ()
     has_detection_column: bool = False
+    # What is taken to hold of the fixed labels. It is not enforced, and a row that breaks it has no guarantee.
+    assumed: tuple[Statement, ...] = ()
 
     @cached_property
     def mentioned(self) -> set[int]:
@@ -47,7 +49,7 @@ class RuleSet:
 
     def at(self, origin: int, message: str, severity: Severity = "error") -> Diagnostic:
         statement = self.statements[origin]
-        return self.source.at(statement.line, statement.column, message, severity)
+        return self.source.file(statement.file).at(statement.line, statement.column, message, severity)
 
     def error(self, message: str, origins: Iterable[int], note: str, most: int = _MOST_CITED) -> CompileError:
         """An error at the first of some statements, with a `note` at each of the others."""

@@ -60,6 +60,8 @@ class Job:
             order=order,
             strata=strata,
             plan=plan,
+            includes={name: source.text for name, source in self.rules.source.included.items()},
+            assumed=self.rules.assumed,
         )
         return structs.replace(manifest, seal=seal_of(manifest))
 

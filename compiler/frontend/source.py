@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...runtime.files import StrPath, reading
@@ -18,10 +19,16 @@ _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 class Source:
     name: str
     text: str
+    # Of a rule file: the files that it includes, directly or not, by their paths from its folder.
+    included: Mapping[str, "Source"] = field(default_factory=dict, compare=False)
 
     @cached_property
     def lines(self) -> list[str]:
         return LINE_BREAK.split(self.text)
+
+    def file(self, name: str) -> "Source":
+        """As a statement names it."""
+        return self.included[name] if name else self
 
     def at(self, line: int, column: int, message: str, severity: Severity = "error") -> Diagnostic:
         return Diagnostic(severity, message, self.name, line, column, self.lines[line - 1] if line else "")

@@ -24,7 +24,10 @@ _ON_BITS = {"min": np.bitwise_and, "max": np.bitwise_or, "not": np.invert}
 
 def seal_of(manifest: Manifest) -> str:
     """A hash of all that decides what the shield computes. Text, which only a parser can check, is left out."""
-    statements = [(each.literals, each.condition, each.bound, each.count) for each in manifest.statements]
+    statements = [
+        [(each.literals, each.condition, each.bound, each.count, each.continues) for each in listed]
+        for listed in (manifest.statements, manifest.assumed)
+    ]
     settings = msgspec.structs.replace(manifest.settings, order="")
     labels = manifest.labels.count, [head.classes for head in manifest.labels.softmax]
     parts = labels, settings, statements, manifest.order, manifest.strata, manifest.plan

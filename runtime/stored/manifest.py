@@ -55,7 +55,10 @@ class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     order: Naturals
     strata: Strata
     plan: Plan
-    # From format 2 on; see integrity.py.
+    # From format 2 on: the text of each included file, by its path from the rule file's folder;
+    includes: dict[str, str] = {}
+    # what is taken to hold of the fixed labels; and the seal of integrity.py.
+    assumed: tuple[Statement, ...] = ()
     seal: str | UnsetType = UNSET
 
     @property
@@ -97,7 +100,7 @@ def _is_consistent(manifest: Manifest) -> bool:
     heads = [head for stratum in manifest.strata for head in stratum]
     rules = [rule for head in heads for rule in head.rules]
     used = {*manifest.order, *manifest.settings.fixed, *classes}
-    used.update(*(statement.labels for statement in manifest.statements))
+    used.update(*(statement.labels for statement in manifest.statements + manifest.assumed))
     used.update(label for head in heads for label in (head.label, head.pivot or 0, *head.reads))
     used.update(label_of(rule.head) for rule in rules)
     return (
@@ -105,6 +108,7 @@ def _is_consistent(manifest: Manifest) -> bool:
         and manifest.sha256 == digest(manifest.text)
         and len(manifest.settings.thresholds) in (0, count)
         and all(origin < len(manifest.statements) for rule in rules for origin in rule.origins)
+        and all(not each.file or each.file in manifest.includes for each in manifest.statements + manifest.assumed)
         and len(set(classes)) == len(classes)
         and _has_fitting_plan(manifest)
     )

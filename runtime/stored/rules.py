@@ -3,7 +3,8 @@
 A literal is an int: twice its label's column, plus one if negated. So `literal ^ 1` is its negation.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -31,11 +32,12 @@ class Softmax(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     line: Natural
     classes: Annotated[Naturals, Meta(min_length=1)]
+    file: str = ""
 
     @property
     def statement(self) -> "Statement":
         """What is true of any scores, and so needs no rule."""
-        return Statement(self.line, 1, tuple(map(literal_of, self.classes)), bound="exactly")
+        return Statement(self.line, 1, tuple(map(literal_of, self.classes)), bound="exactly", file=self.file)
 
 
 class Labels(Struct, frozen=True, forbid_unknown_fields=True):
@@ -58,6 +60,7 @@ class Statement(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_f
     """One rule as written: whenever all of `condition` is true, so is one of `literals`.
 
     With a `bound` it is a group, and the number of true `literals` must be `bound` `count` instead.
+    A formula becomes one or more of these in a row, its parts, which share their place and their name.
     """
 
     line: Natural
@@ -67,6 +70,12 @@ class Statement(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_f
     bound: Bound | None = None
     count: Natural = 1
     tag: str = ""
+    name: str = ""
+    # The included file that it stands in, if any.
+    file: str = ""
+    # The first part of a formula has the text, on one line. The other parts are marked.
+    formula: str = ""
+    continues: bool = False
 
     @property
     def escapes(self) -> tuple[int, ...]:
@@ -97,6 +106,12 @@ class Statement(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_f
         opposed = sum(literal ^ 1 in free for literal in free)
         fewest = len(listed & given) + opposed // 2
         return fewest in self.allowed and fewest + len(free) - opposed in self.allowed
+
+
+def written_rules(statements: Sequence[Statement]) -> list[range]:
+    """For each rule as it was written, the numbers of its parts."""
+    starts = [number for number, statement in enumerate(statements) if not (statement.continues and number)]
+    return [range(start, stop) for start, stop in pairwise([*starts, len(statements)])]
 
 
 class Rule(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_fields=True):
