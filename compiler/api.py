@@ -71,11 +71,12 @@ def compile(  # type: ignore[empty-body]  # The decorator supplies it.
     range_check: bool = True,
     max_rules: int = DEFAULT_MAX_RULES,
     backend: Backend = "torch",
+    strict: bool = False,
 ) -> Shield:
     """Compile the rule file at `path`, or the rules in `text`.
 
     The options are those of `shieldc compile`, and take the same strings. `labels`, `order`, `threshold` and
     `fixed` also take Python lists, `labels` a `label2id` or an `id2label`, and `threshold` a dict or a pandas
     Series by label. An option that is passed overrides the rules' `option` line, and with a softmax head `repair`
-    defaults to "nearest". Raises `ShieldError` on bad input, and warns with `ShieldWarning`.
+    defaults to "nearest". Raises `ShieldError` on bad input, and warns with `ShieldWarning`, or raises if `strict`.
     """

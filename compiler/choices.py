@@ -15,6 +15,7 @@ from .frontend.reader import RuleFile
 from .frontend.source import Source, read_source
 from .frontend.value_lists import check_probability, read_fixed, read_label_list, read_thresholds
 from .ir import RuleSet
+from .limits import Budget
 from .option_lines import stated_options
 from .options import DEFAULTS, Options, bad_option
 from .passes.order import ORDERS, is_order_name
@@ -35,13 +36,14 @@ class Choices:
 
     @property
     def stated_files(self) -> list[str]:
-        return [each.path for each in self._stated.values() if each.path]
+        included = [part.source.name for part in self._file.source.parts[1:]]
+        return included + [each.path for each in self._stated.values() if each.path]
 
     def rules(self, warn: Warn) -> RuleSet:
         with self._blaming("labels"):
             names = _names(self.values["labels"])
         try:
-            return self._file.rules(names, self.values["num_labels"], warn)
+            return self._file.rules(names, self.values["num_labels"], warn, Budget.of(self.values["max_rules"]))
         except TooFewLabels:
             with self._blaming("num_labels"):
                 raise

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ..runtime.errors import ShieldError
@@ -61,8 +61,16 @@ class CompileError(ShieldError):
 
 
 def raise_if_any(errors: Iterable[Diagnostic]) -> None:
-    if ordered := sorted(errors, key=lambda error: (error.line, error.column)):
+    files: dict[str, int] = {}
+    if ordered := sorted(
+        errors, key=lambda error: (files.setdefault(error.file, len(files)), error.line, error.column)
+    ):
         raise CompileError(*ordered)
+
+
+def refuse_warnings(warnings: Iterable[Diagnostic]) -> None:
+    """For --strict."""
+    raise_if_any(replace(each, severity="error", message=f"{each.message} (--strict)") for each in warnings)
 
 
 def briefly(warnings: Sequence[Diagnostic]) -> list[str]:

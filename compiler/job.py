@@ -21,13 +21,13 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True)
 class Observer:
-    """How a caller follows a compilation. `after` gets each pass's name and result, and the rules.
+    """How a caller follows a compilation. `after` gets each pass's name and result, and the job.
 
-    `opening` gets each file that an `option` line names. Advice is only worked out if there is an `advise`.
+    `opening` gets each file that an `include` or `option` line names. Advice is worked out only for an `advise`.
     """
 
     warn: Warn
-    after: Callable[[str, object, RuleSet], None] = lambda name, result, rules: None
+    after: Callable[[str, object, "Job"], None] = lambda name, result, job: None
     progress: Callable[[Sequence[int]], Iterable[int]] = iter
     opening: Callable[[str], None] = lambda path: None
     advise: Warn | None = None
@@ -44,9 +44,11 @@ class Job:
     observer: Observer
     # Whether nobody chose a repair or an order.
     is_by_default: bool = False
+    # Whether warnings are errors.
+    is_strict: bool = False
 
     def after(self, name: str, result: _Result) -> _Result:
-        self.observer.after(name, result, self.rules)
+        self.observer.after(name, result, self)
         return result
 
     def manifest(self, plan: Plan, order: tuple[int, ...] = (), strata: Strata = ()) -> Manifest:

@@ -7,6 +7,8 @@ from ..runtime.stored.plan import MAX_LABELS as MAX_LABELS
 MAX_FILE_BYTES = 64 << 20
 # A range is a few bytes long however many labels it holds, so the size of a file does not bound them.
 MAX_LABELS_IN_RANGES = 5_000_000
+MAX_INCLUDE_DEPTH = 64
+MAX_FORMULA_DEPTH = 100
 DEFAULT_MAX_RULES = 1_000_000
 # A SAT question that takes more conflicts than this is left open; resolution still decides satisfiability.
 SAT_CONFLICTS = 100_000

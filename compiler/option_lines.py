@@ -34,13 +34,11 @@ class Stated:
 
     @property
     def path(self) -> str | None:
-        """The file that it names. A rule file that comes as text or through a pipe has no folder of its own."""
+        """The file that it names."""
         text = self.line.value
         if self.name != "labels" and not (self.name in _LISTS and text.startswith("@")):
             return None
-        is_stored = os.path.isfile(self.source.name) and not self.source.name.startswith("/dev/")
-        folder = os.path.dirname(self.source.name) if is_stored else ""
-        path = os.path.join(folder, _unquoted(text.removeprefix("@")))
+        path = os.path.join(self.source.folder, _unquoted(text.removeprefix("@")))
         return "./-" if path == "-" else path
 
     @property
@@ -79,17 +77,19 @@ class Stated:
 
 def stated_options(file: RuleFile) -> dict[str, Stated]:
     stated: dict[str, Stated] = {}
+    places: dict[str, str] = {}
     errors: list[Diagnostic] = []
     for number, line in file.option_lines:
         name = _NAMES.get(_key(line))
         if name is None:
             errors.append(file.source.at(number, line.column, _explain_unknown(line)))
+        elif name in stated and (line.name, line.value) == (stated[name].line.name, stated[name].line.value):
+            continue  # Files that are used together may both have it.
         elif name in stated:
-            errors.append(
-                file.source.at(number, line.column, f"this option is already set, at line {stated[name].number}")
-            )
+            errors.append(file.source.at(number, line.column, f"this option is already set, at {places[name]}"))
         else:
-            stated[name] = Stated(file.source, number, line, name)
+            stated[name] = Stated(*file.source.locate(number)[1:], line, name)
+            places[name] = file.source.cite(number)
             try:
                 with stated[name].blamed():
                     Options(**{name: stated[name].value})

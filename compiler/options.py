@@ -34,6 +34,7 @@ DEFAULTS: Mapping[str, Any] = {
     "repair": "ordered",
     "range_check": True,
     "max_rules": DEFAULT_MAX_RULES,
+    "strict": False,
 }
 
 
@@ -55,6 +56,7 @@ class Options:
     repair: Repair | UnsetType = UNSET
     range_check: bool | UnsetType = UNSET
     max_rules: int | UnsetType = UNSET
+    strict: bool | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         for name, value in self.given.items():

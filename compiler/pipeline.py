@@ -9,12 +9,15 @@ from msgspec import structs
 from ..runtime.stored.manifest import Manifest
 from .advice import advice
 from .choices import Choices
+from .diagnostics import Diagnostic, refuse_warnings
 from .frontend.reader import RuleFile
 from .frontend.source import Source
 from .job import Job, Observer
 from .limits import Budget
 from .options import Options
+from .passes.assumptions import split_assumptions
 from .passes.detection import add_detection
+from .refusals import check_assumptions
 from .repairs import repair_named
 
 PASSES = (
@@ -35,6 +38,7 @@ def compile_source(source: Source, options: Options, observer: Observer) -> Mani
     with _collector_paused():
         job = read(source, options, observer)
         job.after("parse", job.rules.statements)
+        check_assumptions(job.rules)
         manifest = repair_named(job.settings.repair).compile(job)
         if observer.advise and (note := advice(job, manifest)):
             observer.advise(note)
@@ -46,13 +50,17 @@ def read(source: Source, options: Options, observer: Observer) -> Job:
     choices = Choices(RuleFile(source), options)
     for path in choices.stated_files:
         observer.opening(path)
-    rules = choices.rules(observer.warn)
-    settings, order = choices.resolve(rules.labels, observer.warn)
+    is_strict, objections = bool(choices.values["strict"]), list[Diagnostic]()
+    warn = objections.append if is_strict else observer.warn
+    rules = choices.rules(warn)
+    settings, order = choices.resolve(rules.labels, warn)
+    rules = split_assumptions(rules, [label - settings.has_detection_column for label in settings.fixed], warn)
+    refuse_warnings(objections)
     if settings.repair == "optimal" and not rules.statements:
         settings = structs.replace(settings, repair="ordered")  # A diagram needs a rule, and both are the identity.
     is_by_default = not (rules.ordering or rules.labels.softmax or {"repair", "order"} & choices.chosen.keys())
     budget = Budget.of(choices.values["max_rules"])
-    return Job(add_detection(rules, settings), settings, order, budget, observer, is_by_default)
+    return Job(add_detection(rules, settings), settings, order, budget, observer, is_by_default, is_strict)
 
 
 @contextmanager

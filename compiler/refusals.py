@@ -12,13 +12,14 @@ from .ir import Clause, RuleSet
 from .limits import Budget
 from .passes.order import order_labels
 from .passes.resolve import Contradiction, OverBudget, resolve
-from .passes.sat import impossible_values, minimal_conflict
+from .passes.sat import first_unproved, impossible_values, minimal_conflict
 from .spelling import counted
 
 _ORDERS_TO_SUGGEST = ("compact", "rev-given", "given")
 # Looking for an order that fits must not make a refusal much slower.
 _SUGGESTION_SHARE = 8
 _MOST_BLAMED = 5
+_ASSUME = "; if the input always obeys that, say so with `assume`"
 
 
 def check_satisfiable(rules: RuleSet) -> None:
@@ -26,30 +27,38 @@ def check_satisfiable(rules: RuleSet) -> None:
         raise _contradiction(rules, conflict)
 
 
+def check_assumptions(rules: RuleSet) -> None:
+    """If no row could obey them, every rule would pass for kept."""
+    if rules.assumed:
+        check_satisfiable(replace(rules, statements=rules.statements + rules.assumed).with_softmax())
+
+
 def _contradiction(rules: RuleSet, origins: Sequence[int]) -> CompileError:
     message = f"these {len(origins):,} rules contradict each other" if len(origins) > 1 else "this rule can never hold"
     return rules.error(f"{message}: no labelling obeys the file", origins, "part of the contradiction")
 
 
-def check_fixed(rules: RuleSet, heads: Sequence[Head], fixed: Sequence[int]) -> None:
+def check_fixed(rules: RuleSet, heads: Sequence[Head], fixed: Sequence[int]) -> tuple[Head, ...]:
+    """The heads less the fixed ones, whose rules must follow from what is assumed."""
     labels = set(fixed)
     for head in heads:
-        if head.label in labels:
-            rule = head.rules[0]
+        if head.label in labels and (rule := first_unproved(rules.assumed, rules.labels.count, head.rules)):
             message = (
                 f"{rules.label_as_written(head.label)} is fixed, but would have to be corrected: "
                 f"the rules imply `{rules.rule_as_written(rule)}`, which no free label can make true"
             )
+            advice = _ASSUME
             if any(not rules.statements[origin].line for origin in rule.origins):
-                message += "; --detection-forced makes every label in a rule imply the detection score"
-            raise rules.error(message, rule.origins, "that follows from this rule too")
+                advice = "; --detection-forced makes every label in a rule imply the detection score"
+            raise rules.error(message + advice, rule.origins, "that follows from this rule too")
+    return tuple(head for head in heads if head.label not in labels)
 
 
 def check_fixed_inputs(rules: RuleSet, compiled: Compiled, fixed: Sequence[int]) -> None:
     """For a diagram: whatever values the fixed labels have, some valid labelling must have them too."""
     labels = rules.mentioned.intersection(fixed)
-    heads = [head.statement for head in rules.labels.softmax if labels.issuperset(head.classes)]
-    values = impossible_values(compiled.diagram, compiled.root, labels, heads)
+    heads = [head.statement for head in rules.labels.softmax if set(fixed).issuperset(head.classes)]
+    values = impossible_values(compiled.diagram, compiled.root, labels, [*heads, *rules.assumed])
     if values:
         count = len(rules.statements)
         conflict = minimal_conflict(
@@ -58,7 +67,7 @@ def check_fixed_inputs(rules: RuleSet, compiled: Compiled, fixed: Sequence[int])
         culprits = [values[origin - count] for origin in conflict if origin >= count] or values
         message = (
             "a fixed label would have to be corrected: "
-            f"the rules imply `:- {rules.literals_as_written(culprits)}`, which no free label can make true"
+            f"the rules imply `:- {rules.literals_as_written(culprits)}`, which no free label can make true{_ASSUME}"
         )
         raise rules.error(
             message, [origin for origin in conflict if origin < count] or [0], "that follows from this rule too"

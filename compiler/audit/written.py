@@ -12,11 +12,13 @@ from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import Labels, Softmax, Statement, is_negated, label_of, literal_of
 from ..choices import Choices
 from ..diagnostics import CompileError, Diagnostic
-from ..frontend.reader import RuleFile, read_rules
+from ..frontend.reader import RuleFile
 from ..frontend.source import text_source
 from ..ir import RuleSet
+from ..limits import DEFAULT_MAX_RULES, Budget
 from ..option_lines import stated_options
 from ..options import Options
+from ..passes.assumptions import split_assumptions
 from ..spelling import printable, spell_label, spell_statement
 
 OTHER_STATEMENTS = "the statements in its manifest are not those of the rule text in its manifest"
@@ -51,7 +53,15 @@ def own_labels(manifest: Manifest) -> Labels:
 
 def stored_rules(manifest: Manifest, name: str) -> RuleSet:
     labels = own_labels(manifest)
-    return read_rules(text_source(name, manifest.text), labels.names, labels.count, _ignore)
+    # The budget that the shield was compiled with is not stored, but it was enough for these statements.
+    literals = sum(len(each.literals) + len(each.condition) for each in manifest.statements + manifest.assumed)
+    return stored_file(manifest, name).rules(
+        labels.names, labels.count, _ignore, Budget.of(10 * DEFAULT_MAX_RULES + literals)
+    )
+
+
+def stored_file(manifest: Manifest, name: str) -> RuleFile:
+    return RuleFile(text_source(name, manifest.text), manifest.includes, is_plain=manifest.format == 1)
 
 
 def enforced_rules(shield: Artefact) -> RuleSet:
@@ -66,7 +76,8 @@ def enforced_rules(shield: Artefact) -> RuleSet:
 
 def is_faithful(rules: RuleSet, manifest: Manifest) -> bool:
     """Whether the manifest holds the statements and heads of its own text, read onto its columns."""
-    return (rules.statements, rules.labels.softmax) == (manifest.statements, manifest.labels.softmax)
+    stored = manifest.statements, manifest.assumed, manifest.labels.softmax
+    return (rules.statements, rules.assumed, rules.labels.softmax) == stored
 
 
 def heads_of(labels: Labels) -> set[tuple[int, ...]]:
@@ -116,10 +127,12 @@ def on_columns(rules: RuleSet, manifest: Manifest) -> RuleSet:
             column = by_name.get(name, own.count) if name and by_name else label
             if column >= own.count:
                 message = f"the shield has no label {spell_label(label, rules.labels)}"
-                raise rules.source.error(message, statement.line, statement.column)
+                raise rules.source.file(statement.file).error(message, statement.line, statement.column)
             columns[label] = column + settings.has_detection_column
     shifted = ("",) * settings.has_detection_column + rules.labels.names
     rules = renumbered(rules, columns, manifest.labels if by_name else Labels(manifest.labels.count, shifted))
+    if manifest.format > 1:
+        rules = split_assumptions(rules, settings.fixed, _ignore)
     if not settings.detection_label:
         return rules
     detected = literal_of(0)

@@ -95,6 +95,7 @@ _COMPILER_OPTIONS = (
         metavar="N",
         help="Refuse rules that compile to more than N.",
     ),
+    click.option("--strict", is_flag=True, help="Make every warning an error."),
     click.option("--print-after", type=click.Choice(PASSES), multiple=True, help="Print the result of a pass."),
 )
 

@@ -5,10 +5,9 @@ from collections.abc import Collection
 import click
 
 from ...runtime.stored.manifest import Manifest
-from ..diagnostics import Diagnostic, briefly
+from ..diagnostics import Diagnostic, briefly, refuse_warnings
 from ..frontend.source import read_source
-from ..ir import RuleSet
-from ..job import Observer
+from ..job import Job, Observer
 from ..lints import Lints, forced_labels, idle_statements, tautologies
 from ..options import Options
 from ..pipeline import compile_source
@@ -26,7 +25,8 @@ def compile_and_report(
     warnings: list[Diagnostic] = []
     results: dict[str, object] = {}
 
-    def after(name: str, result: object, rules: RuleSet) -> None:
+    def after(name: str, result: object, job: Job) -> None:
+        rules = job.rules
         if name in print_after:
             click.echo(print_pass(name, result, rules), err=passes_to_stderr)
         if name == "parse":
@@ -36,11 +36,15 @@ def compile_and_report(
         elif name in ("implications", "diagram") and not results:
             # The other lints compare clauses, which only ordered repair spells out.
             results[name] = result
-            lints = {"tautologies": tautologies(rules)}
-            _report_in_full(lints | forced_labels(rules)) if in_full else _report_briefly(lints)
+            report({"tautologies": tautologies(rules)}, job)
         elif name == "compact":
-            lints = idle_statements(rules, results.pop("normalise"), result)  # type: ignore[arg-type]
-            _report_in_full(lints | forced_labels(rules)) if in_full else _report_briefly(lints)
+            report(idle_statements(rules, results.pop("normalise"), result), job)  # type: ignore[arg-type]
+
+    def report(lints: Lints, job: Job) -> None:
+        lints |= forced_labels(job.rules) if in_full else {}
+        if job.is_strict:
+            refuse_warnings(each for found in lints.values() for each in found)
+        _report_in_full(lints) if in_full else _report_briefly(lints)
 
     def opening(named: str) -> None:
         if output is not None:

@@ -7,7 +7,7 @@ from ...runtime.stored.rules import Softmax
 from ..diagnostics import Diagnostic, Warn, raise_if_any
 from ..spelling import INDEX, counted, spell_name
 from .label_files import Placed, check_names
-from .names import BadLabel, read_name, reporting, short_names
+from .names import BadLabel, place_of, read_name, reporting, short_names
 from .source import Source
 from .syntax import Declaration, Entry, Line, Range, SoftmaxLine
 
@@ -16,6 +16,20 @@ Declared = tuple[tuple[str, ...], list[Softmax]]
 
 def is_labels_line(line: Line) -> bool:
     return isinstance(line, Declaration) and line.keyword.type == "LABELS"
+
+
+def without_repeats(lines: Sequence[tuple[int, Line]]) -> list[tuple[int, Line]]:
+    """Less each `labels` or `softmax` line that repeats an earlier one, as files that are used together often do."""
+    kept: dict[object, tuple[int, Line]] = {}
+    for number, line in lines:
+        key: object = number
+        if isinstance(line, SoftmaxLine) or (isinstance(line, Declaration) and is_labels_line(line)):
+            key = (
+                isinstance(line, SoftmaxLine) and (line.name, line.declares),
+                *(str(each).strip('"') for each in line.entries),
+            )
+        kept.setdefault(key, (number, line))
+    return list(kept.values())
 
 
 def declared_columns(source: Source, lines: Sequence[tuple[int, Line]], given: tuple[str, ...], warn: Warn) -> Declared:
@@ -46,12 +60,12 @@ def _read_declarations(source: Source, lines: Sequence[tuple[int, Line]]) -> tup
         if isinstance(line, Declaration) and is_labels_line(line):
             for entry in line.entries:
                 with reporting(source, number, entry, errors):
-                    placed.append((_new_name(entry), number, entry.column or 1))
+                    placed.append((_new_name(entry), *place_of(number, entry)))
         elif isinstance(line, SoftmaxLine) and line.declares:
             name, start = head_name(source, number, line, errors), len(placed)
             for entry in line.entries:
                 with reporting(source, number, entry, errors):
-                    placed.append((f"{name}:{_new_class(entry, name)}", number, entry.column or 1))
+                    placed.append((f"{name}:{_new_class(entry, name)}", *place_of(number, entry)))
             heads.append(Softmax(name, number, tuple(range(start, len(placed)))))
     raise_if_any(errors)
     return placed, heads

@@ -23,12 +23,17 @@ class BadLabel(Exception):
     """Raised without a location; whoever knows where the text stood turns it into a diagnostic."""
 
 
+def place_of(line: int, entry: Entry) -> tuple[int, int]:
+    """For an entry of the statement that starts on that line."""
+    return line + (entry.line or 1) - 1, entry.column or 1
+
+
 @contextmanager
 def reporting(source: Source, line: int, entry: Entry, errors: list[Diagnostic]) -> Iterator[None]:
     try:
         yield
     except BadLabel as error:
-        errors.append(source.at(line, entry.column or 1, str(error)))
+        errors.append(source.at(*place_of(line, entry), str(error)))
 
 
 def composed(name: str) -> str:
@@ -98,6 +103,15 @@ class Columns:
         for name, label in self._exact.items():
             self._alike[folded(name)].append(label)
         self._suggestions_left = _MOST_SUGGESTIONS
+
+    @property
+    def names(self) -> list[str]:
+        """Short ones too."""
+        return [*self._exact, *self._short]
+
+    @property
+    def has_names(self) -> bool:
+        return bool(self._exact)
 
     def find(self, name: str) -> int | None:
         alike = self._meanings(name)

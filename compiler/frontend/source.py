@@ -26,6 +26,11 @@ class Source:
     def lines(self) -> list[str]:
         return LINE_BREAK.split(self.text)
 
+    @property
+    def folder(self) -> str:
+        """Where the files that it names are. Rules that come as text or through a pipe have no folder of their own."""
+        return os.path.dirname(self.name) if os.path.isfile(self.name) and not self.name.startswith("/dev/") else ""
+
     def file(self, name: str) -> "Source":
         """As a statement names it."""
         return self.included[name] if name else self

@@ -1,34 +1,44 @@
-"""Reads the rule language: looks up the names in parsed lines and tells tags from labels."""
+"""Reads the rule language: looks up the names in parsed lines, and leaves to formulas.py what is not plain."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import cast
 
 from lark import Token
+from msgspec import structs
 
 from ...runtime.stored.rules import Bound, Softmax, Statement, label_of, literal_of
 from ..diagnostics import CompileError, Diagnostic, Warn, raise_if_any
 from ..ir import RuleSet
-from ..limits import MAX_LABELS_IN_RANGES
+from ..limits import MAX_LABELS_IN_RANGES, Budget
 from ..spelling import INDEX, spell_name
-from .declarations import declared_columns, head_name
+from .declarations import declared_columns, head_name, without_repeats
+from .formula_syntax import is_indented_body
+from .formulas import ASSUMED, FormulaReader, suggesting
+from .includes import Joined
 from .label_files import count_labels, settle_labels
-from .names import BadLabel, Columns, read_number, reporting, span
-from .source import Source
-from .syntax import Atom, Claim, Declaration, Entry, Line, Range, SoftmaxLine
+from .names import BadLabel, Columns, place_of, read_number, reporting, span
+from .syntax import Atom, Claim, Declaration, Entry, Line, Range, SoftmaxLine, Unparsed, code_of
+from .tags import Tags
+from .trees import Problem
 
 Lines = Sequence[tuple[int, Line]]
 
 
 def read_statements(
-    source: Source,
+    source: Joined,
     lines: Lines,
     syntax_errors: Sequence[Diagnostic],
     names: tuple[str, ...],
     num_labels: int | None,
     warn: Warn,
+    budget: Budget | None,
 ) -> RuleSet:
-    """`names` and `num_labels` come from the options. Every bad line is reported, not just the first."""
-    errors = list(syntax_errors)
+    """`names` and `num_labels` come from the options. With no `budget` for them, there are no formulas.
+
+    Every bad line is reported, not just the first.
+    """
+    errors, lines = list(syntax_errors), without_repeats(lines)
     try:
         names, declared = declared_columns(source, lines, names, warn)
         if any(error.text.lstrip().casefold().startswith(("labels", "softmax")) for error in errors):
@@ -37,24 +47,35 @@ def read_statements(
         raise_if_any([*errors, *error.diagnostics])
         raise
     count = count_labels(source, names, num_labels)
-    reader = _Reader(source, Columns(names, count, declared), errors, warn)
+    reader = _Reader(source, Columns(names, count, declared), errors, warn, budget)
     heads = reader.heads(lines, declared)
     if len(heads) > len(declared):
-        reader = _Reader(source, Columns(names, count, heads), errors, warn)
+        reader = _Reader(source, Columns(names, count, heads), errors, warn, budget)
     ordering = reader.ordering(lines)
-    statements = tuple(reader.statement(number, line) for number, line in lines if isinstance(line, Claim))
+    statements = tuple(reader.statements(lines))
     raise_if_any(errors)
-    return RuleSet(source, settle_labels(source, names, count, statements, ordering, heads), statements, ordering)
+    places = (source.locate(head.line) for head in heads)
+    heads = tuple(
+        structs.replace(head, file=key, line=line) for head, (key, _, line) in zip(heads, places, strict=True)
+    )
+    listed = [*ordering, *map(label_of, reader.formulas.literals if reader.formulas else ())]
+    return RuleSet(
+        source.separate, settle_labels(source, names, count, statements, listed, heads), statements, ordering
+    )
 
 
 class _Reader:
-    def __init__(self, source: Source, columns: Columns, errors: list[Diagnostic], warn: Warn) -> None:
+    def __init__(
+        self, source: Joined, columns: Columns, errors: list[Diagnostic], warn: Warn, budget: Budget | None
+    ) -> None:
         self._source = source
         self._columns = columns
         self._errors = errors
         self._warn = warn
         self._known: dict[str, int] = {}
         self._in_ranges = 0
+        self._tags = Tags(columns, is_lenient=budget is None)
+        self.formulas = budget and FormulaReader(source, columns, budget, self._literals_of)
 
     def heads(self, lines: Lines, declared: Sequence[Softmax]) -> tuple[Softmax, ...]:
         """All heads, in the order of their lines."""
@@ -69,7 +90,9 @@ class _Reader:
                 by_line[number] = Softmax(name, number, self._classes(number, line.entries, owners))
             name = by_line[number].name
             if line.name is not None and name and named.setdefault(name, number) != number:
-                self._fail(number, line.name, f"{spell_name(name)} already names the head at line {named[name]}")
+                self._fail(
+                    number, line.name, f"{spell_name(name)} already names the head at {self._source.cite(named[name])}"
+                )
         return tuple(by_line[number] for number in sorted(by_line))
 
     def _classes(self, line: int, entries: Iterable[Entry], owners: dict[int, int]) -> tuple[int, ...]:
@@ -82,7 +105,7 @@ class _Reader:
                         where = (
                             "in this head twice"
                             if owners[label] == line
-                            else f"in the head at line {owners[label]} too"
+                            else f"in the head at {self._source.cite(owners[label])} too"
                         )
                         raise BadLabel(f"{self._columns.spelled([label])} is {where}")
                     owners[label] = line
@@ -92,7 +115,9 @@ class _Reader:
     def ordering(self, lines: Lines) -> tuple[int, ...]:
         found = [(at, line) for at, line in lines if isinstance(line, Declaration) and line.keyword.type == "ORDERING"]
         for number, declaration in found[1:]:
-            self._fail(number, declaration.keyword, f"there is already an `ordering` line, at line {found[0][0]}")
+            self._fail(
+                number, declaration.keyword, f"there is already an `ordering` line, at {self._source.cite(found[0][0])}"
+            )
         labels: dict[int, None] = {}
         for number, declaration in found[:1]:
             for entry in declaration.entries:
@@ -103,17 +128,81 @@ class _Reader:
                         labels[label] = None
         return tuple(labels)
 
-    def statement(self, line: int, claim: Claim) -> Statement:
-        tag = "" if claim.tag is None else self._tag(line, claim.tag, claim.has_head)
-        literals = self._literals(line, claim.atoms, is_group=claim.bound is not None)
-        condition = self._literals(line, claim.condition)
-        if claim.bound is None or claim.number is None:
-            return Statement(line, claim.column, literals, condition, tag=tag)
-        if not (claim.number.isascii() and claim.number.isdigit()):
-            self._fail(line, claim.number, f"expected a whole number in digits, found `{claim.number}`")
-            return Statement(line, claim.column, ())
-        bound = cast(Bound, " ".join(claim.bound.casefold().split()))
-        return Statement(line, claim.column, literals, condition, bound, read_number(claim.number), tag)
+    def statements(self, lines: Lines) -> Iterator[Statement]:
+        for number, line in lines:
+            if isinstance(line, Unparsed) and self.formulas:
+                self.formulas.expect(number, line.text)
+        taken = range(0)
+        for number, line in lines:
+            if number in taken or not isinstance(line, Claim | Unparsed):
+                continue
+            if isinstance(line, Claim) and not (self.formulas and self._is_formula(number, line, self.formulas)):
+                yield self._plain(number, line)
+            elif self.formulas:
+                statements, taken = self._formula(number, self.formulas)
+                yield from statements
+
+    def _is_formula(self, number: int, claim: Claim, formulas: FormulaReader) -> bool:
+        """Whether a line that reads as a plain statement means something else, or goes on."""
+        for _, entry in claim.atoms + claim.condition:
+            if not isinstance(entry, Range) and entry.value not in self._known and formulas.is_special(entry.value):
+                return True
+        if claim.number is not None and not claim.number.isdigit():
+            return True
+        # Before a `:-` rule, any word that changes nothing is a tag.
+        tag = str(claim.tag or "")
+        is_idle = claim.has_head and tag.isidentifier() and tag.casefold() not in ("never", "always")
+        if claim.tag and claim.tag.type == "WORD" and not is_idle and formulas.is_special(tag):
+            return True
+        if claim.has_head and not claim.condition:
+            _, file, line = self._source.locate(number)
+            return code_of(file.lines[line - 1]).rstrip().endswith(":-") and is_indented_body(
+                file.lines, line - 1, line - 1
+            )
+        return False
+
+    def _formula(self, number: int, formulas: FormulaReader) -> tuple[list[Statement], range]:
+        """Its statements, and the lines that it took."""
+        parser, statements = formulas.parser(number), list[Statement]()
+        try:
+            statements, tag = formulas.read(number, parser)
+            if tag:
+                self._check_tag(number, tag, has_head=True, uses_names=self._columns.has_names)
+        except Problem as problem:
+            self._fail(number, problem.token, str(problem))
+        _, file, line = self._source.locate(number)
+        has_body_below = statements and parser.taken > 1 and code_of(file.lines[line - 1]).rstrip().endswith(":-")
+        if has_body_below and is_indented_body(file.lines, line - 1, line + parser.taken - 2):
+            message = "the next line is indented as a part of this body; end this one with a comma, or unindent it"
+            self._errors.append(self._source.at(number + parser.taken - 1, parser.column, message))
+        return statements, range(number, number + parser.taken)
+
+    def _plain(self, number: int, claim: Claim) -> Statement:
+        errors, tag = len(self._errors), str(claim.tag or "")
+        if tag.casefold() == ASSUMED and self.formulas and not self._columns.knows(tag):
+            tag = ASSUMED
+        elif claim.tag:
+            entries = (entry for _, entry in claim.atoms + claim.condition)
+            uses_names = self._columns.has_names and not all(INDEX.fullmatch(str(each)) for each in entries)
+            self._check_tag(number, claim.tag, claim.has_head, uses_names)
+        literals = self._literals(number, claim.atoms, is_group=claim.bound is not None)
+        condition = self._literals(number, claim.condition)
+        bound, count = None, 1
+        if claim.bound is not None and claim.number is not None:
+            if claim.number.isascii() and claim.number.isdigit():
+                bound, count = cast(Bound, " ".join(claim.bound.casefold().split())), read_number(claim.number)
+            else:
+                self._fail(number, claim.number, f"expected a whole number in digits, found `{claim.number}`")
+        if len(self._errors) > errors and self.formulas and (reworded := self.formulas.reworded(number)):
+            first = self._errors[errors]
+            self._errors[errors:] = [replace(first, message=suggesting(first.message, reworded))]
+        key, _, line = self._source.locate(number) if len(self._source.parts) > 1 else ("", None, number)
+        return Statement(line, claim.column, literals, condition, bound, count, tag, file=key)
+
+    def _check_tag(self, number: int, tag: Token, has_head: bool, uses_names: bool) -> None:
+        if objection := self._tags.objection(tag, has_head, uses_names):
+            found = self._source.at(number, tag.column or 1, *objection)
+            self._errors.append(found) if found.severity == "error" else self._warn(found)
 
     def _literals(self, line: int, atoms: Iterable[Atom], is_group: bool = False) -> tuple[int, ...]:
         """The distinct literals, leaving out those that were reported."""
@@ -139,6 +228,9 @@ class _Reader:
             return map(literal_of, self._labels(entry))
         return ()
 
+    def _literals_of(self, entry: Entry) -> Iterable[int]:
+        return map(literal_of, self._labels(entry)) if isinstance(entry, Range) else [self._columns.literal(str(entry))]
+
     def _labels(self, entry: Entry) -> Sequence[int]:
         if not isinstance(entry, Range):
             return [self._columns.label(str(entry))]
@@ -151,18 +243,5 @@ class _Reader:
     def _as_written(self, entry: Entry, label: int) -> str:
         return self._columns.spelled([label]) if isinstance(entry, Range) else entry
 
-    def _tag(self, line: int, tag: Token, has_head: bool) -> str:
-        if tag.type == "DECIMAL":
-            return str(tag)
-        is_label = (INDEX.fullmatch(tag) and not tag.isdigit()) or self._columns.knows(tag)
-        # A whole number may be a label and a plain word a misspelt `not`, so neither passes in silence.
-        is_doubtful = tag.isdigit() or not any(char.isdigit() for char in tag)
-        if is_label or (is_doubtful and not has_head):
-            self._fail(line, tag, f"`{tag}` cannot be a tag here; is an `or` or a `:-` missing after it?")
-        elif is_doubtful:
-            message = f"`{tag}` is read as a tag and ignored; write tags like 0.5 or c7 to silence this"
-            self._warn(self._source.at(line, tag.column or 1, message, "warning"))
-        return str(tag)
-
     def _fail(self, line: int, token: Entry, message: str) -> None:
-        self._errors.append(self._source.at(line, token.column or 1, message))
+        self._errors.append(self._source.at(*place_of(line, token), message))

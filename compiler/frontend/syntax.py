@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib import resources
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
 
 from ..diagnostics import Diagnostic
+from ..spelling import INDEX
 from .source import Source
 
 
@@ -23,8 +24,12 @@ class Range(NamedTuple):
     def column(self) -> int | None:
         return self.first.column
 
+    @property
+    def line(self) -> int | None:
+        return self.first.line
 
-# An index, a name or a range.
+
+# An index, a name or a range. Its `line` counts from 1 at the start of its statement.
 Entry = Token | Range
 
 
@@ -75,8 +80,23 @@ class Claim(NamedTuple):
     tag: Token | None = None
 
 
-Line = Declaration | SoftmaxLine | OptionLine | Claim
+class Include(NamedTuple):
+    path: str
+    column: int
 
+
+class Unparsed(NamedTuple):
+    """It may be a formula or a part of one, which only the labels' names can tell."""
+
+    text: str
+
+
+Line = Declaration | SoftmaxLine | OptionLine | Claim | Unparsed
+
+LINEAR = "linear constraints are not supported; rules relate true and false labels"
+
+_DECLARATION = re.compile(r"\W*(?:labels|ordering)(?!:?\w)", re.IGNORECASE)
+_INCLUDE = re.compile(r'(\W*include\s+)(?:"([^"]+)"|(\S*[./\\\']\S+))\s*\.?\s*(?:(?:#|//).*)?', re.IGNORECASE)
 _OPTION = re.compile(r"\W*option[\s\u200b\ufeff]*([^\s=:]*)\s*[=:]?\s*(.*)", re.IGNORECASE)
 
 
@@ -90,6 +110,9 @@ class _Lines(Transformer[Token, Line | None]):
 
     ordering = labels
 
+    def more(self, *entries: Entry) -> tuple[Entry, ...]:
+        return entries
+
     def softmax(self, _: Token, name: Token, *entries: Entry) -> SoftmaxLine:
         return SoftmaxLine(name, entries, declares=True)
 
@@ -97,7 +120,7 @@ class _Lines(Transformer[Token, Line | None]):
         return SoftmaxLine(name, entries, declares=False)
 
     def option(self, text: Token) -> OptionLine:
-        found = _OPTION.match(text.rstrip().rstrip("\x1a").removesuffix(".").rstrip())
+        found = _OPTION.match(re.sub(r"\s//.*", "", text).rstrip().rstrip("\x1a").removesuffix(".").rstrip())
         assert found is not None
         return OptionLine(found[1], found[2], found.start(1) + 1, found.start(2) + 1)
 
@@ -129,33 +152,84 @@ class _Lines(Transformer[Token, Line | None]):
         return Range(first, last)
 
 
+def grammar(name: str) -> str:
+    return "".join(
+        resources.files("shieldc.grammars").joinpath(each).read_text("utf-8") for each in (name, "words.lark")
+    )
+
+
 @cache
 def _parser() -> Lark:
-    grammar = resources.files("shieldc.grammars").joinpath("rules.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", transformer=_Lines())
+    return Lark(grammar("rules.lark"), start=["start", "more"], parser="lalr", lexer="basic", transformer=_Lines())
 
 
-def parse_lines(source: Source, errors: list[Diagnostic]) -> Iterator[tuple[int, Line]]:
-    """The statements with their line numbers. A bad line is added to `errors`, and parsing goes on."""
+def parse_lines(source: Source, errors: list[Diagnostic], is_plain: bool) -> Iterator[tuple[int, Line | Include]]:
+    """Each statement with its line number. A bad declaration is added to `errors`, and parsing goes on."""
+    taken = 0
     for number, text in enumerate(source.lines, 1):
+        if number <= taken:
+            continue
+        if not is_plain and (found := _INCLUDE.fullmatch(text)):
+            path = found[2] or found[3].strip("'")
+            if found[3]:
+                errors.append(source.at(number, found.end(1) + 1, f'write `include "{path}"`'))
+            yield number, Include(path, found.end(1) + 1)
+            continue
         try:
-            line: object = _parser().parse(text)
+            line: object = _parser().parse(text, start="start")
         except (UnexpectedCharacters, UnexpectedToken) as error:
-            errors.append(source.at(number, *_explain(error, text)))
-        else:
-            if isinstance(line, Line):
-                yield number, line
+            if is_plain or _DECLARATION.match(text) or _opens_softmax(error):
+                errors.append(source.at(number, *_explain(error, text)))
+            else:
+                yield number, Unparsed(text)
+            continue
+        if isinstance(line, Declaration | SoftmaxLine) and not is_plain:
+            line, taken = _continued(line, source.lines, number)
+        if isinstance(line, Line):
+            yield number, line
 
 
-_QUOTED_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|#.*')
+def _continued(line: Declaration | SoftmaxLine, lines: Sequence[str], first: int) -> tuple[Line, int]:
+    """After a closing comma, with the lists on the next lines; and the number of the last."""
+    last, entries = first, list(line.entries)
+    is_naming = line.declares if isinstance(line, SoftmaxLine) else line.keyword.type == "LABELS"
+    while last < len(lines) and code_of(lines[last - 1]).rstrip().endswith(","):
+        try:
+            more: tuple[Entry, ...] = _parser().parse(lines[last], start="more")  # type: ignore[assignment]
+        except (UnexpectedCharacters, UnexpectedToken):
+            break
+        # A line with no comma may be a fact, and is one unless it can only go on with the list.
+        is_new = is_naming and more[-1] not in entries and not INDEX.fullmatch(str(more[-1]))
+        is_indented = indent_of(lines[last]) > indent_of(lines[first - 1])
+        is_listed = "," in code_of(lines[last]) or isinstance(line, SoftmaxLine) or last > first
+        if not (is_listed or (is_new and is_indented)):
+            break
+        last += 1
+        for token in (token for entry in more for token in (entry if isinstance(entry, Range) else [entry])):
+            token.line = last - first + 1
+        entries += more
+    return line._replace(entries=tuple(entries)), last
+
+
+def code_of(text: str) -> str:
+    """Of the same length, with its comment blanked out and nothing that could be syntax in its quotes."""
+    return _QUOTED_OR_COMMENT.sub(lambda found: ('"' if found[0][0] == '"' else " ") * len(found[0]), text)
+
+
+def indent_of(text: str) -> int:
+    expanded = text.expandtabs()
+    return len(expanded) - len(expanded.lstrip())
+
+
+_QUOTED_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|(?:#|//).*')
 _EXPECTED = {"WORD": "a label", "_OR": "`or`", "IF": "`:-`", "_OF": "`of`", "$END": "the end of the line"}
 _CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
 
 
 def _explain(error: UnexpectedCharacters | UnexpectedToken, text: str) -> tuple[int, str]:
-    code = _QUOTED_OR_COMMENT.sub(lambda found: " " * len(found[0]), text)
+    code = code_of(text)
     if linear := re.search("[<>]=", code):
-        return linear.start() + 1, "linear constraints are not supported; rules relate true and false labels"
+        return linear.start() + 1, LINEAR
     if curly := re.search(f"[{_CURLY_QUOTES}]", code):
         return curly.start() + 1, explain_character(curly[0])
     if isinstance(error, UnexpectedCharacters):
@@ -171,20 +245,21 @@ def _explain(error: UnexpectedCharacters | UnexpectedToken, text: str) -> tuple[
     if token.type == "$END":
         return token.end_column or 1, f"expected {expected} before the end of the line"
     message = f"expected {expected}, found `{token}`"
-    if ":-" in code and (token.type == "_OR" or (token.type == "IF" and "_OR" in accepted)):
-        message += "; a rule has one head, and `or` does not mix with `:-`"
-    elif token.type == "_TO":
+    if token.type == "_TO":
         message += "; a range has two ends, and stands in a list such as a group or a body"
     elif token.isalpha() and token.type != "WORD" and "WORD" in accepted:
         message += "; a label named like a keyword needs double quotes"
     return error.column, message
 
 
+def _opens_softmax(error: UnexpectedCharacters | UnexpectedToken) -> bool:
+    return any(isinstance(each, Token) and each.type == "SOFTMAX" for each in error.state.value_stack[:1])
+
+
 def _explain_softmax(error: UnexpectedToken) -> str:
-    opening, *rest = error.state.value_stack or [None]
-    if not (isinstance(opening, Token) and opening.type == "SOFTMAX"):
+    if not _opens_softmax(error):
         return ""
-    if not any(isinstance(each, Token) and each.type in ("_COLON", "_OF") for each in rest):
+    if not any(isinstance(each, Token) and each.type in ("_COLON", "_OF") for each in error.state.value_stack):
         return "expected `softmax NAME: a, b, c`, with a space after the colon, or `softmax of a, b, c`"
     return "a class of a softmax head cannot be negated" if error.token.type == "NOT" else ""
 
@@ -197,5 +272,4 @@ def explain_character(char: str) -> str:
     if not char.isascii() or not char.isprintable():
         shown = f"U+{ord(char):04X} {unicodedata.name(char, '')}".rstrip()
         return f"unexpected character {shown}; a name that holds it needs double quotes"
-    hint = "negate with `not`; " if char in "-~!" else ""
-    return f"unexpected `{char}`; {hint}a name that holds it needs double quotes"
+    return f"unexpected `{char}`; a name that holds it needs double quotes"

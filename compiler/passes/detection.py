@@ -21,12 +21,7 @@ def add_detection(rules: RuleSet, settings: Settings) -> RuleSet:
     if not settings.has_detection_column:
         return rules
     extra = (_DETECTED,) if settings.detection_label else ()
-    statements = [
-        structs.replace(
-            statement, literals=_shifted(statement.literals), condition=_shifted(statement.condition) + extra
-        )
-        for statement in rules.statements
-    ]
+    statements = [_moved(statement, extra) for statement in rules.statements]
     if settings.detection_forced:
         statements += [Statement(0, 1, (_DETECTED,), (literal_of(label + 1),)) for label in sorted(rules.mentioned)]
     names = rules.labels.names
@@ -37,7 +32,13 @@ def add_detection(rules: RuleSet, settings: Settings) -> RuleSet:
         statements=tuple(statements),
         ordering=tuple(label + 1 for label in rules.ordering),
         has_detection_column=True,
+        assumed=tuple(_moved(statement) for statement in rules.assumed),
     )
+
+
+def _moved(statement: Statement, extra: tuple[int, ...] = ()) -> Statement:
+    literals, condition = _shifted(statement.literals), _shifted(statement.condition)
+    return structs.replace(statement, literals=literals, condition=condition + extra)
 
 
 def _shifted(literals: tuple[int, ...]) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ import pycard  # type: ignore[import-not-found]
 from pysat.card import EncType
 from pysat.solvers import Solver
 
-from ...runtime.stored.rules import Statement, is_negated, label_of, literal_of
+from ...runtime.stored.rules import Rule, Statement, is_negated, label_of, literal_of
 from ..diagrams.diagram import Diagram
 from ..interrupts import interruptible
 from ..limits import SAT_CONFLICTS
@@ -58,6 +58,12 @@ def forced_literals(statements: Sequence[Statement], num_labels: int) -> list[in
     return sorted(forced)
 
 
+def first_unproved(statements: Sequence[Statement], num_labels: int, rules: Iterable[Rule]) -> Rule | None:
+    """The first of the rules that is not found to follow from the statements."""
+    with _Formula(statements, num_labels, switched=False) as formula:
+        return next((rule for rule in rules if formula.solve(_dimacs((rule.head ^ 1, *rule.body))) is not False), None)
+
+
 def impossible_values(diagram: Diagram, root: int, labels: Collection[int], given: Sequence[Statement]) -> list[int]:
     """Literals, one for each of the labels, that no labelling of the diagram has together; empty if none.
 
@@ -65,7 +71,10 @@ def impossible_values(diagram: Diagram, root: int, labels: Collection[int], give
     """
     if not labels:
         return []
-    with _Formula(given, max(labels) + 1, switched=False) as formula, interruptible():
+    with (
+        _Formula(given, max(set(labels).union(*(each.labels for each in given))) + 1, switched=False) as formula,
+        interruptible(),
+    ):
         # The variable for each part says that the values rule the part out.
         first, solver = formula.last_variable + 1, formula.solver
         solver.add_clause([first + root])

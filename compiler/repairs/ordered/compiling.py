@@ -25,7 +25,7 @@ def compile_strata(job: Job) -> Manifest:
     with explaining_contradiction(rules), explaining_resolution(rules, clauses, job.order, first, budget):
         order = job.after("order", order_labels(rules, clauses, job.order, first, settings.seed, budget))
         heads = job.after("resolve", resolve(clauses, order, budget, job.observer.progress))
-    check_fixed(rules, heads, settings.fixed)
+    heads = check_fixed(rules, heads, settings.fixed)
     heads = job.after("coherency", rewrite(heads, order, settings.coherency))
     return assemble(job, order, job.after("stratify", stratify(heads)))
 

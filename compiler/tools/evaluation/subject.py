@@ -6,14 +6,14 @@ from typing import Any
 from ....runtime.files import StrPath
 from ....runtime.stored.archive import Artefact
 from ....runtime.stored.manifest import Manifest
-from ...audit.written import enforced_rules, stored_rules
+from ...audit.written import enforced_rules, stored_file, stored_rules
 from ...choices import Choices
-from ...frontend.reader import RuleFile
 from ...frontend.source import Source, decode_source
 from ...ir import RuleSet
 from ...job import Job, Observer
 from ...limits import Budget
 from ...options import DEFAULTS, Options
+from ...passes.assumptions import split_assumptions
 from ...passes.detection import add_detection
 from ...pipeline import read
 
@@ -45,8 +45,11 @@ def _stored(manifest: Manifest, rules: RuleSet, options: Options, observer: Obse
     if {"labels", "num_labels"} & options.given.keys():
         raise rules.source.error("a compiled shield has its own labels; leave out --labels and --num-labels")
     # Every option is set, so that no `option` line of the stored text opens a file.
-    choices = Choices(RuleFile(rules.source), Options(**{**DEFAULTS, **_options_of(manifest), **options.given}))
+    choices = Choices(
+        stored_file(manifest, rules.source.name), Options(**{**DEFAULTS, **_options_of(manifest), **options.given})
+    )
     settings, order = choices.resolve(rules.labels, observer.warn)
+    rules = split_assumptions(rules, [label - settings.has_detection_column for label in settings.fixed], observer.warn)
     job = Job(add_detection(rules, settings), settings, order, Budget.of(choices.values["max_rules"]), observer)
     return Subject(job, None if options.given else manifest)
 

@@ -122,7 +122,7 @@ def test_a_name_with_dots_is_no_range():
         ("labels a..c", "1:8", "already declared"),
         ("labels a: b", "1:9", "unexpected `:`"),
         ("0 :- not 1..3", "1:10", "none of it or not all of it"),
-        ("0..2 :- 3", "1:2", "stands in a list"),
+        ("0..2 :- 3", "1:1", "stands in a list"),
         ("at most 1 of 0..2, 1..3", "1:20", "y_1 is in the group twice"),
         ("ordering 0..2 2..3", "1:15", "y_2 is in the order twice"),
         (":- 0..99999999", "1:4", "limit of 500,000 labels"),

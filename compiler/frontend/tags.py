@@ -1,0 +1,75 @@
+"""Tells a tag, which changes nothing, from a word that its author meant as part of the rule."""
+
+from collections import defaultdict
+from functools import cached_property
+
+from lark import Token
+
+from ..diagnostics import Severity
+from ..spelling import INDEX, spell_name
+from .names import Columns
+
+# A shorter word is one slip from too many others.
+_SHORTEST_MISSPELT = 4
+
+
+class Tags:
+    def __init__(self, columns: Columns, is_lenient: bool) -> None:
+        self._columns, self._is_lenient = columns, is_lenient
+
+    def objection(self, tag: Token, has_head: bool, uses_names: bool) -> tuple[str, Severity] | None:
+        if tag.type == "DECIMAL":
+            message = f"`{tag}` is a tag and no weight: this rule always holds"
+            return (
+                (f'{message}; leave it out, or make it a name, as in `"{tag}": ...`', "warning") if uses_names else None
+            )
+        is_word = not any(char.isdigit() for char in tag)
+        # A whole number may be a label and a plain word a misspelt `not`, so neither passes in silence.
+        is_doubtful = tag.isdigit() or is_word
+        if is_word and not self._is_lenient and not self._columns.knows(tag):
+            ignored = f"`{tag}` would be read as a tag and ignored"
+            if tag.casefold() == "no" or _is_one_slip(tag.casefold(), "not"):
+                return f"{ignored}; write `not` to negate, or `{tag}:` to name the rule", "error"
+            if has_head and (label := self._close_label(tag.casefold())):
+                return f"{ignored}; write {spell_name(label)} and an operator, or `{tag}:` to name the rule", "error"
+        if (INDEX.fullmatch(tag) and not tag.isdigit()) or self._columns.knows(tag) or (is_doubtful and not has_head):
+            return f"`{tag}` cannot be a tag here; is an `or` or a `:-` missing after it?", "error"
+        if uses_names:
+            return f"`{tag}` is read as a tag and ignored; if it names the rule, write `{tag}:`", "warning"
+        if is_doubtful:
+            return f"`{tag}` is read as a tag and ignored; write tags like 0.5 or c7 to silence this", "warning"
+        return None
+
+    def _close_label(self, word: str) -> str | None:
+        candidates = (name for shorter in _less_a_letter(word) for name in self._by_letters.get(shorter, ()))
+        is_long = len(word) >= _SHORTEST_MISSPELT
+        return next(
+            (
+                name
+                for name in candidates
+                if name.casefold() == word or (is_long and _is_one_slip(word, name.casefold()))
+            ),
+            None,
+        )
+
+    @cached_property
+    def _by_letters(self) -> dict[str, list[str]]:
+        """Words that are one slip apart are alike once either or both lose a letter."""
+        found = defaultdict(list)
+        for name in self._columns.names:
+            for shorter in _less_a_letter(name.casefold()):
+                found[shorter].append(name)
+        return found
+
+
+def _less_a_letter(word: str) -> list[str]:
+    return [word[:at] + word[at + 1 :] for at in range(len(word) + 1)] if len(word) < 100 else [word]
+
+
+def _is_one_slip(word: str, other: str) -> bool:
+    """Whether a letter is added, dropped or changed, or two are swapped."""
+    at = next(
+        (at for at, pair in enumerate(zip(word, other, strict=False)) if pair[0] != pair[1]), min(len(word), len(other))
+    )
+    rest, other_rest = word[at:], other[at:]
+    return other_rest in (rest[1:], other_rest[:1] + rest, other_rest[:1] + rest[1:], rest[1::-1] + rest[2:])

@@ -1,0 +1,38 @@
+"""Sets the `assume` statements apart from the rules, once it is known which labels are fixed.
+
+--fixed 0,1
+assume not 0 or not 1       ->      assumed:  not 0 or not 1
+2 :- 0                              rules:    2 :- 0
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from ..diagnostics import Warn
+from ..frontend.formulas import ASSUMED
+from ..ir import RuleSet
+
+
+def split_assumptions(rules: RuleSet, fixed: Collection[int], warn: Warn) -> RuleSet:
+    """`fixed` are numbered as in the rules."""
+    assumed, given = set(), set(fixed)
+    for origin, statement in enumerate(rules.statements):
+        if statement.tag != ASSUMED:
+            continue
+        if not (free := sorted(statement.labels - given)):
+            assumed.add(origin)
+            continue
+        message = f"`assume` speaks only of fixed labels, and {rules.label_as_written(free[0])} is not fixed"
+        if statement.formula or statement.continues:
+            raise rules.error(
+                f"{message}; fix it with `option fixed ...`, or drop `assume` to enforce the rule", [origin], ""
+            )
+        # Any word before a plain `:-` rule is a tag.
+        warn(rules.at(origin, f"{message}, so it is read as a tag and this rule is enforced", "warning"))
+    if not assumed:
+        return rules
+    return replace(
+        rules,
+        statements=tuple(each for origin, each in enumerate(rules.statements) if origin not in assumed),
+        assumed=tuple(rules.statements[origin] for origin in sorted(assumed)),
+    )
