@@ -50,7 +50,8 @@ def core_of(manifest: Manifest) -> list[int]:
 def _heads(labels: Labels) -> Iterator[str]:
     for head in labels.softmax[:_MOST_LISTED]:
         first, last = head.classes[0], head.classes[-1]
-        name = f"{spell_name(head.name)}: " if head.name else ""
+        is_in_classes = labels.name(first).startswith(f"{head.name}:")
+        name = f"{spell_name(head.name)}: " if head.name and not is_in_classes else ""
         columns = f" (columns {first}-{last})" * (0 < last - first == len(head.classes) - 1)
         yield name + abridged([spell_label(label, labels) for label in head.classes], _MOST_LISTED) + columns
     if len(labels.softmax) > _MOST_LISTED:

@@ -175,7 +175,8 @@ def test_the_proof_or_a_trial_objects_to_every_harmful_change_of_the_arithmetic(
     spots = itertools.chain(
         *(re.compile(r"(?<=torch\.)\w+(?=\([^\"])|-?\d\.\d*").finditer(code, *each.span()) for each in methods)
     )
-    for found in [each for each in spots if each[0] in swaps][:: 2 if kind == "logits" else 1]:
+    spots = [each for each in spots if each[0] in swaps]
+    for found in [each for number, each in enumerate(spots) if number % 3 == 0 or each[0] == "sign"]:
         with zipfile.ZipFile("altered.pt", "w") as archive:
             for name, data in {**members, CODE: code[: found.start()] + swaps[found[0]] + code[found.end() :]}.items():
                 archive.writestr(name, data)

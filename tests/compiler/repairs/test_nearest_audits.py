@@ -54,6 +54,13 @@ def test_inspect_lists_the_heads_and_counts_every_stage():
     assert stages == [stage["name"] for stage in view["circuit"]]
 
 
+def test_the_summary_names_each_head_once():
+    nearest("softmax kind: cat dog\nlabels on off\nsoftmax state of on, off\non :- cat").save("shield.pt")
+    summary = output("inspect", "shield.pt")
+    assert "softmax     kind:cat, kind:dog (columns 0-1)\nsoftmax     state: on, off (columns 2-3)\n" in summary
+    assert "threshold" not in summary
+
+
 def test_the_report_reads_heads_by_their_largest_score(tmp_path):
     nearest().save("shield.pt")
     output("inspect", "shield.pt", "--html", "page.html")
