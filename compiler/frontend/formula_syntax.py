@@ -31,7 +31,7 @@ _ATOMS = ("NAME", "QUOTED")
 _IN_LISTS = (*_ATOMS, "NOT", "NEGATION", "COMMA", "_TO")
 _COMPLETE = (*_ATOMS, "_CLOSE", "_DOT", "IF")
 _PREFIXES = (*_ATOMS, "_COLON", "ASSUME", "DECIMAL", "NEVER", "_ALWAYS")
-_DECLARATION = re.compile(r'\W*(?:labels|ordering|option|softmax|include|define)\s+["\w]', re.IGNORECASE)
+_DECLARATION = re.compile(r'\s*(?:labels|ordering|option|softmax|include|define)\s+["\w]', re.IGNORECASE)
 _ENCLOSE = "inside a formula, a group's list goes in parentheses"
 
 

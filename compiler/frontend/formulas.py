@@ -20,7 +20,7 @@ from .trees import Define, Problem, Rule, Tree, ambiguity
 ASSUMED = "assume"
 
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
-_DEFINITION = re.compile(r'\W*define\s+("(?:[^"\\]|\\.)*"|[^\s=]+)\s*=', re.IGNORECASE)
+_DEFINITION = re.compile(r'[\s\u200b\ufeff]*define\s+("(?:[^"\\]|\\.)*"|[^\s=]+)\s*=', re.IGNORECASE)
 _SYMBOL = re.compile("[¬∧∨⊕→⇒←↔⇔]")  # noqa: RUF001
 _MOST_SUGGESTIONS = 20
 

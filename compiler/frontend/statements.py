@@ -134,7 +134,7 @@ class _Reader:
                 self.formulas.expect(number, line.text)
         taken = range(0)
         for number, line in lines:
-            if number in taken or not isinstance(line, Claim | Unparsed):
+            if number in taken or not isinstance(line, (Claim, Unparsed)):
                 continue
             if isinstance(line, Claim) and not (self.formulas and self._is_formula(number, line, self.formulas)):
                 yield self._plain(number, line)
@@ -151,7 +151,7 @@ class _Reader:
             return True
         # Before a `:-` rule, any word that changes nothing is a tag.
         tag = str(claim.tag or "")
-        is_idle = claim.has_head and tag.isidentifier() and tag.casefold() not in ("never", "always")
+        is_idle = claim.has_head and tag.isidentifier() and tag.casefold() != "never"
         if claim.tag and claim.tag.type == "WORD" and not is_idle and formulas.is_special(tag):
             return True
         if claim.has_head and not claim.condition:
@@ -179,8 +179,8 @@ class _Reader:
 
     def _plain(self, number: int, claim: Claim) -> Statement:
         errors, tag = len(self._errors), str(claim.tag or "")
-        if tag.casefold() == ASSUMED and self.formulas and not self._columns.knows(tag):
-            tag = ASSUMED
+        if tag.casefold() in (ASSUMED, "always") and self.formulas and not self._columns.knows(tag):
+            tag = tag.casefold()
         elif claim.tag:
             entries = (entry for _, entry in claim.atoms + claim.condition)
             uses_names = self._columns.has_names and not all(INDEX.fullmatch(str(each)) for each in entries)

@@ -5,9 +5,10 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib import resources
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
-from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
+from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from ..diagnostics import Diagnostic
 from ..spelling import INDEX
@@ -95,61 +96,60 @@ Line = Declaration | SoftmaxLine | OptionLine | Claim | Unparsed
 
 LINEAR = "linear constraints are not supported; rules relate true and false labels"
 
-_DECLARATION = re.compile(r"\W*(?:labels|ordering)(?!:?\w)", re.IGNORECASE)
-_INCLUDE = re.compile(r'(\W*include\s+)(?:"([^"]+)"|(\S*[./\\\']\S+))\s*\.?\s*(?:(?:#|//).*)?', re.IGNORECASE)
+_DECLARATION = re.compile(r"[\s\u200b\ufeff]*(?:labels|ordering)(?!:?\w)", re.IGNORECASE)
+# The second form is a path without its quotes.
+_INCLUDE = re.compile(
+    r"""([\s\u200b\ufeff]*include\s+)(?:"([^"]+)"|('?[\w./\\-]+\.[a-z]\w*'?))\s*\.?\s*(?:(?:#|//).*)?""", re.IGNORECASE
+)
+
 _OPTION = re.compile(r"\W*option[\s\u200b\ufeff]*([^\s=:]*)\s*[=:]?\s*(.*)", re.IGNORECASE)
 
 
-@v_args(inline=True)
 class _Lines(Transformer[Token, Line | None]):
-    def start(self, line: Line | None = None) -> Line | None:
-        return line
+    """The rules of grammars/rules.lark. Each takes a list, since `v_args` would add a tenth to the time."""
 
-    def labels(self, keyword: Token, *entries: Entry) -> Declaration:
-        return Declaration(keyword, entries)
+    def start(self, parts: list[Line | None]) -> Line | None:
+        return parts[0] if parts else None
+
+    def labels(self, parts: list[Any]) -> Declaration:
+        return Declaration(parts[0], tuple(parts[1:]))
 
     ordering = labels
 
-    def more(self, *entries: Entry) -> tuple[Entry, ...]:
-        return entries
+    def softmax(self, parts: list[Any]) -> SoftmaxLine:
+        return SoftmaxLine(parts[1], tuple(parts[2:]), declares=True)
 
-    def softmax(self, _: Token, name: Token, *entries: Entry) -> SoftmaxLine:
-        return SoftmaxLine(name, entries, declares=True)
+    def softmax_of(self, parts: list[Any]) -> SoftmaxLine:
+        return SoftmaxLine(parts[1], tuple(parts[2:]), declares=False)
 
-    def softmax_of(self, _: Token, name: Token | None, *entries: Entry) -> SoftmaxLine:
-        return SoftmaxLine(name, entries, declares=False)
-
-    def option(self, text: Token) -> OptionLine:
-        found = _OPTION.match(re.sub(r"\s//.*", "", text).rstrip().rstrip("\x1a").removesuffix(".").rstrip())
+    def option(self, parts: list[Token]) -> OptionLine:
+        found = _OPTION.match(re.sub(r"\s//.*", "", parts[0]).rstrip().rstrip("\x1a").removesuffix(".").rstrip())
         assert found is not None
         return OptionLine(found[1], found[2], found.start(1) + 1, found.start(2) + 1)
 
-    def statement(self, tag: Token | None, claim: Claim) -> Claim:
-        return claim if tag is None else claim._replace(tag=tag)
+    def statement(self, parts: list[Any]) -> Claim:
+        tag, claim = parts
+        return Claim._make((*claim[:-1], tag))
 
-    def clause(self, *atoms: Atom) -> Claim:
-        return Claim(atoms[0].column, atoms)
+    def clause(self, atoms: list[Atom]) -> Claim:
+        return Claim(atoms[0].column, tuple(atoms))
 
-    def implication(self, head: Atom, _: Token, body: tuple[Atom, ...] | None) -> Claim:
+    def implication(self, parts: list[Any]) -> Claim:
+        head, _, body = parts
         return Claim(head.column, (head,), body or (), has_head=True)
 
-    def denial(self, arrow: Token, body: tuple[Atom, ...]) -> Claim:
-        return Claim(arrow.column or 1, (), body)
+    def denial(self, parts: list[Any]) -> Claim:
+        arrow, body = parts
+        return Claim(arrow.column, (), body)
 
-    def group(self, bound: Token, number: Token, atoms: tuple[Atom, ...], body: tuple[Atom, ...] | None) -> Claim:
-        return Claim(bound.column or 1, atoms, body or (), bound=bound, number=number)
+    def group(self, parts: list[Any]) -> Claim:
+        bound, number, atoms, body = parts
+        return Claim(bound.column, atoms, body or (), bound=bound, number=number)
 
-    def condition(self, _: Token, body: tuple[Atom, ...]) -> tuple[Atom, ...]:
-        return body
-
-    def literals(self, *atoms: Atom) -> tuple[Atom, ...]:
-        return atoms
-
-    def literal(self, negation: Token | None, token: Entry) -> Atom:
-        return Atom(negation, token)
-
-    def range(self, first: Token, last: Token) -> Range:
-        return Range(first, last)
+    condition = itemgetter(1)
+    more = literals = tuple
+    literal = Atom._make
+    range = Range._make
 
 
 def grammar(name: str) -> str:
@@ -183,7 +183,7 @@ def parse_lines(source: Source, errors: list[Diagnostic], is_plain: bool) -> Ite
             else:
                 yield number, Unparsed(text)
             continue
-        if isinstance(line, Declaration | SoftmaxLine) and not is_plain:
+        if isinstance(line, (Declaration, SoftmaxLine)) and not is_plain:
             line, taken = _continued(line, source.lines, number)
         if isinstance(line, Line):
             yield number, line

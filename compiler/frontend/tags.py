@@ -31,7 +31,7 @@ class Tags:
             if tag.casefold() == "no" or _is_one_slip(tag.casefold(), "not"):
                 return f"{ignored}; write `not` to negate, or `{tag}:` to name the rule", "error"
             if has_head and (label := self._close_label(tag.casefold())):
-                return f"{ignored}; write {spell_name(label)} and an operator, or `{tag}:` to name the rule", "error"
+                return f"{ignored}; if it means `{spell_name(label)}`, an operator is missing", "error"
         if (INDEX.fullmatch(tag) and not tag.isdigit()) or self._columns.knows(tag) or (is_doubtful and not has_head):
             return f"`{tag}` cannot be a tag here; is an `or` or a `:-` missing after it?", "error"
         if uses_names:

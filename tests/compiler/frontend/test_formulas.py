@@ -7,13 +7,17 @@ import warnings
 
 import pytest
 import torch
+from msgspec import UNSET
+from msgspec.structs import replace
 from reference import holds
 from support import ROOT
 
 import shieldc
+from shieldc.compiler.audit.written import read_faithful_manifest
 from shieldc.compiler.frontend.formula_syntax import StatementParser
 from shieldc.compiler.frontend.reader import read_rules
 from shieldc.compiler.frontend.source import text_source
+from shieldc.runtime.stored.manifest import digest
 
 LABELS = "labels a b c d e\n"
 TABLE = list(itertools.product([False, True], repeat=5))
@@ -415,3 +419,18 @@ def test_the_manual_opens_with_a_file_that_compiles(tmp_path):
     manual = (ROOT / "docs" / "rules.md").read_text("utf-8")
     shield = shieldc.compile(text=re.search("```text\n(.*?)```", manual, re.DOTALL)[1], strict=True)
     assert shield.satisfied(shield(torch.rand(100, shield._manifest.labels.count))).all()
+
+
+def test_the_text_in_a_shield_of_the_first_format_keeps_its_old_reading(tmp_path):
+    shield = shieldc.compile(text="c1234 1 :- 0\nc2 2 :- 1\n3 :-\n\n  4")
+    text = "never 1 :- 0\nno 2 :- 1\n3 :-\n#\n  4"
+    tags = ["never", "no", "", ""]
+    statements = tuple(replace(each, tag=tag) for each, tag in zip(shield._manifest.statements, tags, strict=True))
+    old = replace(shield._manifest, format=1, seal=UNSET, text=text, sha256=digest(text), statements=statements)
+    shieldc.Shield(old).save(tmp_path / "old.pt")
+    assert read_faithful_manifest(tmp_path / "old.pt").statements == statements
+
+
+def test_a_label_named_include_includes_nothing():
+    (statement,) = read('labels include a\n:- include "a"\n// include "a"').statements
+    assert statement.condition == (0, 2)

@@ -33,7 +33,7 @@ def error_of(path):
 def test_a_shield_holds_every_included_file_and_no_absolute_path(write, tmp_path):
     path = write(
         main='include "shared/base.txt"\nlabels c\ninclude "shared\\more.txt"  # again\nc :- risky',
-        shared_base="labels a b\noption threshold @cuts.txt\ndefine risky = a and b",
+        shared_base='# include "none.txt"\nlabels a b\noption threshold @cuts.txt\ndefine risky = a and b',
         shared_more='include "base.txt"\nlabels a b\n\nb -> a',
         shared_cuts="0.3",
     )
@@ -56,7 +56,7 @@ def test_a_shield_holds_every_included_file_and_no_absolute_path(write, tmp_path
         ("\n\nnot a", "other.txt:3:1", "part of the contradiction"),
         ('include "main.txt"', "other.txt:1:9", "main.txt -> other.txt -> main.txt"),
         ('include "./other.txt"', "other.txt:1:9", "other.txt -> other.txt"),
-        ('include "../rules/main.txt"', "main.txt:3:9", "include each other"),
+        ('include "../rules/main.txt"', "other.txt:1:9", "include each other"),
         ('include "missing.txt"', "other.txt:1:9", "there is no file"),
         ('include "."', "other.txt:1:9", "there is no file"),
         ('include "/etc/rules.txt"', "other.txt:1:9", "relative to this file"),
