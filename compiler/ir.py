@@ -6,10 +6,10 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from ..runtime.stored.rules import Labels, Rule, Statement, is_negated, label_of
+from ..runtime.stored.rules import Labels, Rule, Statement, is_negated, label_of, rule_numbers, written_rules
 from .diagnostics import CompileError, Diagnostic, Severity
 from .frontend.source import Source
-from .spelling import spell_label
+from .spelling import spell_label, spell_rule_name
 
 _MOST_CITED = 20
 # A label of this name would be spelled in quotes.
@@ -30,6 +30,20 @@ class RuleSet:
     def mentioned(self) -> set[int]:
         return set().union(*(statement.labels for statement in self.statements))
 
+    @cached_property
+    def written(self) -> list[tuple[Statement, ...]]:
+        """The parts of each rule as it was written."""
+        return [self.statements[parts.start : parts.stop] for parts in written_rules(self.statements)]
+
+    def distinct(self, origins: Iterable[int]) -> list[int]:
+        """One of the origins for each written rule among them, in order."""
+        numbers = rule_numbers(self.statements)
+        return list({numbers[origin]: origin for origin in sorted(origins)}.values())
+
+    def assumptions(self) -> "RuleSet":
+        """The assumptions in the place of the rules."""
+        return replace(self, statements=self.assumed, assumed=())
+
     def with_softmax(self) -> "RuleSet":
         """After the statements, one for each softmax head that they mention: exactly one of its classes is true."""
         heads = [head.statement for head in self.labels.softmax if not self.mentioned.isdisjoint(head.classes)]
@@ -49,11 +63,13 @@ class RuleSet:
 
     def at(self, origin: int, message: str, severity: Severity = "error") -> Diagnostic:
         statement = self.statements[origin]
+        if statement.name:
+            message = f"{spell_rule_name(statement)}: {message}"
         return self.source.file(statement.file).at(statement.line, statement.column, message, severity)
 
     def error(self, message: str, origins: Iterable[int], note: str, most: int = _MOST_CITED) -> CompileError:
-        """An error at the first of some statements, with a `note` at each of the others."""
-        first, *others = sorted(origins)
+        """An error at the first of some rules, with a `note` at each of the others."""
+        first, *others = self.distinct(origins)
         notes = [self.at(origin, note, "note") for origin in others[:most]]
         if len(others) > most:
             notes.append(self.source.at(0, 1, f"and {len(others) - most:,} more", "note"))

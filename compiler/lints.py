@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from ..runtime.stored.rules import Statement, is_negated, label_of
+from ..runtime.stored.rules import Statement, is_negated, label_of, written_rules
 from .diagnostics import Diagnostic
 from .ir import Clause, RuleSet
 from .passes.compact import subsumed_by
@@ -20,34 +20,32 @@ _LARGEST_EXACT_HEAD = 1000
 
 def tautologies(rules: RuleSet) -> list[Diagnostic]:
     return [
-        rules.at(origin, "this rule is always true, so it changes nothing", "warning")
-        for origin, statement in enumerate(rules.statements)
-        if statement.is_tautology
+        rules.at(parts.start, "this rule is always true, so it changes nothing", "warning")
+        for parts in written_rules(rules.statements)
+        if all(rules.statements[origin].is_tautology for origin in parts)
     ]
 
 
 def idle_statements(rules: RuleSet, normalised: Sequence[Clause], compacted: Sequence[Clause]) -> Lints:
+    """A formula is idle only if all its parts are."""
     lints: Lints = {"tautologies": tautologies(rules), "duplicate rules": [], "subsumed rules": []}
-    useful = {clause.origins[0] for clause in compacted}
-    idle = [origin for origin, statement in enumerate(rules.statements) if statement.line and origin not in useful]
+    statements, useful = rules.statements, {clause.origins[0] for clause in compacted}
+    idle = [parts for parts in written_rules(statements) if statements[parts.start].line and useful.isdisjoint(parts)]
     if not idle:
         return lints
     first_written = {clause.literals: clause.origins[0] for clause in normalised}
     shorter = subsumed_by(normalised)
-    for origin in idle:
-        own = list(clauses_of(rules.statements[origin]))
+    for parts in idle:
+        own = [literals for origin in parts for literals in clauses_of(statements[origin])]
         if not own:
             continue
-        if all(first_written[literals] != origin for literals in own):
-            lines = spell_lines((first_written[literals] for literals in own), rules.statements)
-            kind, message = "duplicate rules", f"this rule is a duplicate of {lines}"
-        else:
-            causes = (shorter[each].origins[0] if each in shorter else first_written[each] for each in own)
-            kind, message = (
-                "subsumed rules",
-                f"this rule is subsumed by {spell_lines(causes, rules.statements)}",
-            )
-        lints[kind].append(rules.at(origin, message, "warning"))
+        causes = [first_written[literals] for literals in own]
+        kind, relation = "duplicate rules", "a duplicate of"
+        if any(cause in parts for cause in causes):
+            causes = [shorter[each].origins[0] if each in shorter else first_written[each] for each in own]
+            kind, relation = "subsumed rules", "subsumed by"
+        lines = spell_lines((cause for cause in causes if cause not in parts), statements)
+        lints[kind].append(rules.at(parts.start, f"this rule is {relation} {lines}", "warning"))
     return lints
 
 

@@ -15,7 +15,7 @@ from .circuit.definition import Definition
 from .circuit.floats import DType
 from .repairs import repair_of
 from .repairs.notes import core_of, describe_size
-from .spelling import counted, printable, spell_lines, spell_statement
+from .spelling import counted, label_names, printable, rule_names, spell_place, spell_written
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,12 +32,14 @@ __all__ = [
     "explain",
     "first_release_buffers",
     "instantiate",
+    "label_names",
     "library_source",
     "list_for_triton",
     "lower",
     "printable",
-    "spell_lines",
-    "spell_statement",
+    "rule_names",
+    "spell_place",
+    "spell_written",
     "triton_kernels",
     "write_target",
 ]

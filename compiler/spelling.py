@@ -2,14 +2,17 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from ..runtime.stored.rules import Labels, Rule, Softmax, Statement, is_negated, label_of
+from ..runtime.stored.rules import Labels, Rule, Softmax, Statement, first_parts, is_negated, label_of
 
 KEYWORDS = frozenset({"at", "exactly", "labels", "least", "most", "not", "of", "or", "ordering"})
 INDEX = re.compile(r"(n|y_)?([0-9]+)")
 # Not str.splitlines, which also breaks at form feeds and so numbers lines differently from editors.
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
+# A rule is cited by each compiled rule that follows from it.
+_LONGEST_NAME = 80
 
 
 def printable(text: str) -> str:
@@ -59,23 +62,68 @@ def spell_statement(statement: Statement, labels: Labels) -> str:
     return f"{claim} :- {spell_literals(condition, labels)}".lstrip() if condition or not claim else claim
 
 
+def spell_written(first: Statement, labels: Labels) -> str:
+    """The whole rule that starts with this part, without its name."""
+    return printable(first.formula) or spell_statement(first, labels)
+
+
+def spell_named(first: Statement, labels: Labels) -> str:
+    return f"{spell_rule_name(first)}: " * bool(first.name) + spell_written(first, labels)
+
+
+def spell_rule_name(statement: Statement) -> str:
+    return spell_name(shortened(statement.name, _LONGEST_NAME))
+
+
+def label_names(labels: Labels) -> list[str]:
+    """`shield.labels`. Names are as they were given, so they need not be printable."""
+    return [labels.name(label) or f"y_{label}" for label in range(labels.count)]
+
+
+def rule_names(statements: Sequence[Statement], labels: Labels) -> list[str]:
+    """`shield.rules`, likewise."""
+    return [first.name or first.formula or spell_statement(first, labels) for first in first_parts(statements)]
+
+
+def fits_on(line: str, first: Statement) -> bool:
+    """Whether the line on which a rule starts holds all of it."""
+    return "".join(first.formula.split()) in "".join(line.split())
+
+
 def spell_softmax(head: Softmax, labels: Labels) -> str:
     name = f"{spell_name(head.name)} " if head.name else ""
     return f"softmax {name}of {', '.join(spell_label(label, labels) for label in head.classes)}"
 
 
+def spell_place(statement: Statement) -> str:
+    return spell_lines([0], [statement])
+
+
 def spell_lines(origins: Iterable[int], statements: Sequence[Statement]) -> str:
-    """For example "line 3" or "lines 3, 7-9". A statement that an option added has line 0."""
-    lines = sorted({statements[origin].line for origin in origins})
+    """For example "line 3", "lines 3, 7-9" or "aml, line 7; common.txt line 3". An option's statement has line 0."""
+    cited = sorted(map(statements.__getitem__, origins), key=lambda each: (each.file, each.line))
+    lines: defaultdict[str, list[int]] = defaultdict(list)
+    for each in cited:
+        if each.line:
+            name = f"{spell_rule_name(each)}, " if each.name else ""
+            lines[name + (f"{printable(each.file)} " if each.file else "")].append(each.line)
+    written = "; ".join(prefix + _spell_runs(numbers) for prefix, numbers in lines.items())
+    return " and ".join([written] * bool(written) + ["--detection-forced"] * any(not each.line for each in cited))
+
+
+def _spell_runs(ascending: Iterable[int]) -> str:
     runs: list[list[int]] = []
-    for line in filter(None, lines):
-        if runs and line == runs[-1][1] + 1:
+    for line in ascending:
+        if runs and line <= runs[-1][1] + 1:
             runs[-1][1] = line
         else:
             runs.append([line, line])
     spans = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
-    written = [f"{'line' if spans.isdigit() else 'lines'} {spans}"] if runs else []
-    return " and ".join(written + ["--detection-forced"] * (0 in lines))
+    return f"{'line' if spans.isdigit() else 'lines'} {spans}"
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}..."
 
 
 def abridged(names: Sequence[str], most: int) -> str:

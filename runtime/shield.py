@@ -24,7 +24,7 @@ class Shield(torch.nn.Module):
     """
 
     __module__ = "shieldc"  # Pickles name the class, and must outlive any move of this file.
-    __jit_unused_properties__: ClassVar[list[str]] = ["core", "strata"]
+    __jit_unused_properties__: ClassVar[list[str]] = ["core", "labels", "rules", "strata"]
 
     def __init__(self, _manifest: Manifest, _backend: Backend = "torch") -> None:
         super().__init__()
@@ -84,6 +84,16 @@ class Shield(torch.nn.Module):
         """Why each score of `row`, of shape (labels,), changes. Print the result, or read its `changes`."""
         with torch.no_grad():
             return seam.explain(self._manifest, self._generated, row, self.forward(row))
+
+    @property
+    def labels(self) -> list[str]:
+        """Each column's name, or `y_` and its number."""
+        return seam.label_names(self._manifest.labels)
+
+    @property
+    def rules(self) -> list[str]:
+        """For each column of `satisfied`, the rule's name, else its text."""
+        return seam.rule_names(self._manifest.statements, self._manifest.labels)
 
     @property
     def core(self) -> list[int]:

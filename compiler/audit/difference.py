@@ -1,11 +1,12 @@
 """`shieldc diff`: whether two rule sets allow the same labellings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import count
 
 from ...runtime.files import StrPath
 from ...runtime.stored.archive import Artefact
-from ...runtime.stored.rules import Labels
+from ...runtime.stored.rules import Labels, Statement
 from ..frontend.reader import RuleFile
 from ..frontend.source import decode_source
 from ..ir import RuleSet
@@ -25,12 +26,17 @@ def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tup
     overrides = bool(names)
     names = names or next((rules.labels.names for rules in stored.values() if rules.labels.names), ())
     old, new = (stored.get(file) or read_written(parsed[file], names, overrides=overrides) for file in files)
+    # A shield that fixes no labels can enforce a rule with that tag, and is then compared with its file as such.
+    if not any(each.tag == "assume" for rules in stored.values() for each in rules.statements):
+        old, new = _with_assumptions_apart(old), _with_assumptions_apart(new)
 
     labels, columns = _common_labels(old.labels, new.labels, names)
     old, new = renumbered(old, range(old.labels.count), labels), renumbered(new, columns, labels)
-    report = [*_not_implied(old, new), *_not_implied(new, old)]
+    report = [*_not_implied(old, new), *_not_implied(new, old), *_not_assumed(old, new), *_not_assumed(new, old)]
     is_equal = not report
     report += [*_own_heads(old, new), *_own_heads(new, old)]
+    if old.assumed or new.assumed:
+        report.append("note: the rules were compared on the labellings that obey the assumptions")
     if columns != list(range(len(columns))):
         report.append("note: labels were matched by name; their columns differ")
     if len({file.manifest.settings for file in stored}) > 1:
@@ -38,6 +44,13 @@ def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tup
     if len(set(map(_option_lines, parsed.values()))) > 1:
         report.append("note: only the rules were compared; the `option` lines differ too")
     return is_equal, [*report, "logically equal" if is_equal else "not logically equal"]
+
+
+def _with_assumptions_apart(rules: RuleSet) -> RuleSet:
+    """A rule file need not say which labels are fixed, so its assumptions are known only by their tag."""
+    tagged = tuple(each for each in rules.statements if each.tag == "assume")
+    others = tuple(each for each in rules.statements if each.tag != "assume")
+    return replace(rules, statements=others, assumed=rules.assumed + tagged)
 
 
 def _common_labels(old: Labels, new: Labels, names: tuple[str, ...]) -> tuple[Labels, list[int]]:
@@ -63,22 +76,33 @@ def _own_heads(rules: RuleSet, other: RuleSet) -> Iterator[str]:
     shared = heads_of(other.labels)
     for head in rules.labels.softmax:
         if head.classes not in shared:
-            place = f"{rules.source.name}:{head.line}"
+            place = f"{rules.source.file(head.file).name}:{head.line}"
             yield printable(f"note: the softmax head at {place} is not a head of {other.source.name}")
 
 
 def _not_implied(rules: RuleSet, by: RuleSet) -> Iterator[str]:
+    asked = replace(rules, statements=tuple(with_heads(rules)))
+    return _not_following(asked, [*with_heads(by), *by.assumed], "rule", f"{by.source.name} does not imply")
+
+
+def _not_assumed(rules: RuleSet, by: RuleSet) -> Iterator[str]:
+    """To enforce a thing is not to assume it: the rows that have a guarantee differ."""
+    given = with_heads(by.assumptions()) if rules.assumed else []
+    return _not_following(rules.assumptions(), given, "assumption", f"{by.source.name} does not make")
+
+
+def _not_following(rules: RuleSet, given: Iterable[Statement], noun: str, lack: str) -> Iterator[str]:
     logic = Logic(rules.labels.count)
-    for statement in with_heads(by):
+    for statement in given:
         logic.require(logic.holds(statement, logic.labels))
     lines = []
     found = 0
-    for statement in with_heads(rules):
-        if example := logic.example(-logic.holds(statement, logic.labels)):
+    for parts in rules.written:
+        if example := logic.example(-logic.all_hold(parts, logic.labels)):
             found += 1
-            lines.append(f"  {cite(rules, statement)}")
+            lines.append(f"  {cite(rules, parts[0])}")
             if found <= _MOST_EXAMPLES:
                 lines.append(f"    broken by {spell_labelling(list(map(example, logic.labels)), rules.labels)}")
     if found:
-        yield printable(f"{counted(found, 'rule')} of {rules.source.name} that {by.source.name} does not imply:")
+        yield printable(f"{counted(found, noun)} of {rules.source.name} that {lack}:")
         yield from lines

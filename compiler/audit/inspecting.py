@@ -1,12 +1,12 @@
 """What an artefact says about itself, by name. Nothing in the file is run, and nothing here checks its claims."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 from msgspec import Struct
 
-from ...runtime.stored.manifest import Manifest, Settings
-from ...runtime.stored.rules import Head, Rule
+from ...runtime.stored.manifest import Manifest, Settings, digest
+from ...runtime.stored.rules import Head, Labels, Rule, Statement, first_parts, rule_numbers, written_rules
 from ..repairs import notes, repair_of
 from ..spelling import (
     abridged,
@@ -14,9 +14,11 @@ from ..spelling import (
     printable,
     spell_label,
     spell_lines,
+    spell_place,
     spell_rule,
     spell_softmax,
     spell_statement,
+    spell_written,
 )
 
 VIEW_VERSION = 1
@@ -24,10 +26,20 @@ VIEW_VERSION = 1
 _NAMES_IN_SUMMARY = 8
 
 
-class StatementView(Struct, frozen=True):
+class StatementView(Struct, frozen=True, omit_defaults=True):
     rule: str
     line: int
     tag: str
+    name: str = ""
+    file: str = ""
+    # What a formula became.
+    clauses: list[str] = []
+
+
+class IncludeView(Struct, frozen=True):
+    file: str
+    sha256: str
+    text: str
 
 
 class RuleView(Struct, frozen=True):
@@ -52,14 +64,15 @@ class StageView(Struct, frozen=True):
     steps: int
 
 
-class SoftmaxView(Struct, frozen=True):
+class SoftmaxView(Struct, frozen=True, omit_defaults=True):
     name: str | None
     line: int
     classes: list[str]
     columns: tuple[int, ...]
+    file: str = ""
 
 
-class ShieldView(Struct, frozen=True):
+class ShieldView(Struct, frozen=True, omit_defaults=True):
     """The output of --json. docs/inspect.md promises that its fields keep their names and meanings."""
 
     view: int
@@ -76,10 +89,12 @@ class ShieldView(Struct, frozen=True):
     strata: list[list[HeadView]]
     circuit: list[StageView]
     text: str
+    includes: list[IncludeView] = []
+    assumed: list[StatementView] = []
 
 
 def view_of(manifest: Manifest) -> ShieldView:
-    labels = manifest.labels
+    labels, numbers = manifest.labels, rule_numbers(manifest.statements)
     return ShieldView(
         view=VIEW_VERSION,
         format=manifest.format,
@@ -90,20 +105,30 @@ def view_of(manifest: Manifest) -> ShieldView:
         labels=[labels.name(label) or None for label in range(labels.count)],
         softmax=[
             SoftmaxView(
-                head.name or None, head.line, [spell_label(each, labels) for each in head.classes], head.classes
+                head.name or None,
+                head.line,
+                [spell_label(each, labels) for each in head.classes],
+                head.classes,
+                head.file,
             )
             for head in labels.softmax
         ],
         order=[spell_label(label, labels) for label in manifest.order],
         core=_core(manifest),
-        statements=[
-            StatementView(spell_statement(statement, labels), statement.line, statement.tag)
-            for statement in manifest.statements
-        ],
-        strata=[[_head_view(head, manifest) for head in heads] for heads in manifest.strata],
+        statements=list(_statement_views(manifest.statements, labels)),
+        strata=[[_head_view(head, manifest, numbers) for head in heads] for heads in manifest.strata],
         circuit=stages(manifest),
         text=manifest.text,
+        includes=[IncludeView(file, digest(text), text) for file, text in manifest.includes.items()],
+        assumed=list(_statement_views(manifest.assumed, labels)),
     )
+
+
+def _statement_views(statements: Sequence[Statement], labels: Labels) -> Iterator[StatementView]:
+    for parts in written_rules(statements):
+        first = statements[parts.start]
+        clauses = [spell_statement(statements[part], labels) for part in parts] if first.formula else []
+        yield StatementView(spell_written(first, labels), first.line, first.tag, first.name, first.file, clauses)
 
 
 def stages(manifest: Manifest) -> list[StageView]:
@@ -114,18 +139,18 @@ def stages(manifest: Manifest) -> list[StageView]:
     ]
 
 
-def _head_view(head: Head, manifest: Manifest) -> HeadView:
-    rules = [_rule_view(rule, head, manifest) for rule in head.rules]
+def _head_view(head: Head, manifest: Manifest, numbers: Sequence[int]) -> HeadView:
+    rules = [_rule_view(rule, head, manifest, numbers) for rule in head.rules]
     pivot = head.pivot if any(rule.split_into for rule in rules) else None
     split_on = None if pivot is None else spell_label(pivot, manifest.labels)
     return HeadView(spell_label(head.label, manifest.labels), head.label, split_on, rules)
 
 
-def _rule_view(rule: Rule, head: Head, manifest: Manifest) -> RuleView:
+def _rule_view(rule: Rule, head: Head, manifest: Manifest, numbers: Sequence[int]) -> RuleView:
     halves = Head(head.label, (rule,), head.pivot).split_rules() if head.splits(rule) else ()
     return RuleView(
         rule=spell_rule(rule, manifest.labels),
-        statements=rule.origins,
+        statements=tuple(dict.fromkeys(numbers[origin] for origin in rule.origins)),
         lines=sorted({manifest.statements[origin].line for origin in rule.origins}),
         derived=_is_derived(rule),
         split_into=[spell_rule(half, manifest.labels) for half in halves],
@@ -145,7 +170,7 @@ def _size(manifest: Manifest) -> dict[str, int]:
     heads, circuit = [head for stratum in manifest.strata for head in stratum], stages(manifest)
     return {
         "labels": manifest.labels.count,
-        "statements": len(manifest.statements),
+        "statements": len(first_parts(manifest.statements)),
         "rules": manifest.num_rules,
         "derived_rules": sum(_is_derived(rule) for head in heads for rule in head.rules),
         "split_rules": sum(head.splits(rule) for head in heads for rule in head.rules),
@@ -188,15 +213,23 @@ def summary_text(manifest: Manifest) -> str:
 
 
 def strata_text(manifest: Manifest) -> str:
-    view = view_of(manifest)
+    view, written = view_of(manifest), first_parts(manifest.statements)
     lines = [f"core: {counted(len(view.core), 'label')}, corrected by no rule", *(f"  {name}" for name in view.core)]
     for number, heads in enumerate(view.strata, 1):
         rules = sum(len(head.rules) for head in heads)
         lines += ["", f"stratum {number}: {counted(len(heads), 'head')}, {counted(rules, 'rule')}"]
         for head in heads:
-            lines += _head_lines(head, manifest)
+            lines += _head_lines(head, written)
     if view.circuit:
         lines += _circuit_lines(view, manifest)
+    elif formulas := [pair for pair in zip(view.statements, written, strict=True) if pair[0].clauses]:
+        lines += ["", f"{counted(len(formulas), 'formula')}, as clauses", *_statement_lines(formulas)]
+    if view.assumed:
+        lines += [
+            "",
+            f"{counted(len(view.assumed), 'assumption')}, not enforced: a row that breaks one has no guarantee",
+        ]
+        lines += _statement_lines(zip(view.assumed, first_parts(manifest.assumed), strict=True))
     return "\n".join(lines)
 
 
@@ -206,17 +239,22 @@ def _circuit_lines(view: ShieldView, manifest: Manifest) -> Iterator[str]:
         size = f"{counted(stage.nodes, 'node')} in {counted(stage.steps, 'step')}; " * bool(stage.nodes)
         yield f"  {stage.name}: {size}{stage.computes}"
     yield from ("", f"its labellings obey {counted(len(view.statements), 'statement')}")
-    for origin, statement in enumerate(view.statements):
-        yield f"  {statement.rule}  # {spell_lines([origin], manifest.statements)}"
+    yield from _statement_lines(zip(view.statements, first_parts(manifest.statements), strict=True))
     if heads := manifest.labels.softmax:
         yield from ("", "and have one class of each softmax head")
-        yield from (f"  {spell_softmax(head, manifest.labels)}  # line {head.line}" for head in heads)
+        yield from (f"  {spell_softmax(head, manifest.labels)}  # {spell_place(head.statement)}" for head in heads)
 
 
-def _head_lines(head: HeadView, manifest: Manifest) -> Iterator[str]:
+def _statement_lines(statements: Iterable[tuple[StatementView, Statement]]) -> Iterator[str]:
+    for view, first in statements:
+        yield f"  {view.rule}  # {spell_place(first)}"
+        yield from (f"    {clause}" for clause in view.clauses)
+
+
+def _head_lines(head: HeadView, written: Sequence[Statement]) -> Iterator[str]:
     yield f"  {head.label}"
     for rule in head.rules:
-        source = "derived from " * rule.derived + spell_lines(rule.statements, manifest.statements)
+        source = "derived from " * rule.derived + spell_lines(rule.statements, written)
         yield f"    {rule.rule}  # {source}" + (f"; split on {head.split_on} into" if rule.split_into else "")
         yield from (f"      {half}" for half in rule.split_into)
 

@@ -76,6 +76,9 @@ class Logic:
             listed = [self.all_of(sides[statement.bound])]
         return self.any_of([*listed, *(-signal for signal in condition)])
 
+    def all_hold(self, statements: Iterable[Statement], labels: Sequence[int]) -> int:
+        return self.all_of([self.holds(statement, labels) for statement in statements])
+
     def require(self, *signals: int) -> None:
         """From now on, one of the signals is true."""
         self._solver.add_clause(signals)

@@ -96,15 +96,15 @@ class NearestProof(Proof):
         """Tells the solver of each list of plain literals of which at most one is proved to come out true."""
         logic, plain, ties = self.logic, set(self._plain), set(self._plan.true_at_tie)
         forced = set(self._plan.forced)
-        for statement in self.own.statements:
+        for first, statement in ((parts[0], part) for parts in self.own.written for part in parts):
             for members in _exclusions(statement, forced):
                 if not plain.issuperset(map(label_of, members)):
                     continue
                 if sum((label_of(member) in ties) != is_negated(member) for member in members) > 1:
-                    yield f"the labels that it gives at a tie break {cite(self.own, statement)}"
+                    yield f"the labels that it gives at a tie break {cite(self.own, first)}"
                 elif (member := self._less_opposed(members)) is not None:
                     spelled = spell_literal(member, self.rules.labels)
-                    yield f"the bounds of `{spelled}` do not heed {cite(self.own, statement)}"
+                    yield f"the bounds of `{spelled}` do not heed {cite(self.own, first)}"
                 else:
                     logic.require(-logic.at_least(2, signals_of(members, outputs)))
 
@@ -178,7 +178,7 @@ class NearestProof(Proof):
         one_class = ", with one class of each softmax head" * bool(heads)
         claims = {
             "valid": f"Whatever the scores, the labels that it decides ({', '.join(ways) or 'none'}) obey the "
-            f"{counted(len(self.rules.statements), 'statement')}{one_class}.",
+            f"{counted(len(self.rules.written), 'statement')}{one_class}.",
             "kept": "For a labelling that obeys them all, it decides on that one, so the shield enforces nothing more.",
         }
         tested = [

@@ -30,11 +30,11 @@ class OptimalProof(Proof):
     def _other_labellings(self) -> Iterator[str]:
         """The circuit's labellings are exactly the rules'."""
         logic, rules = self.logic, self.rules
-        holding = [logic.holds(statement, logic.labels) for statement in rules.statements]
-        for statement, holds in zip(rules.statements, holding, strict=True):
+        holding = [logic.all_hold(parts, logic.labels) for parts in rules.written]
+        for parts, holds in zip(rules.written, holding, strict=True):
             if example := logic.example(self._accepts, -holds):
                 shown = show_input(example, logic, rules)
-                yield f"its circuit admits a labelling that breaks {cite(rules, statement)}\n{shown}"
+                yield f"its circuit admits a labelling that breaks {cite(rules, parts[0])}\n{shown}"
         if example := logic.example(-self._accepts, *holding):
             shown = show_input(example, logic, rules)
             yield f"its circuit lacks a labelling that obeys every rule, so it enforces more\n{shown}"
@@ -52,7 +52,7 @@ class OptimalProof(Proof):
         return predicted
 
     def claims(self) -> Claims:
-        statements = counted(len(self.rules.statements), "statement")
+        statements = counted(len(self.rules.written), "statement")
         proved = [
             f"The circuit's labellings are exactly those that obey the {statements}.",
             "Whatever logits it is handed, the signs it returns are one such labelling: theirs, if that is valid.",

@@ -57,7 +57,7 @@ class OrderedProof(Proof):
         settings = self.manifest.settings
         proved = [
             f"For every row without a NaN, in all four dtypes, the output obeys the "
-            f"{counted(len(self.rules.statements), 'statement')}, read with > or with >= (G1).",
+            f"{counted(len(self.rules.written), 'statement')}, read with > or with >= (G1).",
             "A labelling that obeys them all is kept, so the shield enforces nothing more.",
             "Each label is corrected by the compiled rules listed for it, and these follow from the lines they cite.",
         ]

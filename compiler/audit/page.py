@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -13,9 +13,19 @@ from pygments.token import Token
 
 from ...runtime.stored.archive import Artefact
 from ...runtime.stored.manifest import Manifest
-from ..frontend.source import Source
+from ...runtime.stored.rules import Statement, first_parts
 from ..repairs import repair_of
-from ..spelling import abridged, printable, spell_lines, spell_softmax
+from ..spelling import (
+    LINE_BREAK,
+    abridged,
+    counted,
+    fits_on,
+    printable,
+    spell_lines,
+    spell_named,
+    spell_place,
+    spell_softmax,
+)
 from ..targets.rendering import render
 from .inspecting import HeadView, ShieldView, source_text, summary, view_of
 
@@ -37,6 +47,8 @@ _TOKEN_CLASSES = (
 )
 
 _Span = tuple[str, str]
+# A rule's kind, stratum (0 if written), text, citation, source lines, and the clauses or halves that it became.
+_Row = tuple[str, int, str, str, list[int], list[str]]
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,24 @@ class _Band:
     names: str
     rules: int
     derived: int
+
+
+class _Sources:
+    """The rule file and then each included file, as one list of lines. The table's script numbers them from 1."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.lines: list[str] = []
+        self.starts: dict[str, int] = {}
+        for file, text in (("", manifest.text), *manifest.includes.items()):
+            self.starts[file] = len(self.lines)
+            self.lines += LINE_BREAK.split(text)
+
+    def numbers(self, statements: Iterable[Statement]) -> list[int]:
+        return sorted({self.starts[each.file] + each.line for each in statements})
+
+    def runs_on(self, first: Statement) -> bool:
+        number = self.starts[first.file] + first.line
+        return bool(first.formula) and not fits_on("".join(self.lines[number - 1 : number]), first)
 
 
 def html_page(shield: Artefact, verdict: "Verdict") -> str:
@@ -76,10 +106,11 @@ def html_page(shield: Artefact, verdict: "Verdict") -> str:
         core_names=abridged(view.core, _NAMES_IN_BAND),
         bands=bands,
         most_rules=max([1, *(band.rules for band in bands)]),
-        table={
-            "rows": list(_table_rows(view, manifest)),
-            "source": [printable(line.expandtabs(4)) for line in Source("", manifest.text).lines],
-        },
+        table=_table(view, manifest),
+        includes=[
+            (printable(each.file), each.sha256, "\n".join(_shown(LINE_BREAK.split(each.text))))
+            for each in view.includes
+        ],
         code_blocks=_highlighted(source_text(shield.source)) if shield.source and verdict.runs_its_source else [],
     )
 
@@ -90,6 +121,10 @@ def _pinned(content: str) -> str:
 
 def _printable_texts(texts: Sequence[str]) -> list[str]:
     return ["\n".join(map(printable, text.split("\n"))) for text in texts]
+
+
+def _shown(lines: Iterable[str]) -> list[str]:
+    return [printable(line.expandtabs(4)) for line in lines]
 
 
 def _guarantees(manifest: Manifest) -> Iterator[tuple[str, str]]:
@@ -107,6 +142,12 @@ def _guarantees(manifest: Manifest) -> Iterator[tuple[str, str]]:
     yield from repair_of(manifest).guarantees()
     if settings.fixed:
         yield "Fixed labels", "They are never corrected, though one exactly on the threshold moves to the false side."
+    if assumed := first_parts(manifest.assumed):
+        yield (
+            "Assumptions",
+            f"The rules make {counted(len(assumed), 'assumption')} about the fixed labels, listed with them below. "
+            "Assumptions are not enforced, and a row whose labels break one has no guarantee.",
+        )
     if settings.detection_label:
         yield "Detection", "Each written rule applies only to rows where column 0 is true."
     if settings.detection_threshold is not None:
@@ -130,18 +171,31 @@ def _bands(strata: Sequence[Sequence[HeadView]]) -> list[_Band]:
     return bands
 
 
-def _table_rows(view: ShieldView, manifest: Manifest) -> Iterator[tuple[str, int, str, str, list[int], list[str]]]:
-    """Each rule's kind, stratum (0 if written), text, citation, source lines and the halves it is split into."""
+def _table(view: ShieldView, manifest: Manifest) -> dict[str, object]:
+    sources = _Sources(manifest)
+    long = filter(sources.runs_on, manifest.statements + manifest.assumed)
+    return {
+        "rows": list(_table_rows(view, manifest, sources)),
+        "source": _shown(sources.lines),
+        "files": [(printable(file), start) for file, start in sources.starts.items()],
+        "whole": {sources.numbers([first])[0]: spell_named(first, manifest.labels) for first in long},
+    }
+
+
+def _table_rows(view: ShieldView, manifest: Manifest, sources: _Sources) -> Iterator[_Row]:
     for softmax in manifest.labels.softmax:
-        yield "written", 0, spell_softmax(softmax, manifest.labels), f"line {softmax.line}", [softmax.line], []
-    for origin, statement in enumerate(view.statements):
-        citation = spell_lines([origin], manifest.statements)
-        tag = f", tag {printable(statement.tag)}" if statement.tag else ""
-        yield "written", 0, statement.rule, citation + tag, [statement.line], []
+        text, statement = spell_softmax(softmax, manifest.labels), softmax.statement
+        yield "written", 0, text, spell_place(statement), sources.numbers([statement]), []
+    written, assumed = first_parts(manifest.statements), first_parts(manifest.assumed)
+    for kind, views, firsts in ("written", view.statements, written), ("assumed", view.assumed, assumed):
+        for each, first in zip(views, firsts, strict=True):
+            tag = f", tag {printable(each.tag)}" if each.tag and kind == "written" else ""
+            yield kind, 0, each.rule, spell_place(first) + tag, sources.numbers([first]), each.clauses
     for number, heads in enumerate(view.strata, 1):
         for rule in (rule for head in heads for rule in head.rules):
-            citation = spell_lines(rule.statements, manifest.statements)
-            yield "derived" if rule.derived else "compiled", number, rule.rule, citation, rule.lines, rule.split_into
+            citation = spell_lines(rule.statements, written)
+            lines = sources.numbers(written[each] for each in rule.statements)
+            yield "derived" if rule.derived else "compiled", number, rule.rule, citation, lines, rule.split_into
 
 
 def _highlighted(source: str) -> list[list[_Span]]:

@@ -34,14 +34,16 @@ class Claims(NamedTuple):
 
 
 class Proof(ABC):
-    """`rules` are to be proved; `own` are those that the file carries.
+    """`rules` are to be proved; `own` are those that the file carries. It speaks of rows that obey `rules.assumed`.
 
     A subclass reads the code when it is made, and raises `Unverifiable` if it cannot.
     """
 
     def __init__(self, script: StoredScript, manifest: Manifest, rules: RuleSet, own: RuleSet) -> None:
         self.manifest, self.rules, self.own = manifest, rules, own
-        self.logic = Logic(rules.labels.count)
+        self.logic = logic = Logic(rules.labels.count)
+        for statement in rules.assumed:
+            logic.require(logic.holds(statement, logic.labels))
 
     @abstractmethod
     def objections(self) -> Iterable[Iterable[str]]:
@@ -60,11 +62,12 @@ class Proof(ABC):
 
 
 def broken_rules(logic: Logic, outputs: Sequence[int], rules: RuleSet) -> Iterator[str]:
-    for statement in rules.statements:
-        holds = logic.holds(statement, outputs)
-        if example := logic.example(-holds):
-            yield f"the output can break {cite(rules, statement)}\n{_show(example, logic, outputs, rules)}"
-        else:
+    for parts in rules.written:
+        for part in parts:
+            holds = logic.holds(part, outputs)
+            if example := logic.example(-holds):
+                yield f"the output can break {cite(rules, parts[0])}\n{_show(example, logic, outputs, rules)}"
+                break
             logic.require(holds)  # What is proved helps with the rest.
 
 

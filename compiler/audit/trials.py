@@ -8,9 +8,10 @@ import torch
 from scipy.sparse import csr_array
 
 from ...runtime.stored.manifest import Manifest, Settings
-from ...runtime.stored.rules import Statement
+from ...runtime.stored.rules import Statement, written_rules
 from ..ir import RuleSet
 from ..spelling import spell_label
+from .assumptions import assumed_labellings
 from .interpreter import Interpreter
 from .stored_script import StoredScript
 from .written import cite
@@ -98,7 +99,7 @@ class Trials:
     def _check_output(
         self, scores: torch.Tensor, result: torch.Tensor, predict: Prediction | None, own: RuleSet
     ) -> Iterator[str]:
-        statements, detected = self._rules.statements, self._detected(scores)
+        rules, detected = self._rules, self._detected(scores)
         probabilities = result.sigmoid() if self._logits else result
         readings = [
             self._labels(result),
@@ -106,8 +107,8 @@ class Trials:
             self._with_heads(probabilities >= self._thresholds, result),
         ]
         for labels in readings:
-            if broken := _first(~_obeyed(statements, labels) & detected):
-                yield self._failure(f"the output breaks {cite(self._rules, statements[broken[1]])}", scores[broken[0]])
+            if broken := _first(~_obeyed(rules.statements, labels) & detected):
+                yield self._failure(f"the output breaks {cite(rules, rules.written[broken[1]][0])}", scores[broken[0]])
                 return
         if passed := _first((result != scores).numpy() & ~detected):
             yield self._failure("it changes a row that holds no object", scores[passed[0]])
@@ -165,7 +166,16 @@ class Trials:
         for head in self._heads * (not self._logits):
             plain[::2, head] = (8 * plain[::2, head].double()).softmax(1).to(self._dtype)
         is_plain = torch.rand(shape, generator=generator) < (torch.arange(rows) % 3 / 2).unsqueeze(1)
-        return torch.cat([values, torch.where(is_plain, plain, drawn)])[:rows]
+        scores = torch.cat([values, torch.where(is_plain, plain, drawn)])[:rows]
+        return self._as_assumed(scores) if self._rules.assumed else scores
+
+    def _as_assumed(self, scores: torch.Tensor) -> torch.Tensor:
+        """Few random rows would obey the assumptions, so the others get sure scores for labels that do."""
+        columns, labellings = assumed_labellings(self._rules)
+        broken = torch.from_numpy(~_obeyed(self._rules.assumed, self._labels(scores)).all(1)).nonzero()
+        wanted = torch.tensor(labellings, dtype=self._dtype)[torch.arange(len(broken)) % len(labellings)]
+        scores[broken, torch.tensor(columns, dtype=torch.int64)] = 80 * wanted - 40 if self._logits else wanted
+        return scores
 
     def _cut(self, probabilities: torch.Tensor) -> torch.Tensor:
         return probabilities.double().logit() if self._logits else probabilities.double().clone()
@@ -196,7 +206,7 @@ def _first(matrix: np.ndarray) -> tuple[int, int] | None:
 
 
 def _obeyed(statements: Sequence[Statement], labels: np.ndarray) -> np.ndarray:
-    """Rows x statements."""
+    """Rows x written rules."""
     true = np.stack([labels.T, ~labels.T], 1).reshape(-1, len(labels)).astype(np.float32)
 
     def count(lists: Sequence[tuple[int, ...]]) -> np.ndarray:
@@ -210,5 +220,7 @@ def _obeyed(statements: Sequence[Statement], labels: np.ndarray) -> np.ndarray:
     listed = count([each.literals for each in statements])
     fewest = np.array([0 if each.bound == "at most" else each.count for each in statements])
     most = np.array([each.count if each.bound in ("at most", "exactly") else np.inf for each in statements])
-    obeyed: np.ndarray = ((fewest <= listed) & (listed <= most)) | (count([each.escapes for each in statements]) > 0)
+    parts = ((fewest <= listed) & (listed <= most)) | (count([each.escapes for each in statements]) > 0)
+    starts = np.array([each.start for each in written_rules(statements)], dtype=np.int64)
+    obeyed: np.ndarray = parts if len(starts) == len(statements) else np.logical_and.reduceat(parts, starts, axis=1)
     return obeyed

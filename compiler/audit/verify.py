@@ -12,6 +12,7 @@ from ..frontend.source import read_source
 from ..ir import RuleSet
 from ..spelling import printable
 from ..targets.choosing import torchscript
+from .assumptions import narrowed, unusable_assumptions
 from .nearest_proof import NearestProof
 from .optimal_proof import OptimalProof
 from .ordered_proof import OrderedProof
@@ -79,6 +80,8 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
         return _failed(OTHER_STATEMENTS)
     if heads_of(rules.labels) != heads_of(own.labels):
         return _failed(OTHER_HEADS)
+    if unusable := list(unusable_assumptions(rules, manifest.settings.fixed)):
+        return _failed(*unusable)
 
     # torch.jit.load runs the stored code, and shieldc.load the code that the stored plan generates.
     generated = unpack(torchscript(manifest))
@@ -98,7 +101,7 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
         failures.append(str(error))
     if failures or proof is None:
         return Verdict((), (), tuple(failures), (), has_source)
-    claims = proof.claims()
+    claims = narrowed(proof.claims(), rules)
     tested = *claims.tested, *tested_claims(manifest.settings, rules is own)
     caveats = claims.limits + [_FIRST_RELEASE] * is_older
     return Verdict(tuple(claims.proved), tested, (), tuple(caveats), True, claims.is_whole)

@@ -19,7 +19,7 @@ from ..limits import DEFAULT_MAX_RULES, Budget
 from ..option_lines import stated_options
 from ..options import Options
 from ..passes.assumptions import split_assumptions
-from ..spelling import printable, spell_label, spell_statement
+from ..spelling import printable, spell_label, spell_named
 
 OTHER_STATEMENTS = "the statements in its manifest are not those of the rule text in its manifest"
 OTHER_HEADS = "the softmax heads of the rule file are not those of the shield"
@@ -142,9 +142,10 @@ def on_columns(rules: RuleSet, manifest: Manifest) -> RuleSet:
     return replace(rules, statements=tuple(statements))
 
 
-def cite(rules: RuleSet, statement: Statement) -> str:
-    place = f"{rules.source.name}:{statement.line}" if statement.line else "--detection-forced"
-    return f"{printable(place)}: {spell_statement(statement, rules.labels)}"
+def cite(rules: RuleSet, first: Statement) -> str:
+    """The place, name and text of the rule that starts with this part."""
+    place = f"{rules.source.file(first.file).name}:{first.line}" if first.line else "--detection-forced"
+    return f"{printable(place)}: {spell_named(first, rules.labels)}"
 
 
 def spell_labelling(values: Sequence[bool], labels: Labels) -> str:

@@ -1,5 +1,6 @@
 """A row to explain, and the wording that explanations share."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -10,11 +11,13 @@ from torch import Tensor
 from ...runtime.changes import Lines
 from ...runtime.errors import ShieldError
 from ...runtime.stored.manifest import Manifest
+from ...runtime.stored.rules import Statement, written_rules
 from ..circuit.floats import DType
-from ..spelling import LINE_BREAK, counted, printable, spell_label
+from ..spelling import LINE_BREAK, counted, fits_on, printable, shortened, spell_label, spell_place, spell_written
 
 # Many changes can share one long line or rule, so without these the text would grow quadratically.
-_MOST_CHARACTERS = 160
+MOST_CHARACTERS = 160
+_MOST_IN_FORMULA = 1000
 _MOST_LINES = 8
 
 
@@ -40,9 +43,20 @@ class Row:
         table: Tensor = self._code.working_table(self._scores[None], strata)
         return table[:, 0]
 
+    @cached_property
     def broken(self) -> list[int]:
-        """The numbers of the statements that the row breaks."""
-        return [origin for origin, holds in enumerate(self._code.satisfied(self._scores).tolist()) if not holds]
+        """The rules that the row breaks, each as the number of its first part."""
+        holding = self._code.satisfied(self._scores).tolist()
+        return [parts.start for parts, holds in zip(self._parts, holding, strict=True) if not holds]
+
+    @cached_property
+    def broken_at(self) -> defaultdict[int, list[int]]:
+        """For each label, those of them that mention it."""
+        mentions: defaultdict[int, list[int]] = defaultdict(list)
+        for first in self.broken:
+            for label in {label for part in self._parts_of[first] for label in self.manifest.statements[part].labels}:
+                mentions[label].append(first)
+        return mentions
 
     @property
     def detection_note(self) -> str:
@@ -54,7 +68,7 @@ class Row:
         return ""
 
     def name(self, label: int) -> str:
-        return shortened(spell_label(label, self.manifest.labels))
+        return shortened(spell_label(label, self.manifest.labels), MOST_CHARACTERS)
 
     def number(self, score: float) -> str:
         """The fewest digits that give the score back in its dtype."""
@@ -66,22 +80,40 @@ class Row:
         return f"{self.name(label)}: {self.number(self.old[label])} -> {self.number(self.new[label])}"
 
     def lines(self, origins: Iterable[int]) -> Lines:
-        """The source lines of some statements."""
-        numbers = sorted({self.manifest.statements[origin].line for origin in origins})
-        return tuple((number, self._source_lines.get(number, "")) for number in numbers)
+        """The source lines of some statements. A rule over several lines is given whole, under the first's number."""
+        return tuple((first.line, self._text(first)) for first in self._rules(origins))
+
+    def quoted(self, origins: Iterable[int]) -> list[str]:
+        rules = self._rules(origins)
+        shown = [self._quoted(first) for first in rules[:_MOST_LINES]]
+        return shown + [f"and {counted(len(rules) - _MOST_LINES, 'more line')}"] * (len(rules) > _MOST_LINES)
+
+    def _quoted(self, first: Statement) -> str:
+        if not first.line:
+            return "from --detection-forced"
+        # The place has the name, which the line would repeat.
+        text = spell_written(first, self.manifest.labels) if first.name else self._text(first)
+        text = shortened(text, _MOST_IN_FORMULA if first.formula else MOST_CHARACTERS)
+        return f"{spell_place(first)}: {printable(text.expandtabs(1).strip())}"
+
+    def _rules(self, origins: Iterable[int]) -> list[Statement]:
+        firsts = (self.manifest.statements[self._parts_of[origin].start] for origin in origins)
+        by_place = {(first.file, first.line): first for first in firsts}
+        return [by_place[place] for place in sorted(by_place)]
+
+    def _text(self, first: Statement) -> str:
+        line = self._source_lines[first.file].get(first.line, "")
+        return line if not first.formula or fits_on(line, first) else first.formula
 
     @cached_property
-    def _source_lines(self) -> dict[int, str]:
-        return dict(enumerate(LINE_BREAK.split(self.manifest.text), 1))
+    def _parts(self) -> list[range]:
+        return written_rules(self.manifest.statements)
 
+    @cached_property
+    def _parts_of(self) -> list[range]:
+        return [parts for parts in self._parts for _ in parts]
 
-def quoted(lines: Lines) -> list[str]:
-    shown = [
-        f"line {number}: {printable(shortened(text).expandtabs(1).strip())}" if number else "from --detection-forced"
-        for number, text in lines[:_MOST_LINES]
-    ]
-    return shown + [f"and {counted(len(lines) - _MOST_LINES, 'more line')}"] * (len(lines) > _MOST_LINES)
-
-
-def shortened(text: str) -> str:
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}..."
+    @cached_property
+    def _source_lines(self) -> dict[str, dict[int, str]]:
+        texts = {**self.manifest.includes, "": self.manifest.text}
+        return {file: dict(enumerate(LINE_BREAK.split(text), 1)) for file, text in texts.items()}

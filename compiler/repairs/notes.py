@@ -2,20 +2,31 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...runtime.stored.manifest import Manifest, Settings
-from ...runtime.stored.rules import Labels
-from ..spelling import abridged, counted, printable, spell_label, spell_name
+from ...runtime.stored.manifest import Manifest, Settings, digest
+from ...runtime.stored.rules import Labels, first_parts
+from ..spelling import (
+    abridged,
+    counted,
+    label_names,
+    printable,
+    rule_names,
+    spell_label,
+    spell_name,
+    spell_place,
+    spell_written,
+)
 from ..targets.rendering import Notes
 from . import repair_of
 
-# Of heads, and of the classes of each. The rules must still be on the first page of generated code.
+# Of heads, of the classes of each, and of assumptions. The rules must still be on the first page of generated code.
 _MOST_LISTED = 6
 
 
 def notes_of(manifest: Manifest) -> Notes:
     names = [manifest.labels.name(label) for label in range(manifest.labels.count)]
     strata, goal_strata, *_ = *repair_of(manifest).comments(), []
-    return Notes(summary(manifest), strata, goal_strata, names)
+    attributes = {"labels": label_names(manifest.labels), "rules": rule_names(manifest.statements, manifest.labels)}
+    return Notes(summary(manifest), strata, goal_strata, names, attributes)
 
 
 def summary(manifest: Manifest) -> list[tuple[str, str]]:
@@ -34,12 +45,14 @@ def summary(manifest: Manifest) -> list[tuple[str, str]]:
     }
     rules, size, *options = facts.items()
     heads = (("softmax", head) for head in _heads(manifest.labels))
-    return [(name, printable(value)) for name, value in (rules, size, *heads, *options) if value]
+    includes = (("includes", f"{name}, SHA-256 {digest(text)}") for name, text in manifest.includes.items())
+    listed = rules, size, *includes, *heads, *_assumptions(manifest), *options
+    return [(name, printable(value)) for name, value in listed if value]
 
 
 def describe_size(manifest: Manifest) -> str:
-    written = f"{counted(manifest.labels.count, 'label')}, {counted(len(manifest.statements), 'statement')}"
-    return f"{written}; {repair_of(manifest).size()}"
+    statements = counted(len(first_parts(manifest.statements)), "statement")
+    return f"{counted(manifest.labels.count, 'label')}, {statements}; {repair_of(manifest).size()}"
 
 
 def core_of(manifest: Manifest) -> list[int]:
@@ -56,6 +69,16 @@ def _heads(labels: Labels) -> Iterator[str]:
         yield name + abridged([spell_label(label, labels) for label in head.classes], _MOST_LISTED) + columns
     if len(labels.softmax) > _MOST_LISTED:
         yield f"and {counted(len(labels.softmax) - _MOST_LISTED, 'more head')}"
+
+
+def _assumptions(manifest: Manifest) -> Iterator[tuple[str, str]]:
+    assumed = first_parts(manifest.assumed)
+    for first in assumed[:_MOST_LISTED]:
+        yield "assumes", f"{spell_written(first, manifest.labels)}  [{spell_place(first)}]"
+    if len(assumed) > _MOST_LISTED:
+        yield "assumes", f"and {len(assumed) - _MOST_LISTED:,} more"
+    if assumed:
+        yield "caution", "assumptions are not enforced, and a row whose labels break one has no guarantee"
 
 
 def _thresholds(thresholds: Sequence[float]) -> str:

@@ -24,9 +24,9 @@ def python_source(manifest: Manifest) -> bytes:
 def torchscript(manifest: Manifest) -> bytes:
     from .torch.script import torchscript_bytes  # Imported late, since torch is slow to import.
 
-    source = TorchSource(repair_of(manifest).lower())
-    commented = source.module(notes_of(manifest)).encode()
-    return torchscript_bytes(source, {MANIFEST_NAME: encode(manifest), SOURCE_NAME: commented})
+    source, notes = TorchSource(repair_of(manifest).lower()), notes_of(manifest)
+    extras = {MANIFEST_NAME: encode(manifest), SOURCE_NAME: source.module(notes).encode()}
+    return torchscript_bytes(source, notes.attributes, extras)
 
 
 def _python(manifest: Manifest) -> bytes:

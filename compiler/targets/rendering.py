@@ -1,8 +1,8 @@
 """The Jinja environment that every target renders with."""
 
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
 
@@ -21,6 +21,8 @@ class Notes:
     goal_strata: Sequence[Sequence[str]] = ()
     # Each column's name as it was given, or an empty string.
     names: Sequence[str] = ()
+    # The lists of text that a shield has as attributes. They are data, which no method reads, and may hold anything.
+    attributes: Mapping[str, list[str]] = field(default_factory=dict)
 
 
 def render(template: str, **context: object) -> str:
@@ -37,7 +39,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(wrapped_list=_wrapped_list)
+    environment.filters.update(wrapped_list=_wrapped_list, literal=repr)
     return environment
 
 

@@ -8,11 +8,12 @@ import torch
 
 from ...runtime.files import file_error, reading
 from ...runtime.stored.manifest import Manifest
+from ...runtime.stored.rules import first_parts
 from ..diagnostics import Diagnostic, Warn
 from ..outputs import replacing
 from ..repairs import repair_of
 from ..seam import explain, instantiate
-from ..spelling import counted, printable, spell_lines, spell_statement
+from ..spelling import counted, printable, shortened, spell_place, spell_written
 from .score_files.blocks import Block, Matrix
 from .score_files.margins import Margins
 from .score_files.opening import ScoreFile, open_scores
@@ -41,7 +42,8 @@ class _Tally:
         # Where the scores of valid rows move too, their count says little.
         self._counts_flips = repair_of(manifest).MOVES_VALID_ROWS
         self._flipped_rows = self._flipped_labels = 0
-        self._breaks = np.zeros(len(manifest.statements), np.int64)
+        self._written = first_parts(manifest.statements)
+        self._breaks = np.zeros(len(self._written), np.int64)
 
     def add(self, scores: Matrix, corrected: Matrix) -> None:
         changed, broken = corrected != scores, ~self._generated.satisfied(torch.from_numpy(scores)).numpy()
@@ -66,14 +68,14 @@ class _Tally:
         )
 
     def __str__(self) -> str:
-        statements, lines = self._manifest.statements, [self._headline()]
+        lines = [self._headline()]
         worst = [int(number) for number in np.argsort(-self._breaks, kind="stable") if self._breaks[number]]
         if worst:
             lines.append(f"most broken, of {counted(len(worst), 'broken rule')}:")
         for number in worst[:_MOST_RULES]:
-            rule = spell_statement(statements[number], self._manifest.labels)
-            rule = rule[:_MOST_CHARACTERS] + "..." * (len(rule) > _MOST_CHARACTERS)
-            lines.append(f"  {counted(int(self._breaks[number]), 'row')}, {spell_lines([number], statements)}: {rule}")
+            first = self._written[number]
+            rule = shortened(spell_written(first, self._manifest.labels), _MOST_CHARACTERS)
+            lines.append(f"  {counted(int(self._breaks[number]), 'row')}, {spell_place(first)}: {rule}")
         return "\n".join(lines)
 
 

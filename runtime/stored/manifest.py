@@ -99,6 +99,7 @@ def _is_consistent(manifest: Manifest) -> bool:
     count, classes = manifest.labels.count, manifest.labels.classes
     heads = [head for stratum in manifest.strata for head in stratum]
     rules = [rule for head in heads for rule in head.rules]
+    placed = [*manifest.statements, *manifest.assumed, *(head.statement for head in manifest.labels.softmax)]
     used = {*manifest.order, *manifest.settings.fixed, *classes}
     used.update(*(statement.labels for statement in manifest.statements + manifest.assumed))
     used.update(label for head in heads for label in (head.label, head.pivot or 0, *head.reads))
@@ -108,7 +109,7 @@ def _is_consistent(manifest: Manifest) -> bool:
         and manifest.sha256 == digest(manifest.text)
         and len(manifest.settings.thresholds) in (0, count)
         and all(origin < len(manifest.statements) for rule in rules for origin in rule.origins)
-        and all(not each.file or each.file in manifest.includes for each in manifest.statements + manifest.assumed)
+        and {each.file for each in placed} <= {"", *manifest.includes}
         and len(set(classes)) == len(classes)
         and _has_fitting_plan(manifest)
     )

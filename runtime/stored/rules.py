@@ -114,6 +114,16 @@ def written_rules(statements: Sequence[Statement]) -> list[range]:
     return [range(start, stop) for start, stop in pairwise([*starts, len(statements)])]
 
 
+def first_parts(statements: Sequence[Statement]) -> list[Statement]:
+    """For each rule as it was written, and so for each column of `satisfied`, the part that has its text."""
+    return [statement for number, statement in enumerate(statements) if not (statement.continues and number)]
+
+
+def rule_numbers(statements: Sequence[Statement]) -> list[int]:
+    """For each statement, the number of the written rule that it is part of."""
+    return [number for number, parts in enumerate(written_rules(statements)) for _ in parts]
+
+
 class Rule(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_fields=True):
     """A compiled rule. `origins` numbers the statements that it follows from."""
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...compiler.seam import printable, spell_lines, spell_statement
+from ...compiler.seam import printable, spell_place, spell_written
 from ..stored.manifest import Manifest
-from ..stored.rules import Statement
+from ..stored.rules import Statement, first_parts, rule_numbers
 from .known_labels import KnownLabels
 
 _BLOCK_ELEMENTS = 1 << 22
@@ -39,6 +39,7 @@ class PartialGoals:
         self._device = device
         # Scores always have one top class in a head, but labels need not.
         self._statements = (*manifest.statements, *(head.statement for head in manifest.labels.softmax))
+        self._written = first_parts(self._statements)
         # Under a detection threshold, column 0 is in no statement but switches them all on.
         self._is_gated = manifest.settings.detection_threshold is not None
 
@@ -46,14 +47,14 @@ class PartialGoals:
         """Whether the known labels break each statement, then each head, whatever the others are: bool, a row each."""
         blocks = []
         for false in self._false_literals(labels):
-            unmet = _any_by(self._demands.statement, self._slack(false) < 0, len(self._statements))
+            unmet = _any_by(self._demands.statement, self._slack(false) < 0, len(self._written))
             blocks.append(unmet & false[1] if self._is_gated else unmet)
         return torch.cat(blocks, 1).t()
 
     def most_broken(self, counts: Sequence[int]) -> list[BrokenRule]:
         """From the totals of the columns of `broken`."""
         worst = sorted((number for number, count in enumerate(counts) if count), key=lambda number: -counts[number])
-        return [BrokenRule(spell_lines([each], self._statements), self._spell(each), counts[each]) for each in worst]
+        return [BrokenRule(spell_place(self._written[each]), self._spell(each), counts[each]) for each in worst]
 
     def fill(self, labels: KnownLabels, repair: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
         """A goal that keeps the known labels, and for each row whether it is usable: valid, or wholly known.
@@ -72,9 +73,10 @@ class PartialGoals:
         return true.where(known, filled), is_usable
 
     def _spell(self, number: int) -> str:
-        labels, head = self._manifest.labels, number - len(self._manifest.statements)
+        labels = self._manifest.labels
+        head = number - len(self._written) + len(labels.softmax)
         if head < 0:
-            return spell_statement(self._statements[number], labels)
+            return spell_written(self._written[number], labels)
         return printable(f"softmax {labels.softmax[head].name}".strip()) + " has one true class"
 
     def _false_literals(self, labels: KnownLabels) -> Iterator[Tensor]:
@@ -105,7 +107,7 @@ class PartialGoals:
     def _demands(self) -> _Demands:
         demands: list[tuple[int, int]] = []
         members: list[tuple[int, int, int]] = []
-        for number, statement in enumerate(self._statements):
+        for number, statement in zip(rule_numbers(self._statements), self._statements, strict=True):
             for literals, needed in _lower_bounds(statement):
                 # One literal that makes the condition false is as good as all those needed.
                 weighted = [(each, 1) for each in literals] + [(each, needed) for each in statement.escapes]

@@ -6,7 +6,7 @@ from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Nearest
 from ...circuit.listing import legend, list_results, wrapped
 from ...circuit.scale import Scale
-from ...spelling import spell_label, spell_literals, spell_softmax
+from ...spelling import spell_label, spell_literals, spell_place, spell_softmax
 from ..agreement import agreement
 from ..optimal import diagram_comments, statement_comments
 from ..repair import Comments
@@ -29,7 +29,7 @@ def stage_comments(manifest: Manifest, nearest: Nearest) -> Comments:
         *(
             line
             for head in labels.softmax
-            for line in wrapped(f"    {spell_softmax(head, labels)}  [line {head.line}]", ", ", 8)
+            for line in wrapped(f"    {spell_softmax(head, labels)}  [{spell_place(head.statement)}]", ", ", 8)
         ),
         "Through the two-literal clauses: the highest value that implies each label, and the lowest that it implies.",
         *legend(enumerate(names[label] for label in program.columns[: program.ruled])),

@@ -12,7 +12,7 @@ from ....runtime.stored.rules import Softmax, is_negated, label_of, literal_of
 from ...circuit.floats import epsilon
 from ...circuit.scale import Scale
 from ...spelling import counted, spell_name
-from ..explained_row import Row, quoted
+from ..explained_row import Row
 from .implications import find_implications
 
 # Many changes can share one long chain, so without this the work would grow quadratically.
@@ -31,14 +31,14 @@ def explain_nearest(row: Row, nearest: Nearest) -> Explanation:
     moves = [each for each in others if row.was_true[each.label] == row.is_true[each.label]]
     changes = (*chain.from_iterable(heads), *flips, *moves)
 
-    broken = f"{counted(len(report.broken), 'rule')} broken" if report.broken else "no rule is broken"
+    broken = f"{counted(len(row.broken), 'rule')} broken" if row.broken else "no rule is broken"
     flipped = sum(was != now for was, now in zip(row.was_true, row.is_true, strict=True))
     outcome = f"{counted(flipped, 'label') if flipped else 'no label'} flipped"
     headline = f"{broken}; {counted(len(changes), 'score')} changed, and {outcome}."
     paragraphs = [(headline if changes else f"{broken}, and no score changed.") + row.detection_note]
-    paragraphs += ["\n  ".join(["broken:", *quoted(row.lines(report.broken))])] * bool(report.broken)
+    paragraphs += ["\n  ".join(["broken:", *row.quoted(row.broken)])] * bool(row.broken)
     paragraphs += [*(str(first) for first, *_ in heads), *map(str, flips), *_described(moves, row)]
-    return Explanation(changes, "\n\n".join(paragraphs), row.lines(report.broken))
+    return Explanation(changes, "\n\n".join(paragraphs), row.lines(row.broken))
 
 
 def _described(moves: Sequence[Change], row: Row) -> Iterator[str]:
@@ -55,7 +55,7 @@ def _described(moves: Sequence[Change], row: Row) -> Iterator[str]:
 class _Report:
     def __init__(self, row: Row, nearest: Nearest) -> None:
         manifest, program = row.manifest, row.manifest.plan.correct
-        self._row, self.broken, self._is_logits = row, row.broken(), manifest.settings.scores == "logits"
+        self._row, self._is_logits = row, manifest.settings.scores == "logits"
         self._implied = find_implications(manifest.statements, {*manifest.labels.classes, *manifest.settings.fixed})
         table, total = row.slots(1), Scale(manifest.settings, []).total
         values, negations = table.tolist(), (total - table).tolist()
@@ -69,10 +69,6 @@ class _Report:
         literals |= {literal_of(label, True): negations[slot] for slot, label in enumerate(self._bounds)}
         self._middle = total / 2
         self._reached = _reached(sorted(literals, key=literals.__getitem__, reverse=True), self._implied.exclusions)
-        self._breaks: defaultdict[int, list[int]] = defaultdict(list)
-        for origin in self.broken:
-            for label in manifest.statements[origin].labels:
-                self._breaks[label].append(origin)
 
     def of_label(self, label: int) -> Change:
         row, is_true = self._row, self._row.is_true[label]
@@ -90,7 +86,7 @@ class _Report:
                 cause, reasons = "agreement", [self._mean(moved, sources)]
             mean = self._middle if isnan(highest + lowest) else highest / 2 + lowest / 2
             if (mean == self._middle or (mean > self._middle) != is_true) and (moved or is_flipped):
-                cause, origins = "flip", origins + self._breaks[label]
+                cause, origins = "flip", origins + row.broken_at[label]
                 why = "the tie goes that way" if mean == self._middle else "the most probable valid labelling has it so"
                 reasons.append(f"{'moved just to' if is_flipped else 'held just on'} the {side} side, since {why}")
                 reasons += [_FOLLOWS] * (not origins)
@@ -101,7 +97,7 @@ class _Report:
             reasons = [f"the facts force it to be {side}"]
         reasons = reasons or ["moved off the threshold, where readers could disagree on the label"]
         lines, source = row.lines(origins), label_of(sources[0]) if sources else None
-        text = "\n  ".join([row.title(label), *reasons, *quoted(lines)])
+        text = "\n  ".join([row.title(label), *reasons, *row.quoted(origins)])
         return Change(label, row.old[label], row.new[label], cause, None, lines, source, text)
 
     def of_head(self, head: Softmax, changed: set[int]) -> Iterator[Change]:
@@ -115,7 +111,7 @@ class _Report:
                 text = f"{row.title(label)}\n  moved off a near tie, where readers could disagree on the top class"
                 yield Change(label, row.old[label], row.new[label], "threshold", None, (), None, text)
             return
-        lines = row.lines(self._breaks[top] + self._breaks[chosen])
+        origins = row.broken_at[top] + row.broken_at[chosen]
         place = f"of {spell_name(head.name)}" if head.name else "of its head"
         reasons = [
             f"now the top class {place}, in place of {row.name(top)} ({row.number(row.old[top])}), "
@@ -124,8 +120,8 @@ class _Report:
         if others:
             how = "lowered to make room" if self._is_logits else "scaled so that the head sums to 1"
             reasons.append(f"{counted(len(others), 'other class', 'other classes')} {how}")
-        text = "\n  ".join([row.title(chosen), *reasons, *(quoted(lines) or [_FOLLOWS])])
-        yield Change(chosen, row.old[chosen], row.new[chosen], "flip", None, lines, top, text)
+        text = "\n  ".join([row.title(chosen), *reasons, *(row.quoted(origins) or [_FOLLOWS])])
+        yield Change(chosen, row.old[chosen], row.new[chosen], "flip", None, row.lines(origins), top, text)
         yield from (
             Change(each, row.old[each], row.new[each], "margin", None, (), None, row.title(each)) for each in others
         )

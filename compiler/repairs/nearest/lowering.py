@@ -12,7 +12,7 @@ from ...circuit.formulas import Value, apply, constant, flags, number, select
 from ...circuit.routines import Builder
 from ...circuit.scale import Scale
 from ...circuit.softmax import Heads
-from ...spelling import counted, spell_lines
+from ...spelling import counted
 from ..optimal.likelihood import likelihood_of
 from ..optimal.weights import LOGIT_SCALE, bound_weights, fill_constants, weigh_scores
 
@@ -110,9 +110,13 @@ def _training(manifest: Manifest, nearest: Nearest) -> Training:
             likelihood=likelihood_of(manifest, filter(None, (nearest.decide, nearest.rest))), refusals=refusals
         )
     origin, labels = nearest.too_large
+    # This becomes part of the code, so it names neither the rule nor its file.
+    statement = manifest.statements[origin]
+    place = f"line {statement.line}{' of an included file' * bool(statement.file)}"
+    place = place if statement.line else "--detection-forced"
     refusals["likelihood"] = (
         f"{{}} must sum over the valid labellings, and no small diagram of them was found for the "
-        f"{counted(labels, 'label')} linked to {spell_lines([origin], manifest.statements)}; train through the shield, "
+        f"{counted(labels, 'label')} linked to {place}; train through the shield, "
         "give each label one parent, or raise --max-rules for a longer search"
     )
     return Training(refusals=refusals)

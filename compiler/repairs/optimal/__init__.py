@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import LOGIT_LIMIT, Program
+from ....runtime.stored.rules import first_parts
 from ...circuit.definition import Definition
 from ...circuit.listing import legend
-from ...spelling import spell_label, spell_lines, spell_statement
+from ...spelling import spell_label, spell_place, spell_written
 from ..agreement import agreement
 from ..repair import Comments, Repair, Stage
 from .lowering import lower_regrets
@@ -75,8 +76,8 @@ class OptimalRepair(Repair):
 
 def statement_comments(manifest: Manifest) -> Iterator[str]:
     yield "The valid labellings are those that obey:"
-    for statement in manifest.statements:
-        yield f"    {spell_statement(statement, manifest.labels)}  [{spell_lines([0], [statement])}]"
+    for first in first_parts(manifest.statements):
+        yield f"    {spell_written(first, manifest.labels)}  [{spell_place(first)}]"
 
 
 def diagram_comments() -> Comments:

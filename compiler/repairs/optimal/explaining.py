@@ -1,11 +1,10 @@
 """Explains optimal repair: the rules that a row breaks, and what the labels flipped to mend them cost."""
 
 import math
-from collections import defaultdict
 
 from ....runtime.changes import Change, Explanation
 from ...spelling import counted
-from ..explained_row import Row, quoted
+from ..explained_row import Row
 from .weights import LOGIT_SCALE
 
 _MOST_MOVES = 5
@@ -13,11 +12,7 @@ _MOST_MOVES = 5
 
 def explain_flips(row: Row) -> Explanation:
     """Flips come first, the dearest at the top, and then the scores that moved furthest."""
-    manifest, broken = row.manifest, row.broken()
-    mentions: defaultdict[int, list[int]] = defaultdict(list)
-    for origin in broken:
-        for label in manifest.statements[origin].labels:
-            mentions[label].append(origin)
+    manifest, broken = row.manifest, row.broken
     # Before the first stratum, each label's slot holds its logit.
     costs = dict(zip(manifest.plan.correct.columns, (row.slots(0).double().abs() / LOGIT_SCALE).tolist(), strict=False))
 
@@ -25,9 +20,11 @@ def explain_flips(row: Row) -> Explanation:
     for label in row.changed:
         old, new = row.old[label], row.new[label]
         if row.was_true[label] != row.is_true[label]:
-            lines, cost = row.lines(mentions[label]), costs[label]
+            lines, cost = row.lines(row.broken_at[label]), costs[label]
             parts = [row.title(label), f"flipped to {'true' if new > old else 'false'}, at a cost of {cost:.4g}"]
-            parts += quoted(lines) or ["in no broken rule, but the other flips would break one without it"]
+            parts += row.quoted(row.broken_at[label]) or [
+                "in no broken rule, but the other flips would break one without it"
+            ]
             flips.append(Change(label, old, new, "flip", None, lines, None, "\n  ".join(parts), cost))
         else:
             moves.append(Change(label, old, new, "margin", None, (), None, row.title(label), 0.0))
@@ -40,7 +37,7 @@ def explain_flips(row: Row) -> Explanation:
         paragraphs = [
             f"{counted(len(broken), 'rule')} broken; {counted(len(flips), 'label')} flipped, "
             f"at a total cost of {total:.4g}.{row.detection_note}",
-            "\n  ".join(["broken:", *quoted(row.lines(broken))]),
+            "\n  ".join(["broken:", *row.quoted(broken)]),
             *map(str, flips),
         ]
     if moves:

@@ -6,8 +6,8 @@ from ....runtime.changes import Cause, Change, Explanation
 from ....runtime.stored.rules import Head, Rule, is_negated, label_of, literal_of
 from ...circuit.floats import cut_of
 from ...circuit.scale import Scale
-from ...spelling import counted, spell_rule
-from ..explained_row import Row, quoted, shortened
+from ...spelling import counted, shortened, spell_rule
+from ..explained_row import MOST_CHARACTERS, Row
 
 # Many changes can share one long chain, so without this the text would grow quadratically.
 _MOST_LINKS = 4
@@ -96,16 +96,16 @@ class _Report:
         push, bound = binding
         source = None if bound.literal is None else label_of(bound.literal)
         cause: Cause = "swap" if push != bound else "pivot" if bound.is_capped else "fact" if source is None else "rule"
-        lines = row.lines(push.rule.origins + bound.rule.origins)
+        origins = push.rule.origins + bound.rule.origins
         parts = [row.title(label), *self._reasons(label, push, bound)]
         cut = cut_of(self._settings.threshold(label), self._settings.scores == "logits", row.dtype)
         if self._settings.thresholds and new in (cut.least_true, cut.most_false):
             parts.append("then moved off the threshold, where readers could disagree on the label")
-        parts += quoted(lines)
+        parts += row.quoted(origins)
         if source is not None:
             parts.append(self._chain(label, source))
         rule = spell_rule(bound.rule, row.manifest.labels)
-        self.changes[label] = Change(label, old, new, cause, rule, lines, source, "\n  ".join(parts))
+        self.changes[label] = Change(label, old, new, cause, rule, row.lines(origins), source, "\n  ".join(parts))
 
     def _reasons(self, label: int, push: _Bound, bound: _Bound) -> list[str]:
         reasons = [f"{'raised' if push.raises else 'lowered'} by {self._rule(push.rule)}"]
@@ -136,7 +136,7 @@ class _Report:
         return f"chain: {' <- '.join(names)} <- {row.name(root)} ({end})"
 
     def _rule(self, rule: Rule) -> str:
-        spelled = shortened(spell_rule(rule, self._row.manifest.labels))
+        spelled = shortened(spell_rule(rule, self._row.manifest.labels), MOST_CHARACTERS)
         if not rule.body:
             return f"the {'derived ' * (len(rule.origins) > 1)}fact `{spelled.removesuffix(' :-')}`"
         return f"the {'derived ' * (len(rule.origins) > 1)}rule `{spelled}`"

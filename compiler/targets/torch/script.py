@@ -16,9 +16,11 @@ from .source import TorchSource
 _BUILDING = threading.Lock()
 
 
-def torchscript_bytes(source: TorchSource, extras: dict[str, bytes]) -> bytes:
+def torchscript_bytes(source: TorchSource, texts: Mapping[str, list[str]], extras: dict[str, bytes]) -> bytes:
     tables = {name: _tensor(values, dtype) for name, (dtype, values) in source.tables.items()}
-    return scripted(source.script(), {source.anchor: [0]}, {"tables": tables, **source.tables.lists}, extras)
+    # With their type, which torch cannot tell from an empty list.
+    typed = {name: torch.jit.Attribute(values, list[str]) for name, values in texts.items()}
+    return scripted(source.script(), {source.anchor: [0]}, {"tables": tables, **source.tables.lists, **typed}, extras)
 
 
 def scripted(

@@ -1,14 +1,15 @@
 """Lays the written statements out for `satisfied` and `loss`.
 
 Statements are padded to the next power of two and taken a length at a time, so the work is a few wide ops
-and at most twice the number of literals. A group stays one term, however many clauses it stands for.
+and at most twice the number of literals. A group stays one term, however many clauses it stands for, and so does
+a formula, which is as true as its least true part.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ....runtime.stored.rules import Statement, is_negated, label_of
+from ....runtime.stored.rules import Statement, is_negated, label_of, written_rules
 from .tables import Tables
 
 
@@ -16,14 +17,17 @@ from .tables import Tables
 class TruthTables:
     """The tables that templates/torch/truth.py.j2 reads."""
 
+    # The written rules.
     statements: int
-    # The statements that are not tautologies.
+    # Those that are not tautologies.
     terms: int
     # The values gathered for one row of scores.
     reads: int
     counts: list[tuple[str, str]]
     bounds: str
     clauses: list[str]
+    # The clauses of each term. There are none if each term is one clause.
+    parts: list[str]
     term_of_statement: str
 
 
@@ -51,16 +55,26 @@ def truth_tables(statements: Sequence[Statement], num_labels: int, tables: Table
 
     count_groups, count_row = _by_length(counts)
     clause_groups, clause_row = _by_length(clauses)
-    term_of = dict(zip(breakable, clause_row, strict=True))
+    row_of = dict(zip(breakable, clause_row, strict=True))
+    written = [[row_of[part] for part in parts if part in row_of] for parts in written_rules(statements)]
+    terms = {number: rows for number, rows in enumerate(written) if rows}
+    parts = list(terms.values())
+    part_groups, term_row = _by_length(parts) if len(terms) < len(clauses) else ({}, clause_row)
+    term_of = dict(zip(terms, term_row, strict=True))
 
     def padded(width: int, members: Iterable[list[int]]) -> str:
         rows = zip(*(each + [zero] * (width - len(each)) for each in members), strict=True)
         return tables.add(f"literals_by_{width}", map(list, rows), saved=True)
 
+    def repeated(width: int, members: Iterable[list[int]]) -> str:
+        rows = zip(*(each + each[: width - len(each)] for each in members), strict=True)
+        return tables.add(f"parts_by_{width}", map(list, rows), saved=True)
+
+    all_groups = count_groups, clause_groups, part_groups
     return TruthTables(
-        statements=len(statements),
-        terms=len(breakable),
-        reads=sum(width * len(group) for groups in (count_groups, clause_groups) for width, group in groups.items()),
+        statements=len(written),
+        terms=len(terms),
+        reads=sum(width * len(group) for groups in all_groups for width, group in groups.items()),
         counts=[
             (padded(width, (counts[i] for i in group)), tables.add("needed", (needed[i] for i in group), saved=True))
             for width, group in count_groups.items()
@@ -69,8 +83,9 @@ def truth_tables(statements: Sequence[Statement], num_labels: int, tables: Table
         if bounds
         else "",
         clauses=[padded(width, (clauses[i] for i in group)) for width, group in clause_groups.items()],
-        term_of_statement=tables.add("terms", (term_of.get(i, len(breakable)) for i in range(len(statements))))
-        if breakable
+        parts=[repeated(width, (parts[i] for i in group)) for width, group in part_groups.items()],
+        term_of_statement=tables.add("terms", (term_of.get(i, len(terms)) for i in range(len(written))))
+        if terms
         else "",
     )
 
