@@ -1,23 +1,57 @@
 """Prints the result of each pass, for --print-after."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..runtime.stored.plan import Program
-from ..runtime.stored.rules import Head, Statement, Strata
+from ..runtime.stored.rules import Head, Labels, Statement, Strata
 from .diagrams.compiling import Compiled
 from .ir import Clause, RuleSet
 from .repairs.nearest.implications import Implications
-from .spelling import spell_label, spell_lines, spell_literals, spell_rule, spell_statement
+from .spelling import (
+    in_quotes,
+    printable,
+    spell_label,
+    spell_lines,
+    spell_place,
+    spell_literals,
+    spell_rule,
+    spell_statement,
+)
 
 
 def print_pass(name: str, result: object, rules: RuleSet) -> str:
     return "\n".join([f"# after {name}", *_PRINTERS[name](result, rules)])
 
 
-def _statements(statements: Iterable[Statement], rules: RuleSet) -> Iterator[str]:
-    for origin, statement in enumerate(statements):
-        yield _cited(spell_statement(statement, rules.labels), [origin], rules)
+def _statements(statements: Sequence[Statement], rules: RuleSet) -> Iterator[str]:
+    """A line for each written rule, which parses back to its parts without the file's definitions."""
+    for keyword, listed in ("", replace(rules, statements=tuple(statements))), ("assume ", rules.assumptions()):
+        for parts in listed.written:
+            first = parts[0]
+            name = f"{in_quotes(first.name)}: " if first.name else ""
+            if not first.formula:
+                yield f"{name}{keyword}{spell_statement(first, rules.labels)}  # {spell_place(first)}"
+                continue
+            texts = [_part(part, rules.labels) for part in parts]
+            text = " & ".join(f"({each})" for each in texts) if len(texts) > 1 else texts[0]
+            yield f"{name}{keyword}{text}  # {spell_place(first)}: {printable(first.formula)}"
+
+
+def _part(part: Statement, labels: Labels) -> str:
+    """With signs for operators, since a label may be named `and`."""
+    condition = spell_literals(part.condition, labels, " & ")
+    if part.bound:
+        claim = f"{part.bound} {part.count} of ({spell_literals(part.literals, labels)})"
+    elif part.literals:
+        claim = spell_literals(part.literals, labels, " or ")
+    elif len(part.condition) == 1:
+        return f"not ({condition} & {condition})"  # `not (a)` would be a claim with no condition.
+    else:
+        # The language has no word for false.
+        return f"not ({condition})" if condition else f"at least 2 of ({spell_label(0, labels)})"
+    return f"{condition} -> {claim}" if condition else claim
 
 
 def _clauses(clauses: Iterable[Clause], rules: RuleSet) -> Iterator[str]:

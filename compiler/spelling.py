@@ -30,6 +30,10 @@ def is_word(text: str) -> bool:
 def spell_name(name: str) -> str:
     if is_word(name) and name.casefold() not in KEYWORDS and not INDEX.fullmatch(name):
         return name
+    return in_quotes(name)
+
+
+def in_quotes(name: str) -> str:
     return printable(json.dumps(name, ensure_ascii=False))
 
 

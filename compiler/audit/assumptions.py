@@ -8,26 +8,35 @@ from ..ir import RuleSet
 from ..spelling import counted, spell_label
 from .logic import Logic
 from .proofs import Claims
-from .written import cite
+from .written import cite, with_heads
 
 _LABELLINGS = 64
 # The labels that are set at random in each. The solver picks the others.
 _DRAWN = 12
 
 
-def unusable_assumptions(rules: RuleSet, fixed: Sequence[int]) -> Iterator[str]:
-    """Those under which a proof would say too little, or nothing."""
+def unusable_assumptions(rules: RuleSet, own: RuleSet, fixed: Sequence[int]) -> Iterator[str]:
+    """Those under which a proof would say too little, or nothing. `own` are the rules that the shield carries."""
+    if not (rules.assumed or own.assumed):
+        return
     for parts in rules.assumptions().written:
         if free := sorted({label for part in parts for label in part.labels}.difference(fixed)):
             yield f"{spell_label(free[0], rules.labels)} is not fixed, but is assumed in {cite(rules, parts[0])}"
-    if rules.assumed and not _assuming(rules)[0].example():
+    logic = Logic(rules.labels.count)
+    logic.require(logic.all_hold(with_heads(rules.assumptions()), logic.labels))
+    if not logic.example():
         yield "no row obeys the assumptions"
+    # That fixed labels stay is only tested, and the trials could miss the few rows that break such an assumption.
+    for parts in own.assumptions().written:
+        if logic.example(-logic.all_hold(parts, logic.labels)):
+            yield f"it assumes what the rule file does not: {cite(own, parts[0])}"
 
 
 def assumed_labellings(rules: RuleSet) -> tuple[list[int], list[list[bool]]]:
     """The columns that the assumptions bear on, and a seeded sample of their values that obey them."""
-    (logic, columns), draw = _assuming(rules), random.Random(0)
-    labellings = []
+    logic, assumed = Logic(rules.labels.count), rules.assumptions().with_softmax()
+    logic.require(logic.all_hold(assumed.statements, logic.labels))
+    columns, draw, labellings = sorted(assumed.mentioned), random.Random(0), []
     for _ in range(_LABELLINGS):
         chosen: list[int] = []
         for column in draw.sample(columns, min(len(columns), _DRAWN)):
@@ -36,12 +45,6 @@ def assumed_labellings(rules: RuleSet) -> tuple[list[int], list[list[bool]]]:
         if example := logic.example(*chosen):
             labellings.append([example(logic.labels[column]) for column in columns])
     return columns, labellings
-
-
-def _assuming(rules: RuleSet) -> tuple[Logic, list[int]]:
-    logic, assumed = Logic(rules.labels.count), rules.assumptions().with_softmax()
-    logic.require(logic.all_hold(assumed.statements, logic.labels))
-    return logic, sorted(assumed.mentioned)
 
 
 def narrowed(claims: Claims, rules: RuleSet) -> Claims:

@@ -7,6 +7,7 @@ from itertools import count
 from ...runtime.files import StrPath
 from ...runtime.stored.archive import Artefact
 from ...runtime.stored.rules import Labels, Statement
+from ..frontend.formulas import ASSUMED
 from ..frontend.reader import RuleFile
 from ..frontend.source import decode_source
 from ..ir import RuleSet
@@ -26,12 +27,13 @@ def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tup
     overrides = bool(names)
     names = names or next((rules.labels.names for rules in stored.values() if rules.labels.names), ())
     old, new = (stored.get(file) or read_written(parsed[file], names, overrides=overrides) for file in files)
-    # A shield that fixes no labels can enforce a rule with that tag, and is then compared with its file as such.
-    if not any(each.tag == "assume" for rules in stored.values() for each in rules.statements):
-        old, new = _with_assumptions_apart(old), _with_assumptions_apart(new)
 
     labels, columns = _common_labels(old.labels, new.labels, names)
     old, new = renumbered(old, range(old.labels.count), labels), renumbered(new, columns, labels)
+    # A shield enforces a plain rule with the tag `assume` if its labels are not fixed, and so then does its file.
+    enforced = {file: _tagged_places(file.manifest.statements) for file in stored}
+    by_any = set().union(*enforced.values())
+    old, new = (_assuming(rules, enforced.get(file, by_any)) for file, rules in zip(files, (old, new), strict=True))
     report = [*_not_implied(old, new), *_not_implied(new, old), *_not_assumed(old, new), *_not_assumed(new, old)]
     is_equal = not report
     report += [*_own_heads(old, new), *_own_heads(new, old)]
@@ -46,11 +48,16 @@ def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tup
     return is_equal, [*report, "logically equal" if is_equal else "not logically equal"]
 
 
-def _with_assumptions_apart(rules: RuleSet) -> RuleSet:
-    """A rule file need not say which labels are fixed, so its assumptions are known only by their tag."""
-    tagged = tuple(each for each in rules.statements if each.tag == "assume")
-    others = tuple(each for each in rules.statements if each.tag != "assume")
-    return replace(rules, statements=others, assumed=rules.assumed + tagged)
+def _tagged_places(statements: Iterable[Statement]) -> set[tuple[str, int]]:
+    return {(each.file, each.line) for each in statements if each.tag == ASSUMED}
+
+
+def _assuming(rules: RuleSet, enforced: set[tuple[str, int]]) -> RuleSet:
+    """A rule file need not say which labels are fixed, so assumptions are known by their tag."""
+    places = _tagged_places(rules.statements) - enforced
+    assumed = tuple(each for each in rules.statements if (each.file, each.line) in places)
+    others = tuple(each for each in rules.statements if (each.file, each.line) not in places)
+    return replace(rules, statements=others, assumed=assumed)
 
 
 def _common_labels(old: Labels, new: Labels, names: tuple[str, ...]) -> tuple[Labels, list[int]]:

@@ -80,7 +80,7 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
         return _failed(OTHER_STATEMENTS)
     if heads_of(rules.labels) != heads_of(own.labels):
         return _failed(OTHER_HEADS)
-    if unusable := list(unusable_assumptions(rules, manifest.settings.fixed)):
+    if unusable := list(unusable_assumptions(rules, own, manifest.settings.fixed)):
         return _failed(*unusable)
 
     # torch.jit.load runs the stored code, and shieldc.load the code that the stored plan generates.
