@@ -14,8 +14,8 @@ from .spelling import (
     printable,
     spell_label,
     spell_lines,
-    spell_place,
     spell_literals,
+    spell_place,
     spell_rule,
     spell_statement,
 )

@@ -74,9 +74,9 @@ def _heads(labels: Labels) -> Iterator[str]:
 def _assumptions(manifest: Manifest) -> Iterator[tuple[str, str]]:
     assumed = first_parts(manifest.assumed)
     for first in assumed[:_MOST_LISTED]:
-        yield "assumes", f"{spell_written(first, manifest.labels)}  [{spell_place(first)}]"
+        yield "assumption", f"{spell_written(first, manifest.labels)}  [{spell_place(first)}]"
     if len(assumed) > _MOST_LISTED:
-        yield "assumes", f"and {len(assumed) - _MOST_LISTED:,} more"
+        yield "assumption", f"and {len(assumed) - _MOST_LISTED:,} more"
     if assumed:
         yield "caution", "assumptions are not enforced, and a row whose labels break one has no guarantee"
 
