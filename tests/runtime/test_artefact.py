@@ -154,7 +154,8 @@ def test_text_in_the_manifest_never_runs(saved, shape, tmp_path):
         manifest["labels"]["names"] = [f"{text}{label}" for label in range(3)]
         manifest["versions"] = {text: text}
         manifest["settings"]["order"] = text
-        manifest["statements"][0][-1] = text
+        manifest["includes"] = {text: text}
+        manifest["statements"][0][6:10] = [text] * 4  # Its tag, name, file and formula.
 
     shield = shieldc.load(edit_manifest(saved, plant))
     # A file written from it holds that text in comments, where it must stay.
