@@ -34,6 +34,7 @@ def check_assumptions(rules: RuleSet) -> None:
 
 
 def _contradiction(rules: RuleSet, origins: Sequence[int]) -> CompileError:
+    origins = rules.distinct(origins)
     message = f"these {len(origins):,} rules contradict each other" if len(origins) > 1 else "this rule can never hold"
     return rules.error(f"{message}: no labelling obeys the file", origins, "part of the contradiction")
 

@@ -1,5 +1,6 @@
 """Tells a tag, which changes nothing, from a word that its author meant as part of the rule."""
 
+import re
 from collections import defaultdict
 from functools import cached_property
 
@@ -11,6 +12,8 @@ from .names import Columns
 
 # A shorter word is one slip from too many others.
 _SHORTEST_MISSPELT = 4
+# Such as c7. Before a head, it is plainly no label that has lost its `or`.
+_PLAIN_ID = re.compile(r"[A-Za-z][0-9]+")
 
 
 class Tags:
@@ -34,7 +37,7 @@ class Tags:
                 return f"{ignored}; if it means `{spell_name(label)}`, an operator is missing", "error"
         if (INDEX.fullmatch(tag) and not tag.isdigit()) or self._columns.knows(tag) or (is_doubtful and not has_head):
             return f"`{tag}` cannot be a tag here; is an `or` or a `:-` missing after it?", "error"
-        if uses_names:
+        if uses_names and not (has_head and _PLAIN_ID.fullmatch(tag)):
             return f"`{tag}` is read as a tag and ignored; if it names the rule, write `{tag}:`", "warning"
         if is_doubtful:
             return f"`{tag}` is read as a tag and ignored; write tags like 0.5 or c7 to silence this", "warning"

@@ -242,7 +242,10 @@ def test_a_word_that_was_meant_for_the_rule_is_no_tag(word):
     assert f"2:1: error: `{word}` would be read as a tag" in error_of(f"{BUSINESS}{word} approve :- vip")
 
 
-@pytest.mark.parametrize(("line", "words"), [("tier4 tier1 or tier2", "tier4:"), ("0.3 review :- fraud", "no weight")])
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [("tier4 tier1 or tier2", "tier4:"), ("tier4 review :- vip", "tier4:"), ("0.3 review :- fraud", "no weight")],
+)
 def test_a_tag_among_names_gets_a_warning_and_strict_makes_that_an_error(line, words):
     with pytest.warns(shieldc.ShieldWarning, match=words):
         shieldc.compile(text=BUSINESS + line)
@@ -434,3 +437,7 @@ def test_the_text_in_a_shield_of_the_first_format_keeps_its_old_reading(tmp_path
 def test_a_label_named_include_includes_nothing():
     (statement,) = read('labels include a\n:- include "a"\n// include "a"').statements
     assert statement.condition == (0, 2)
+
+
+def test_a_contradiction_counts_formulas_and_not_their_clauses():
+    assert "these 2 rules contradict" in error_of(LABELS + "a xor b\na <-> b")
