@@ -56,7 +56,7 @@ class Clausifier:
         self._known: dict[tuple[Node, bool], _Clauses] = {}
 
     def parts(self, node: Node) -> list[Part]:
-        """None if it is always true."""
+        """Empty if it is always true."""
         found = list(dict.fromkeys(self._parts(node, _FALSE, set())))
         self._rules += len(found)
         self._literals += sum(len(part.literals) + len(part.condition) for part in found)
@@ -117,10 +117,8 @@ class Clausifier:
         """That an even number are true, and that an odd number are. By halves, so that a refusal comes early."""
         if len(args) == 1:
             return self._of(args[0], False), self._of(args[0], True)
-        (even, odd), (other_even, other_odd) = (
-            self._parity(args[: len(args) // 2]),
-            self._parity(args[len(args) // 2 :]),
-        )
+        even, odd = self._parity(args[: len(args) // 2])
+        other_even, other_odd = self._parity(args[len(args) // 2 :])
         return (
             self._all([self._any([even, other_odd]), self._any([odd, other_even])]),
             self._all([self._any([odd, other_odd]), self._any([even, other_even])]),
@@ -179,8 +177,10 @@ def _groups(node: Node) -> Iterator[Part]:
     if fewest == most:
         yield Part(literals, (), "exactly" if fewest else "at most", fewest)
         return
-    yield from [Part(literals, (), "at least", fewest)] * (fewest > 0 or most >= size)
-    yield from [Part(literals, (), "at most", most)] * (most < size)
+    if fewest > 0 or most >= size:
+        yield Part(literals, (), "at least", fewest)
+    if most < size:
+        yield Part(literals, (), "at most", most)
 
 
 def _negated(literals: Iterable[int]) -> tuple[int, ...]:

@@ -2,6 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from lark import Token
 
 from ...runtime.stored.rules import Softmax
 from ..diagnostics import Diagnostic, Warn, raise_if_any
@@ -9,13 +13,17 @@ from ..spelling import INDEX, counted, spell_name
 from .label_files import Placed, check_names
 from .names import BadLabel, place_of, read_name, reporting, short_names
 from .source import Source
-from .syntax import Declaration, Entry, Line, Range, SoftmaxLine
+from .syntax import Declaration, Entry, Line, Range, SoftmaxLine, code_of
 
 Declared = tuple[tuple[str, ...], list[Softmax]]
 
 
 def is_labels_line(line: Line) -> bool:
     return isinstance(line, Declaration) and line.keyword.type == "LABELS"
+
+
+def _declares(line: Declaration | SoftmaxLine) -> bool:
+    return line.declares if isinstance(line, SoftmaxLine) else is_labels_line(line)
 
 
 def without_repeats(lines: Sequence[tuple[int, Line]]) -> list[tuple[int, Line]]:
@@ -36,6 +44,7 @@ def declared_columns(source: Source, lines: Sequence[tuple[int, Line]], given: t
     """The names of all columns, and the heads whose lines declare their classes."""
     placed, heads = _read_declarations(source, lines)
     names = check_names(source, placed)
+    _warn_of_prose(source, lines, warn)
     short = short_names(names, heads)
     plain = tuple(name for column, name in enumerate(names) if column not in short)
     taken = set(plain)
@@ -69,6 +78,21 @@ def _read_declarations(source: Source, lines: Sequence[tuple[int, Line]]) -> tup
             heads.append(Softmax(name, number, tuple(range(start, len(placed)))))
     raise_if_any(errors)
     return placed, heads
+
+
+def _warn_of_prose(source: Source, lines: Sequence[tuple[int, Line]], warn: Warn) -> None:
+    """In `labels a, b and c` and in `labels traffic light, car`, each word is a column."""
+    for number, line in lines:
+        if not (isinstance(line, (Declaration, SoftmaxLine)) and _declares(line)):
+            continue
+        place = source.at(number, 1, "")
+        code = code_of(place.text).rstrip().removesuffix(",")
+        on_line = [each for each in line.entries if isinstance(each, Token) and each.line == 1]
+        for left, right in pairwise(on_line) if "," in code else ():
+            if "," not in code[left.end_pos : right.start_pos]:
+                message = f"`{left} {right}` is two columns; put a comma between them, or quote a name with a space"
+                warn(replace(place, severity="warning", message=message, column=left.column or 1))
+                break
 
 
 def head_name(source: Source, number: int, line: SoftmaxLine, errors: list[Diagnostic]) -> str:

@@ -5,12 +5,13 @@ comma separates, where a list without parentheses ends, and whether the statemen
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
+from .layout import is_before_operator, is_indented_body, next_line
 from .syntax import LINEAR, code_of, explain_character, grammar, indent_of
 from .trees import Define, Problem, Rule, Trees
 
@@ -31,7 +32,7 @@ _ATOMS = ("NAME", "QUOTED")
 _IN_LISTS = (*_ATOMS, "NOT", "NEGATION", "COMMA", "_TO")
 _COMPLETE = (*_ATOMS, "_CLOSE", "_DOT", "IF")
 _PREFIXES = (*_ATOMS, "_COLON", "ASSUME", "DECIMAL", "NEVER", "_ALWAYS")
-_DECLARATION = re.compile(r'\s*(?:labels|ordering|option|softmax|include|define)\s+["\w]', re.IGNORECASE)
+_STRAY = {";": "each statement goes on a line of its own", "%": "a comment starts with `#` or `//`"}
 _ENCLOSE = "inside a formula, a group's list goes in parentheses"
 
 
@@ -93,6 +94,8 @@ class StatementParser:
         except UnexpectedCharacters as error:
             linear = re.search("[<>]=(?!>)", code_of(text))
             place = Token("NAME", "", line=line, column=linear.start() + 1 if linear else error.column)
+            if error.char in _STRAY and not linear:
+                raise Problem(place, f"unexpected `{error.char}`; {_STRAY[error.char]}") from None
             raise Problem(place, LINEAR if linear else explain_character(error.char)) from None
         for number, token in enumerate(tokens):
             token.line = line
@@ -135,14 +138,11 @@ class StatementParser:
             return
         last, kind = self._tokens[-1], token.type if token else "_DOT"
         is_in_list = bool(self._open) and self._open[-1][1]
-        is_waiting = len(self._tokens) > 1 and (last.type, kind) not in (("IF", "_DOT"), ("COMMA", "_THEN"))
-        if last.type in ("IF", "COMMA") and is_waiting:
+        is_spare = (last.type, kind) in (("IF", "_DOT"), ("COMMA", "_THEN"))
+        if last.type in ("IF", "COMMA") and len(self._tokens) > 1 and not is_spare:
             self._feed("_NEXT" if is_in_list and last.type == "COMMA" else last.type, last)
         elif last.type == "_OF" and kind != "_OPEN":
-            if self._open or any(each.type not in _PREFIXES for each in self._tokens[: self._group_start()]):
-                raise Problem(token or last, _ENCLOSE)
-            self._open.append((last, True))
-            self._feed("_OPEN", last)
+            self._open_bare_list(token or last)
         elif token and last.type in _ATOMS and kind in (*_ATOMS, "NOT", "NEGATION"):
             # Between the literals of a list or a body, the comma is optional.
             if is_in_list:
@@ -150,15 +150,22 @@ class StatementParser:
             elif self._has_body and token.line == last.line:
                 self._feed("COMMA", token)
         if self._open and self._open[-1][0].type == "_OF" and kind not in _IN_LISTS:
-            if kind not in ("_DOT", "IF", "BACK", "WHEN"):
-                raise Problem(token or last, _ENCLOSE)
-            self._open.pop()
-            self._feed("_CLOSE", last)
+            self._close_bare_list(token or last, kind)
 
-    def _group_start(self) -> int:
-        return max(
-            (at for at, each in enumerate(self._tokens) if each.type in ("BOUND", "QUANTIFIER", "BETWEEN")), default=0
-        )
+    def _open_bare_list(self, place: Token) -> None:
+        """A list needs no parentheses if its group opens the statement."""
+        starts = (at for at, each in enumerate(self._tokens) if each.type in ("BOUND", "QUANTIFIER", "BETWEEN"))
+        if self._open or any(each.type not in _PREFIXES for each in self._tokens[: max(starts, default=0)]):
+            raise Problem(place, _ENCLOSE)
+        self._open.append((self._tokens[-1], True))
+        self._feed("_OPEN", self._tokens[-1])
+
+    def _close_bare_list(self, place: Token, kind: str) -> None:
+        """Only the end of the statement or its condition may follow."""
+        if kind not in ("_DOT", "IF", "BACK", "WHEN"):
+            raise Problem(place, _ENCLOSE)
+        self._open.pop()
+        self._feed("_CLOSE", self._tokens[-1])
 
     def _feed(self, kind: str, place: Token) -> None:
         self._parser.feed_token(Token.new_borrow_pos(kind, place.value, place))
@@ -166,7 +173,7 @@ class StatementParser:
     def _next_line(self, index: int) -> int | None:
         """The line that the statement goes on at, if it does."""
         is_enclosed, last = any(token.type == "_OPEN" for token, _ in self._open[:1]), self._tokens[-1].type
-        following = next(_later_lines(self._lines, index, skips_blanks=is_enclosed), None)
+        following = next_line(self._lines, index, skips_blanks=is_enclosed)
         if following is None:
             return None
         text = self._lines[following]
@@ -178,7 +185,7 @@ class StatementParser:
             return None if is_own_rule else following
         if last == "IF":
             return following if is_indented_body(self._lines, self._first, index) else None
-        return following if text.split()[0].casefold() == "then" and not self._is_name(text.split()[0]) else None
+        return following if is_before_operator(self._lines, index, self._is_name) else None
 
     def _unfinished(self, error: UnexpectedToken) -> Problem:
         if self._open and self._open[-1][0].type == "_OPEN":
@@ -204,20 +211,3 @@ class StatementParser:
         if "_THEN" not in kinds and "WHEN" in kinds[: 1 + 2 * ("_COLON" in kinds)]:
             return f"expected `then`{where}"
         return f"expected an operator such as `and`, `or` or `:-`{where}"
-
-
-def is_indented_body(lines: Sequence[str], first: int, index: int) -> bool:
-    """Whether the line after `index` is indented further than the statement, and is no rule or declaration itself."""
-    following = next(_later_lines(lines, index, skips_blanks=False), None)
-    if following is None or indent_of(lines[following]) <= indent_of(lines[first]):
-        return False
-    return ":-" not in code_of(lines[following]) and not _DECLARATION.match(lines[following])
-
-
-def _later_lines(lines: Sequence[str], index: int, skips_blanks: bool) -> Iterator[int]:
-    """Those that hold more than a comment."""
-    for following in range(index + 1, len(lines)):
-        if not lines[following].strip() and not skips_blanks:
-            return
-        if code_of(lines[following]).strip(" \t\u200b\ufeff\x1a").strip():
-            yield following

@@ -7,21 +7,25 @@ from contextlib import suppress
 from lark import Token
 
 from ...runtime.stored.rules import Statement
+from ..diagnostics import Warn
 from ..limits import MAX_FORMULA_DEPTH, Budget
 from ..spelling import INDEX, spell_name
 from .clauses import Clausifier, Node, Part, TooLarge
+from .doubts import doubts
 from .formula_syntax import KEYWORDS, StatementParser
 from .includes import Joined
-from .names import BadLabel, Columns, folded, read_name, read_number
+from .names import BadLabel, Columns, folded, place_of, read_name, read_number
 from .near_misses import rewordings
 from .syntax import Entry, Range
-from .trees import Define, Problem, Rule, Tree, ambiguity
+from .trees import Ambiguity, Define, Problem, Rule, Tree, ambiguity
 
 ASSUMED = "assume"
 
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _DEFINITION = re.compile(r'[\s\u200b\ufeff]*define\s+("(?:[^"\\]|\\.)*"|[^\s=]+)\s*=', re.IGNORECASE)
 _SYMBOL = re.compile("[¬∧∨⊕→⇒←↔⇔]")  # noqa: RUF001
+# As a rule's name, one of these would lose its meaning without a word.
+_NO_NAMES = ("never", "no", "assume", "if", "unless", "define", "softmax", "option", "include")
 _MOST_SUGGESTIONS = 20
 
 
@@ -29,16 +33,21 @@ class FormulaReader:
     """`literals_of` gives those of a label or a range, and raises `BadLabel`."""
 
     def __init__(
-        self, source: Joined, columns: Columns, budget: Budget, literals_of: Callable[[Entry], Iterable[int]]
+        self,
+        source: Joined,
+        columns: Columns,
+        budget: Budget,
+        literals_of: Callable[[Entry], Iterable[int]],
+        warn: Warn,
     ) -> None:
-        self._source, self._columns, self._literals_of = source, columns, literals_of
+        self._source, self._columns, self._literals_of, self._warn = source, columns, literals_of, warn
         self._clausifier = Clausifier(budget)
         self._defined: dict[str, Node | None] = {}
         self._defined_at: dict[str, int] = {}
         self._defining: dict[int, str] = {}
         self._suggestions_left = _MOST_SUGGESTIONS
         # A label that a formula's clauses lose still counts towards the number of labels.
-        self.literals: set[int] = set()
+        self.literals: dict[int, Node] = {}
 
     def expect(self, number: int, text: str) -> None:
         """Notes the name that a line defines, if it does, so that an early use gets a better error."""
@@ -65,9 +74,11 @@ class FormulaReader:
         except Problem as problem:
             if number in self._defining:  # Or its uses would be reported too.
                 self._defined.setdefault(self._defining[number], None)
-            if parser.taken == 1 and "; write `" not in str(problem) and (reworded := self.reworded(number)):
+            if parser.taken == 1 and not isinstance(problem, Ambiguity) and (reworded := self.reworded(number)):
                 raise Problem(problem.token, suggesting(str(problem), reworded)) from None
             raise
+        for tree, doubt in doubts(parsed.tree):
+            self._warn(self._source.at(*place_of(number, tree.token), doubt, "warning"))
         if isinstance(parsed, Define):
             self._define(parsed.name, node, number)
             return [], None
@@ -86,13 +97,17 @@ class FormulaReader:
         ], parsed.tag
 
     def _meaning(self, parsed: Rule | Define) -> Node:
-        name = parsed.name
-        is_label = name is not None and (self._columns.knows(name) or (name.isdigit() and not self._columns.has_names))
-        if isinstance(parsed, Rule) and name and is_label and parsed.tree.op not in ("->", ":-", "<->"):
-            raise ambiguity(
-                name, f"`{name}:`, since {name} is a label,", f"{name} :- {parsed.tree}", f'"{name}": {parsed.tree}'
-            )
+        if isinstance(parsed, Rule) and parsed.name:
+            self._check_name(parsed.name, parsed.tree)
         return self._node(parsed.tree, parsed.tree, is_body=False)
+
+    def _check_name(self, name: Token, tree: Tree) -> None:
+        """Refuses a rule's name that may have been meant as a part of the rule."""
+        is_label = self._columns.knows(name) or (name.isdigit() and not self._columns.has_names)
+        if is_label and tree.op not in ("->", ":-", "<->"):
+            raise ambiguity(name, f"`{name}:`, since {name} is a label,", f"{name} :- {tree}", f'"{name}": {tree}')
+        if name.casefold() in _NO_NAMES and not is_label:
+            raise Ambiguity(name, f'`{name}:` would only name the rule; drop the colon, or write `"{name}":`')
 
     def _define(self, token: Token, node: Node, number: int) -> None:
         try:
@@ -125,18 +140,21 @@ class FormulaReader:
             readings = (_with_commas_as(op, whole, tree) for op in ("and", "or"))
             raise ambiguity(tree.token, "a comma outside a body", *readings)
         if tree.op == "not" and isinstance(tree.args[0].token, Range):
-            raise Problem(
+            raise Ambiguity(
                 tree.args[0].token, "`not` before a range could mean none of it or not all of it; write `none of`"
             )
-        body = {"->": 0, ":-": 1}.get(tree.op)
-        is_body = is_body or (tree.op == "not" and tree.token == ":-")
-        args = [self._node(arg, whole, is_body if body is None else at == body) for at, arg in enumerate(tree.args)]
+        if tree.op in ("->", ":-"):
+            body_at = 0 if tree.op == "->" else 1
+            args = [self._node(arg, whole, is_body=at == body_at) for at, arg in enumerate(tree.args)]
+            return _node_of(tree, "implies", args[body_at], args[1 - body_at])
+        is_denial = tree.op == "not" and tree.token == ":-"
+        args = [self._node(arg, whole, is_body or is_denial) for arg in tree.args]
         if tree.op == "not" and args[0].op == "literal":
             return Node("literal", literal=args[0].literal ^ 1)
         if tree.op == "<->":
             left, right = args
             return _node_of(tree, "and", _node_of(tree, "implies", left, right), _node_of(tree, "implies", right, left))
-        return _node_of(tree, "implies", *args[:: 1 - 2 * body]) if body is not None else _node_of(tree, tree.op, *args)
+        return _node_of(tree, tree.op, *args)
 
     def _atom(self, entry: Entry) -> list[Node]:
         try:
@@ -150,8 +168,8 @@ class FormulaReader:
             literals = list(self._literals_of(entry))
         except BadLabel as error:
             raise Problem(entry, str(error)) from None
-        self.literals.update(literals)
-        return [Node("literal", literal=literal) for literal in literals]
+        self.literals.update((each, Node("literal", literal=each)) for each in literals if each not in self.literals)
+        return [self.literals[each] for each in literals]
 
     def _group(self, tree: Tree, whole: Tree) -> Node:
         members: list[Node] = []
@@ -176,8 +194,10 @@ class FormulaReader:
         _, file, line = self._source.locate(number)
         for text in rewordings(file.lines[line - 1], self._columns.knows) if self._suggestions_left >= 0 else ():
             with suppress(Problem):
-                self._meaning(StatementParser([text], 0, self._columns.knows).parse())
-                return text
+                parsed = StatementParser([text], 0, self._columns.knows).parse()
+                self._meaning(parsed)
+                if not any(doubts(parsed.tree)):
+                    return text
         return None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import cast
 
 from lark import Token
@@ -13,12 +14,13 @@ from ..ir import RuleSet
 from ..limits import MAX_LABELS_IN_RANGES, Budget
 from ..spelling import INDEX, spell_name
 from .declarations import declared_columns, head_name, without_repeats
-from .formula_syntax import is_indented_body
+from .formula_syntax import StatementParser
 from .formulas import ASSUMED, FormulaReader, suggesting
 from .includes import Joined
 from .label_files import count_labels, settle_labels
+from .layout import ends_with, is_before_operator, is_indented_body
 from .names import BadLabel, Columns, place_of, read_number, reporting, span
-from .syntax import Atom, Claim, Declaration, Entry, Line, Range, SoftmaxLine, Unparsed, code_of
+from .syntax import Atom, Claim, Declaration, Entry, Line, Range, SoftmaxLine, Unparsed, indent_of
 from .tags import Tags
 from .trees import Problem
 
@@ -75,7 +77,7 @@ class _Reader:
         self._known: dict[str, int] = {}
         self._in_ranges = 0
         self._tags = Tags(columns, is_lenient=budget is None)
-        self.formulas = budget and FormulaReader(source, columns, budget, self._literals_of)
+        self.formulas = budget and FormulaReader(source, columns, budget, self._literals_of, warn)
 
     def heads(self, lines: Lines, declared: Sequence[Softmax]) -> tuple[Softmax, ...]:
         """All heads, in the order of their lines."""
@@ -133,16 +135,20 @@ class _Reader:
             if isinstance(line, Unparsed) and self.formulas:
                 self.formulas.expect(number, line.text)
         taken = range(0)
-        for number, line in lines:
+        for (number, line), (below, following) in pairwise([*lines, (0, None)]):
             if number in taken or not isinstance(line, (Claim, Unparsed)):
                 continue
-            if isinstance(line, Claim) and not (self.formulas and self._is_formula(number, line, self.formulas)):
-                yield self._plain(number, line)
-            elif self.formulas:
+            if self.formulas and (
+                isinstance(line, Unparsed) or self._is_formula(number, line, following, self.formulas)
+            ):
                 statements, taken = self._formula(number, self.formulas)
                 yield from statements
+            elif isinstance(line, Claim):
+                yield self._plain(number, line)
+            if isinstance(following, Claim) and below == number + 1 and below not in taken and self.formulas:
+                self._check_break(below, following)
 
-    def _is_formula(self, number: int, claim: Claim, formulas: FormulaReader) -> bool:
+    def _is_formula(self, number: int, claim: Claim, following: Line | None, formulas: FormulaReader) -> bool:
         """Whether a line that reads as a plain statement means something else, or goes on."""
         for _, entry in claim.atoms + claim.condition:
             if not isinstance(entry, Range) and entry.value not in self._known and formulas.is_special(entry.value):
@@ -154,28 +160,56 @@ class _Reader:
         is_idle = claim.has_head and tag.isidentifier() and tag.casefold() != "never"
         if claim.tag and claim.tag.type == "WORD" and not is_idle and formulas.is_special(tag):
             return True
-        if claim.has_head and not claim.condition:
-            _, file, line = self._source.locate(number)
-            return code_of(file.lines[line - 1]).rstrip().endswith(":-") and is_indented_body(
-                file.lines, line - 1, line - 1
-            )
-        return False
+        is_bodiless = claim.has_head and not claim.condition
+        # `and b` reads as a fact with a tag.
+        first_word = following.tag if isinstance(following, Claim) and not following.has_head else None
+        may_go_on = isinstance(following, Unparsed) or (first_word is not None and formulas.is_special(first_word))
+        if not (is_bodiless or may_go_on):
+            return False
+        lines, index = self._place(number)
+        if is_bodiless:
+            return ends_with(lines[index], ":-") and is_indented_body(lines, index, index)
+        return is_before_operator(lines, index, self._columns.knows)
 
     def _formula(self, number: int, formulas: FormulaReader) -> tuple[list[Statement], range]:
         """Its statements, and the lines that it took."""
         parser, statements = formulas.parser(number), list[Statement]()
         try:
             statements, tag = formulas.read(number, parser)
-            if tag:
-                self._check_tag(number, tag, has_head=True, uses_names=self._columns.has_names)
         except Problem as problem:
             self._fail(number, problem.token, str(problem))
-        _, file, line = self._source.locate(number)
-        has_body_below = statements and parser.taken > 1 and code_of(file.lines[line - 1]).rstrip().endswith(":-")
-        if has_body_below and is_indented_body(file.lines, line - 1, line + parser.taken - 2):
-            message = "the next line is indented as a part of this body; end this one with a comma, or unindent it"
-            self._errors.append(self._source.at(number + parser.taken - 1, parser.column, message))
+        else:
+            if tag:
+                self._check_tag(number, tag, has_head=True, uses_names=self._columns.has_names)
+            self._check_block(number, parser)
         return statements, range(number, number + parser.taken)
+
+    def _check_block(self, number: int, parser: StatementParser) -> None:
+        """Refuses an indented block that only in part belongs to the line that opens it."""
+        lines, first = self._place(number)
+        last = first + parser.taken - 1
+        # A name on a line of its own may head a block of rules.
+        if last > first and not ends_with(lines[first], ":") and is_indented_body(lines, first, last):
+            message = "the next line is indented as a part of this statement; end this one with a comma or an operator"
+            self._errors.append(self._source.at(number + parser.taken - 1, parser.column, f"{message}, or unindent it"))
+
+    def _check_break(self, number: int, claim: Claim) -> None:
+        """Warns of a fact or a `:-` denial that is laid out as the rest of the statement on the line above."""
+        is_fact = len(claim.atoms) == 1 and not (claim.has_head or claim.bound or claim.tag)
+        if claim.atoms and not is_fact:
+            return
+        lines, index = self._place(number)
+        above = lines[index - 1] if index else lines[index]
+        is_indented = indent_of(lines[index]) > indent_of(above) and not ends_with(above, (".", ":"))
+        if is_indented or (is_fact and ends_with(above, ":-")):
+            advice = "join the two, or end that one with a full stop"
+            message = f"this is a statement of its own, and no part of the line above; {advice}"
+            self._warn(self._source.at(number, claim.column, message, "warning"))
+
+    def _place(self, number: int) -> tuple[Sequence[str], int]:
+        """The lines of the file that holds this line, and its index there."""
+        _, file, line = self._source.locate(number)
+        return file.lines, line - 1
 
     def _plain(self, number: int, claim: Claim) -> Statement:
         errors, tag = len(self._errors), str(claim.tag or "")

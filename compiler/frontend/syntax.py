@@ -99,9 +99,10 @@ LINEAR = "linear constraints are not supported; rules relate true and false labe
 _DECLARATION = re.compile(r"[\s\u200b\ufeff]*(?:labels|ordering)(?!:?\w)", re.IGNORECASE)
 # The second form is a path without its quotes.
 _INCLUDE = re.compile(
-    r"""([\s\u200b\ufeff]*include\s+)(?:"([^"]+)"|('?[\w./\\-]+\.[a-z]\w*'?))\s*\.?\s*(?:(?:#|//).*)?""", re.IGNORECASE
+    r"""([\s\u200b\ufeff]*include\s+)(?:"([^"]+)"|('?[\w./\\-]+\.[a-z]\w*'?))\s*+\.?\s*(?:(?:#|//).*)?""", re.IGNORECASE
 )
 
+_QUOTED_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|(?:#|//).*')
 _OPTION = re.compile(r"\W*option[\s\u200b\ufeff]*([^\s=:]*)\s*[=:]?\s*(.*)", re.IGNORECASE)
 
 
@@ -192,18 +193,20 @@ def parse_lines(source: Source, errors: list[Diagnostic], is_plain: bool) -> Ite
 def _continued(line: Declaration | SoftmaxLine, lines: Sequence[str], first: int) -> tuple[Line, int]:
     """After a closing comma, with the lists on the next lines; and the number of the last."""
     last, entries = first, list(line.entries)
-    is_naming = line.declares if isinstance(line, SoftmaxLine) else line.keyword.type == "LABELS"
+    indent = indent_of(lines[first - 1])
     while last < len(lines) and code_of(lines[last - 1]).rstrip().endswith(","):
         try:
             more: tuple[Entry, ...] = _parser().parse(lines[last], start="more")  # type: ignore[assignment]
         except (UnexpectedCharacters, UnexpectedToken):
             break
-        # A line with no comma may be a fact, and is one unless it can only go on with the list.
-        is_new = is_naming and more[-1] not in entries and not INDEX.fullmatch(str(more[-1]))
-        is_indented = indent_of(lines[last]) > indent_of(lines[first - 1])
-        is_listed = "," in code_of(lines[last]) or isinstance(line, SoftmaxLine) or last > first
-        if not (is_listed or (is_new and is_indented)):
-            break
+        commas, is_indented = code_of(lines[last]).count(","), indent_of(lines[last]) > indent
+        if not is_indented and commas < len(more) - 1:
+            break  # It is a rule, such as `never a`.
+        if not commas and last == first and isinstance(line, Declaration):
+            # It is a fact, unless it can only go on with the list.
+            is_new = line.keyword.type == "LABELS" and more[-1] not in entries and not INDEX.fullmatch(str(more[-1]))
+            if not (is_new and is_indented):
+                break
         last += 1
         for token in (token for entry in more for token in (entry if isinstance(entry, Range) else [entry])):
             token.line = last - first + 1
@@ -221,8 +224,9 @@ def indent_of(text: str) -> int:
     return len(expanded) - len(expanded.lstrip())
 
 
-_QUOTED_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|(?:#|//).*')
 _EXPECTED = {"WORD": "a label", "_OR": "`or`", "IF": "`:-`", "_OF": "`of`", "$END": "the end of the line"}
+_BEFORE_LIST = re.compile(r"(?ai)\s*+(labels|ordering|softmax)(?:(?<=softmax)\s++[\w:]++)?\s*+([:=\[({])")
+_FORMS = {"labels": "labels a, b, c", "ordering": "ordering a, b, c", "softmax": "softmax NAME: a, b, c"}
 _CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
 
 
@@ -232,6 +236,8 @@ def _explain(error: UnexpectedCharacters | UnexpectedToken, text: str) -> tuple[
         return linear.start() + 1, LINEAR
     if curly := re.search(f"[{_CURLY_QUOTES}]", code):
         return curly.start() + 1, explain_character(curly[0])
+    if stray := _BEFORE_LIST.match(code):
+        return stray.start(2) + 1, f"unexpected `{stray[2]}`; write `{_FORMS[stray[1].casefold()]}`"
     if isinstance(error, UnexpectedCharacters):
         return error.column, explain_character(error.char)
     token = error.token

@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from functools import cached_property
+from itertools import takewhile
+from operator import eq
 
 from lark import Token
 
@@ -37,6 +39,8 @@ class Tags:
                 return f"{ignored}; if it means `{spell_name(label)}`, an operator is missing", "error"
         if (INDEX.fullmatch(tag) and not tag.isdigit()) or self._columns.knows(tag) or (is_doubtful and not has_head):
             return f"`{tag}` cannot be a tag here; is an `or` or a `:-` missing after it?", "error"
+        if _is_one_slip(tag.casefold(), "never") and is_word and not self._is_lenient:
+            return f"`{tag}` is read as a tag and ignored; did you mean `never`?", "warning"
         if uses_names and not (has_head and _PLAIN_ID.fullmatch(tag)):
             return f"`{tag}` is read as a tag and ignored; if it names the rule, write `{tag}:`", "warning"
         if is_doubtful:
@@ -71,8 +75,8 @@ def _less_a_letter(word: str) -> list[str]:
 
 def _is_one_slip(word: str, other: str) -> bool:
     """Whether a letter is added, dropped or changed, or two are swapped."""
-    at = next(
-        (at for at, pair in enumerate(zip(word, other, strict=False)) if pair[0] != pair[1]), min(len(word), len(other))
-    )
+    at = sum(1 for _ in takewhile(bool, map(eq, word, other)))
     rest, other_rest = word[at:], other[at:]
-    return other_rest in (rest[1:], other_rest[:1] + rest, other_rest[:1] + rest[1:], rest[1::-1] + rest[2:])
+    letter = other_rest[:1]
+    dropped, added, changed, swapped = rest[1:], letter + rest, letter + rest[1:], rest[1::-1] + rest[2:]
+    return other_rest in (dropped, added, changed, swapped)

@@ -52,6 +52,10 @@ class Define(NamedTuple):
     tree: Tree
 
 
+class Ambiguity(Problem):
+    """Its message already shows how to write each reading."""
+
+
 def tree_of(op: str, token: Entry, *args: Tree, counts: tuple[Token, ...] = ()) -> Tree:
     depth = 1 + max(arg.depth for arg in args)
     if depth > MAX_FORMULA_DEPTH:
@@ -60,7 +64,7 @@ def tree_of(op: str, token: Entry, *args: Tree, counts: tuple[Token, ...] = ()) 
 
 
 def ambiguity(token: Entry, what: str, first: object, second: object) -> Problem:
-    return Problem(token, f"{what} is ambiguous; write `{first}` or `{second}`")
+    return Ambiguity(token, f"{what} is ambiguous; write `{first}` or `{second}`")
 
 
 @v_args(inline=True)

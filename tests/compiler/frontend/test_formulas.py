@@ -135,6 +135,7 @@ def test_printing_then_parsing_is_the_identity(seed):
         assert truth_of(printed) == truth_of(text) == truth_of(read(LABELS + text).statements[0].formula or text)
 
 
+@pytest.mark.filterwarnings("ignore:.*binds last")
 @pytest.mark.parametrize("seed", range(24))
 def test_a_formula_is_one_column_of_satisfied_and_every_repair_obeys_it(seed):
     rng, rules = random.Random(seed), []
@@ -173,6 +174,11 @@ def test_a_formula_is_one_column_of_satisfied_and_every_repair_obeys_it(seed):
         ("  a :-\n  b", "a\nb"),
         ("a :-\n    b :- c", "a\nb :- c"),
         ("a :- b and\nc", "a :- b, c"),
+        ("a :- b\n  and c\n  # or\n  or d", "a :- b, c\na :- d"),
+        ("a and b\n  -> c", "c :- a, b"),
+        ("a\n  ∧ b", "a\nb"),
+        ("a :- b\nand c :- d", "a :- b\nc :- d"),
+        ("r:\n  a -> b\n  c -> d", "b :- a\nd :- c"),
         ("(a or\n\n b\n) -> c", "c :- a\nc :- b"),
         ("a:\n  b -> a", "a :- b"),
         ("exactly one of a b,\n  c :- d", "exactly 1 of a, b, c :- d"),
@@ -205,6 +211,8 @@ def test_a_declaration_goes_on_after_a_comma():
     rules = read("labels a, b,\n  c,\n  d\nsoftmax s: x,\n  y, z\nordering d,\n c, b\nlabels e,\na")
     assert rules.labels.names == ("a", "b", "c", "d", "s:x", "s:y", "s:z", "e")
     assert (rules.ordering, [each.literals for each in rules.statements]) == ((3, 2, 1), [(0,)])
+    for rule in ("never a", "if a then x"):
+        assert read(f"labels a\nsoftmax s: x, y,\n{rule}").labels.names == ("a", "s:x", "s:y")
     assert error_of("labels a,\n  b, a").startswith("<text>:2:6: error")
 
 
@@ -294,6 +302,15 @@ def test_an_ambiguous_line_shows_both_readings(line, readings):
         ("at least 2 of fraud, new -> review", "at least 2 of (fraud, new) -> review"),
         ("high-risk and new user -> review", '"high-risk" and "new user" -> review'),
         ("rule 7.1: fraud -> review", '"rule 7.1": fraud -> review'),
+        ("not both vip and new", "not (vip and new)"),
+        ("vip nand new", "not (vip and new)"),
+        ("neither vip nor new nor fraud", "none of (vip, new, fraud)"),
+        ("either vip or new but not both", "(vip xor new)"),
+        ("at most one of vip, new and fraud", "at most one of vip, new, fraud"),
+        ("exactly one of (vip, new, or fraud)", "exactly one of (vip, new, fraud)"),
+        ("not any of vip, new", "not any of (vip, new)"),
+        ("fraud == 1 -> approve = false", "fraud -> not approve"),
+        ("fraud = 0", "not fraud"),
         ("(fraud or new -> review", "(fraud or new -> review)"),
         ("if vip then approve else review", "(vip -> approve) and (not (vip) -> review)"),
     ],
@@ -307,6 +324,15 @@ def test_a_near_miss_shows_the_line_as_it_should_be(line, meant):
     ("text", "place", "words"),
     [
         ("a :-\n    b\n    c", "3:1", "end this one with a comma"),
+        ("if a then\n    b\n    c", "3:1", "end this one with a comma or an operator"),
+        ("exactly one of\n    a\n    b", "3:1", "end this one with a comma or an operator"),
+        ("never: a and b", "2:1", "drop the colon"),
+        ("assume: a or b", "2:1", "drop the colon"),
+        ("define and = a", "2:8", "found `and`"),
+        ("labels: f, g", "2:7", "write `labels a, b, c`"),
+        ("a -> b; c -> d", "2:7", "a line of its own"),
+        ("softmax s: x, y\ns != x -> a", "3:3", "did you mean `not s:x -> a`?"),
+        ("labels min\nmin and a --> b", "3:11", "did you mean `min and a -> b`?"),
         ("a -> (b or\n  c\nd :- e", "2:6", "never closed"),
         ("a or\n\nb", "2:5", "expected a label before the end"),
         ("a ->\n   b and x", "3:10", "unknown label x"),
@@ -325,6 +351,28 @@ def test_errors_point_at_the_cause(text, place, words):
     first, *others = re.findall(r"<text>:(\d+:\d+): error: (.*)", error_of(LABELS + text))
     assert (first[0], others) == (place, [])
     assert words in first[1] or words == "contradict"
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "settled"),
+    [
+        ("never a -> b", "`a -> not b` or `not (a -> b)`", "never (a -> b)"),
+        ("if a then b <-> c", "`a -> (b <-> c)`", "(if a then b) <-> c"),
+        ("a <-> b :- c", "`(a <-> b) :- c`", "a <-> (b :- c)"),
+        ("exactly one of (a, b or c)", "counts as one member", "exactly one of (a, (b or c))"),
+        ("a :- b\n  not c", "a statement of its own", "a :- b.\n  not c"),
+        ("a\n  :- b", "a statement of its own", "a\n:- b"),
+        ("a :-\nb", "a statement of its own", "a :- .\nb"),
+        ("nevr a :- b", "did you mean `never`", "a :- b"),
+        ("labels f, g and h\na", "`g and` is two columns", "labels f g and h\na"),
+    ],
+)
+def test_a_line_that_reads_otherwise_in_english_gets_a_warning(text, words, settled):
+    found = []
+    read(LABELS + text, found.append)
+    read(LABELS + settled, found.append)
+    assert [words in each.message for each in found] == [True]
+    assert truth_of(text) == truth_of(settled)
 
 
 def doubling(form):
@@ -348,8 +396,11 @@ def doubling(form):
         (doubling("{0} xor {0} xor {0}"), ""),
         (doubling("({1} -> {0}) and ({2} -> {0})"), "spelling out this formula"),
         (doubling("({0} and {1}) or ({0} and {2})"), "spelling out this formula"),
+        ('0 -> "' + '\\"' * 200_000, "never closed"),
+        ('option repair "' + '\\"' * 200_000, "repair"),
+        ('include "a"' + " " * 400_000 + "x", "expected an operator"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_hostile_formulas_get_an_answer(text, refusal):
     if refusal:
