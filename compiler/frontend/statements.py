@@ -131,9 +131,9 @@ class _Reader:
         return tuple(labels)
 
     def statements(self, lines: Lines) -> Iterator[Statement]:
-        for number, line in lines:
-            if isinstance(line, Unparsed) and self.formulas:
-                self.formulas.expect(number, line.text)
+        for number, each in lines:
+            if isinstance(each, Unparsed) and self.formulas:
+                self.formulas.expect(number, each.text)
         taken = range(0)
         for (number, line), (below, following) in pairwise([*lines, (0, None)]):
             if number in taken or not isinstance(line, (Claim, Unparsed)):
