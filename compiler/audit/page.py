@@ -202,7 +202,10 @@ def _highlighted(source: str) -> list[list[_Span]]:
     """Blocks of whole lines, as pairs of a CSS class and plain text, which the template escapes."""
     blocks: list[list[_Span]] = [[]]
     lines = 0
-    tokens = list(PythonLexer(stripnl=False).get_tokens(source))
+    # The lists of names, and the manifest below them, stay plain as numbers do.
+    code, opening, names = source.partition("\nLABELS = [")
+    tokens = list(PythonLexer(stripnl=False, ensurenl=False).get_tokens(code))
+    tokens += [(Token.Text, line) for line in (opening + names).splitlines(keepends=True)]
     class_of = {
         kind: next((name for parent, name in _TOKEN_CLASSES if kind[: len(parent)] == parent), "")
         for kind in {kind for kind, _ in tokens}

@@ -20,7 +20,7 @@ from .includes import Joined
 from .label_files import count_labels, settle_labels
 from .layout import ends_with, is_before_operator, is_indented_body
 from .names import BadLabel, Columns, place_of, read_number, reporting, span
-from .syntax import Atom, Claim, Declaration, Entry, Line, Range, SoftmaxLine, Unparsed, indent_of
+from .syntax import Atom, Claim, Declaration, Entry, Line, Range, SoftmaxLine, Unparsed, code_of, indent_of
 from .tags import Tags
 from .trees import Problem
 
@@ -201,10 +201,17 @@ class _Reader:
         lines, index = self._place(number)
         above = lines[index - 1] if index else lines[index]
         is_indented = indent_of(lines[index]) > indent_of(above) and not ends_with(above, (".", ":"))
-        if is_indented or (is_fact and ends_with(above, ":-")):
+        # No rule has its own head as its body.
+        is_body = is_fact and ends_with(above, ":-") and not self._ends_in_label_of(above, claim.atoms[0])
+        if is_indented or is_body:
             advice = "join the two, or end that one with a full stop"
             message = f"this is a statement of its own, and no part of the line above; {advice}"
             self._warn(self._source.at(number, claim.column, message, "warning"))
+
+    @staticmethod
+    def _ends_in_label_of(line: str, atom: Atom) -> bool:
+        head, label = code_of(line).rstrip().removesuffix(":-").split()[-1:], str(atom.token)
+        return [INDEX.sub(r"\2", word) for word in head] == [INDEX.sub(r"\2", label)]
 
     def _place(self, number: int) -> tuple[Sequence[str], int]:
         """The lines of the file that holds this line, and its index there."""

@@ -20,6 +20,7 @@ from shieldc.compiler.audit.page import html_page
 from shieldc.compiler.audit.verify import Verdict
 from shieldc.compiler.cli.main import main
 from shieldc.runtime.stored.archive import Artefact
+from shieldc.runtime.stored.rules import Statement
 
 RULES = "labels a b c d\nc7 c :- a\nnot c :- b\n"
 AWKWARD_NAMES = ["</script><b>", "=1+1", '"); x = (', "<!--<script>", "\x1b[2J\x9b\u202e\n"]
@@ -275,7 +276,8 @@ def test_the_table_filters_and_quotes_its_sources(page):
 def test_awkward_names_are_text_on_the_page(page):
     path = saved(AWKWARD_RULES)
     manifest = json.loads(Artefact(path).members["extra/manifest.json"])
-    manifest["statements"][0][-1] = manifest["versions"]["torch"] = "<b>\x1b"
+    tag = Statement.__struct_fields__.index("tag")
+    manifest["statements"][0][tag] = manifest["versions"]["torch"] = "<b>\x1b"
     replace_member(path, "extra/manifest.json", json.dumps(manifest))
     failed = Verdict((), (), failures=("</pre><b>\n=1+1",), caveats=("<b>",), runs_its_source=False)
     page.open(page_of(path, failed))

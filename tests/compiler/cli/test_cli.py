@@ -122,7 +122,7 @@ def test_warnings_go_to_standard_error_and_do_not_fail():
 @pytest.mark.parametrize(
     ("text", "options", "place", "line", "says"),
     [
-        ("1 :- 0\n2 :- 1 & 0", [], "rules.txt:2:8", "2 :- 1 & 0", "unexpected `&`"),
+        ("1 :- 0\n2 :- 1 $ 0", [], "rules.txt:2:8", "2 :- 1 $ 0", "unexpected `$`"),
         ("1 :- 0\r\n3 or\r\n", [], "rules.txt:2:5", "3 or", "expected a label"),
         ("1 :- 0\n2 :- n3", ["--num-labels", "3"], "rules.txt:2:6", "2 :- n3", "out of range"),
         ("1 :- 0", ["--order", "best"], "--order:1:1", "best", "given, as-written"),
