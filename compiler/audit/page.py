@@ -211,7 +211,8 @@ def _highlighted(source: str) -> list[list[_Span]]:
         for kind in {kind for kind, _ in tokens}
     }
     for kind, text in tokens:
-        blocks[-1].append((class_of[kind], text))
+        # White space joins the span before it, so that a run of comment lines is one element.
+        blocks[-1].append((blocks[-1][-1][0] if blocks[-1] and text.isspace() else class_of[kind], text))
         lines += text.count("\n")
         if lines >= _LINES_IN_BLOCK and text.endswith("\n"):
             blocks.append([])

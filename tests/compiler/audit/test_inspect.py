@@ -279,7 +279,7 @@ def test_awkward_names_are_text_on_the_page(page):
     tag = Statement.__struct_fields__.index("tag")
     manifest["statements"][0][tag] = manifest["versions"]["torch"] = "<b>\x1b"
     replace_member(path, "extra/manifest.json", json.dumps(manifest))
-    failed = Verdict((), (), failures=("</pre><b>\n=1+1",), caveats=("<b>",), runs_its_source=False)
+    failed = Verdict((), (), failures=("</pre><b>\n=1+1",), caveats=("<b>",), runs_its_source=True)
     page.open(page_of(path, failed))
     page.find("#rows summary").click()
     assert (page.texts("b"), len(page.texts("script"))) == ([], 2)
