@@ -1,5 +1,6 @@
 """`shieldc import`."""
 
+import shlex
 from typing import Any, get_args
 
 import click
@@ -21,18 +22,24 @@ _MOST_WARNINGS = 10
 @click.option(
     "--layout", type=click.Choice(get_args(Layout)), help="What a row or entry holds, where the file does not show it."
 )
+@click.option("--child", metavar="COLUMN", help="The column or JSON field of children: a heading, or a number from 1.")
+@click.option("--parent", metavar="COLUMN", help="Likewise, that of parents.")
+@click.option("--separator", metavar="TEXT", help="What splits a path or a code, or else a row; \\t is a tab.")
 @click.option("--part-of", is_flag=True, help="In an OBO ontology, follow part_of as well as is_a.")
 @click.option("--exclusive-siblings", is_flag=True, help="Allow at most one child of a parent, and one top label.")
 def command(hierarchy: str, output: str, **options: Any) -> None:
     """Turn a HIERARCHY of labels into a rule file.
 
-    It may be a CSV or TSV table of child/parent pairs or of paths, a Clus ARFF file, or an OBO ontology.
+    It may be a table, a list of paths or codes, an indented list, JSON, a Clus ARFF file, or an OBO ontology.
     """
     refuse_to_read_twice(hierarchy, options["labels"])
     refuse_to_overwrite(output, hierarchy, options["labels"])
     check_writable(output)
     warnings: list[Diagnostic] = []
-    imported = import_hierarchy(hierarchy, warn=warnings.append, **options)
+    options["separator"] = options["separator"] and options["separator"].replace("\\t", "\t")
+    imported = import_hierarchy(
+        hierarchy, warn=warnings.append, command=_retyped(hierarchy, output, options), **options
+    )
     with replacing(output) as stream:
         stream.write(imported.text.encode())
     # Those about a whole file come first, so that many about single lines cannot hide them.
@@ -40,4 +47,11 @@ def command(hierarchy: str, output: str, **options: Any) -> None:
         click.echo(warning.headline, err=True)
     if rest := warnings[_MOST_WARNINGS:]:
         click.echo(f"{hierarchy}: note: and {counted(len(rest), 'more warning')}", err=True)
-    echo_summary(output, f"{output}: {counted(len(imported.names), 'label')}, {counted(imported.rule_count, 'rule')}")
+    counts = f"{output}: {counted(len(imported.names), 'label')}, {counted(imported.rule_count, 'rule')}"
+    echo_summary(output, "\n  ".join([counts, *imported.summary]))
+
+
+def _retyped(hierarchy: str, output: str, options: dict[str, Any]) -> str:
+    """The user's command, less the options that say how to read the file."""
+    words = ["shieldc", "import", hierarchy, "-o", output, *["--labels", options["labels"]] * bool(options["labels"])]
+    return shlex.join(words + [f"--{flag.replace('_', '-')}" for flag, value in options.items() if value is True])

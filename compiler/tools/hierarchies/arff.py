@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ...frontend.source import Source
 from .graph import Hierarchy, Layout, Place, tidy
-from .paths import PATHS_OR_PAIRS, Entry, add_entries, chain_like_pairs
+from .layouts.paths import PATHS_OR_PAIRS, Entry, add_entries, chain_like_pairs
 
 _DECLARATION = re.compile(r"\s*@(?:relation|attribute)\s", re.IGNORECASE)
 _HIERARCHICAL = re.compile(r"""\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+hierarchical\b""", re.IGNORECASE)
@@ -52,4 +52,4 @@ def _layout(source: Source, entries: list[Entry]) -> Layout:
             return "parent-child"
     elif not chained:
         return "paths"
-    raise source.error(PATHS_OR_PAIRS, *entries[0].place)
+    raise source.error(f"{PATHS_OR_PAIRS}; give --layout paths, parent-child or child-parent", *entries[0].place)

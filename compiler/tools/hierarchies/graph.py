@@ -9,7 +9,7 @@ from ...frontend.names import folded
 from ...frontend.source import Source
 from ...spelling import spell_name
 
-Layout = Literal["child-parent", "parent-child", "paths"]
+Layout = Literal["child-parent", "parent-child", "paths", "children", "parent-row", "levels", "codes", "indented"]
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\ufeff\x1a"))
 _MOST_OF_A_CYCLE = 8
@@ -33,11 +33,12 @@ class Hierarchy:
         self.parents: dict[str, dict[str, Place]] = {}
         self.descriptions: dict[str, str] = {}
         self._first_spelling: dict[str, str] = {}
+        self.places: dict[str, Place] = {}
 
     def add(self, name: str, place: Place) -> None:
         if name in self.parents:
             return
-        self.parents[name] = {}
+        self.parents[name], self.places[name] = {}, place
         # A slip in typing would otherwise split a label in two, unnoticed.
         first = self._first_spelling.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
         if first != name:
@@ -54,6 +55,9 @@ class Hierarchy:
 
     def warn(self, place: Place, message: str) -> None:
         self._warn(self.source.at(*place, message, "warning"))
+
+    def roots(self) -> list[str]:
+        return [name for name, parents in self.parents.items() if not parents]
 
     def top_down(self) -> list[str]:
         """Every label, after all its ancestors. A cycle is an error at the last of its links."""

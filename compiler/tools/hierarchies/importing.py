@@ -13,12 +13,14 @@ from ...frontend.source import Source, read_source
 from ...limits import MAX_FILE_BYTES, MAX_LABELS
 from ...spelling import counted, spell_name
 from .arff import is_arff, read_arff
+from .choosing import choose
 from .columns import nearest_parents
-from .delimited import read_table
-from .graph import Hierarchy, Layout, Place
+from .graph import Hierarchy, Layout
 from .obo import is_obo, read_obo
+from .reading import Choice
 from .rule_text import group_line, label_lines, link_line
 from .siblings import exclusions, shared_leaves
+from .summary import summary
 
 _MOST_NAMED = 5
 
@@ -30,6 +32,7 @@ class Imported:
     edges: list[tuple[int, int]]
     text: str
     rule_count: int
+    summary: list[str]
 
 
 def import_hierarchy(
@@ -37,13 +40,17 @@ def import_hierarchy(
     *,
     labels: StrPath | None = None,
     layout: Layout | None = None,
+    child: str | None = None,
+    parent: str | None = None,
+    separator: str | None = None,
     part_of: bool = False,
     exclusive_siblings: bool = False,
     warn: Warn = lambda warning: None,
+    command: str = "shieldc import",
 ) -> Imported:
-    """The label names, edges and rule text of an ARFF header, a table or an ontology."""
+    """The label names, edges and rule text of a hierarchy file. Advice adds its options to `command`."""
     source = read_source(path)
-    hierarchy = _read(source, layout, part_of, warn)
+    hierarchy = _read(source, Choice(layout, child, parent, separator), part_of, command, warn)
     top_down = hierarchy.top_down()
     if labels is None:
         names = tuple(hierarchy.parents)
@@ -68,19 +75,17 @@ def import_hierarchy(
         ("Siblings exclude each other.", groups),
     )
     paragraphs = _within_limit(source, ("\n".join([f"# {title}", *lines, ""]) for title, lines in sections if lines))
-    return Imported(names, edges, "\n".join(paragraphs), len(links) + len(groups))
+    return Imported(names, edges, "\n".join(paragraphs), len(links) + len(groups), summary(hierarchy, top_down))
 
 
-def _read(source: Source, layout: Layout | None, part_of: bool, warn: Warn) -> Hierarchy:
+def _read(source: Source, choice: Choice, part_of: bool, command: str, warn: Warn) -> Hierarchy:
     hierarchy = Hierarchy(source, warn)
     if is_obo(source):
-        if layout:
-            hierarchy.warn(Place(0), "--layout changes nothing for an OBO ontology")
         read_obo(hierarchy, part_of)
+    elif is_arff(source):
+        read_arff(hierarchy, choice.layout)
     else:
-        if part_of:
-            hierarchy.warn(Place(0), "--part-of changes nothing, since this is not an OBO ontology")
-        (read_arff if is_arff(source) else read_table)(hierarchy, layout)
+        hierarchy = choose(source, choice, part_of, command, warn)
     if not hierarchy.parents:
         raise source.error("the hierarchy has no labels")
     return hierarchy
