@@ -51,7 +51,7 @@ class RuleSet:
 
     def label_as_written(self, column: int) -> str:
         """For diagnostics, which number labels as the rule file does and not by their columns."""
-        if not self.has_detection_column or self.labels.name(column):
+        if not self.has_detection_column or self.labels.unique_name(column):
             return spell_label(column, self.labels)
         return f"y_{column - 1}" if column else _DETECTION
 

@@ -38,7 +38,7 @@ def in_quotes(name: str) -> str:
 
 
 def spell_label(label: int, labels: Labels) -> str:
-    name = labels.name(label)
+    name = labels.unique_name(label)
     return spell_name(name) if name else f"y_{label}"
 
 

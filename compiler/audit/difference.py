@@ -10,6 +10,7 @@ from ...runtime.stored.rules import Labels, Statement
 from ..frontend.formulas import ASSUMED
 from ..frontend.reader import RuleFile
 from ..frontend.source import decode_source
+from ..frontend.spreadsheets import refuse_spreadsheet
 from ..ir import RuleSet
 from ..option_lines import stated_options
 from ..spelling import counted, printable
@@ -22,6 +23,8 @@ _MOST_EXAMPLES = 20
 def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tuple[bool, list[str]]:
     """Whether the rules are logically equal, and a report. `names` serve a rule file that declares none."""
     files = Artefact(old_path), Artefact(new_path)
+    for file in files:
+        refuse_spreadsheet(file.name, file.data)
     stored = {file: enforced_rules(file) for file in files if file.is_shield}
     parsed = {file: RuleFile(decode_source(file.name, file.data)) for file in files if file not in stored}
     overrides = bool(names)
@@ -64,8 +67,8 @@ def _common_labels(old: Labels, new: Labels, names: tuple[str, ...]) -> tuple[La
     """The labels of both, and the place among them of each of the new ones: by name if both have names."""
     if not (old.names and new.names):
         return Labels(max(old.count, new.count), old.names or new.names or names), list(range(new.count))
-    # An unnamed column stands for itself.
-    known, wanted = ([labels.name(label) or label for label in range(labels.count)] for labels in (old, new))
+    # A column without a name of its own stands for itself.
+    known, wanted = ([labels.unique_name(label) or label for label in range(labels.count)] for labels in (old, new))
     places = dict(zip(dict.fromkeys(known + wanted), count()))
     return Labels(len(places), tuple(key if isinstance(key, str) else "" for key in places)), [
         places[key] for key in wanted

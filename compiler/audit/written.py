@@ -119,11 +119,11 @@ def with_heads(rules: RuleSet) -> list[Statement]:
 def on_columns(rules: RuleSet, manifest: Manifest) -> RuleSet:
     """What the rules ask of this shield's tensors: labels matched by name, and its detection options applied."""
     own, settings = own_labels(manifest), manifest.settings
-    by_name = {name: label for label, name in enumerate(own.names)}
+    by_name = {own.unique_name(label): label for label in range(len(own.names))}
     columns = {}
     for statement in with_heads(rules):
         for label in statement.labels:
-            name = rules.labels.name(label)
+            name = rules.labels.unique_name(label)
             column = by_name.get(name, own.count) if name and by_name else label
             if column >= own.count:
                 message = f"the shield has no label {spell_label(label, rules.labels)}"

@@ -1,7 +1,7 @@
 """The columns that `labels` and `softmax` lines declare, squared with those of --labels."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -9,9 +9,9 @@ from lark import Token
 
 from ...runtime.stored.rules import Softmax
 from ..diagnostics import Diagnostic, Warn, raise_if_any
-from ..spelling import INDEX, counted, spell_name
+from ..spelling import INDEX, counted, in_quotes, spell_name
 from .label_files import Placed, check_names
-from .names import BadLabel, place_of, read_name, reporting, short_names
+from .names import BadLabel, Columns, folded, place_of, read_name, repeated, reporting, short_names
 from .source import Source
 from .syntax import Declaration, Entry, Line, Range, SoftmaxLine, code_of
 
@@ -34,7 +34,7 @@ def without_repeats(lines: Sequence[tuple[int, Line]]) -> list[tuple[int, Line]]
         if isinstance(line, SoftmaxLine) or (isinstance(line, Declaration) and is_labels_line(line)):
             key = (
                 isinstance(line, SoftmaxLine) and (line.name, line.declares),
-                *(str(each).strip('"') for each in line.entries),
+                *(folded(str(each).strip('"')) for each in line.entries),
             )
         kept.setdefault(key, (number, line))
     return list(kept.values())
@@ -65,11 +65,14 @@ def _read_declarations(source: Source, lines: Sequence[tuple[int, Line]]) -> tup
     errors: list[Diagnostic] = []
     placed: list[Placed] = []
     heads = []
+    quoted = set()
     for number, line in lines:
         if isinstance(line, Declaration) and is_labels_line(line):
             for entry in line.entries:
                 with reporting(source, number, entry, errors):
                     placed.append((_new_name(entry), *place_of(number, entry)))
+                    if str(entry).startswith('"'):
+                        quoted.add(len(placed) - 1)
         elif isinstance(line, SoftmaxLine) and line.declares:
             name, start = head_name(source, number, line, errors), len(placed)
             for entry in line.entries:
@@ -77,7 +80,18 @@ def _read_declarations(source: Source, lines: Sequence[tuple[int, Line]]) -> tup
                     placed.append((f"{name}:{_new_class(entry, name)}", *place_of(number, entry)))
             heads.append(Softmax(name, number, tuple(range(start, len(placed)))))
     raise_if_any(errors)
+    raise_if_any(_slips(source, placed, quoted, {column for head in heads for column in head.classes}))
     return placed, heads
+
+
+def _slips(source: Source, placed: Sequence[Placed], quoted: set[int], classes: set[int]) -> Iterator[Diagnostic]:
+    """A name that is typed twice would move every later column, so only quotes let a label's name repeat."""
+    firsts: dict[str, int] = {}
+    for column, (name, line, start) in enumerate(placed):
+        first = firsts.setdefault(name, column)
+        if first != column and (column not in quoted or first in classes):
+            advice = f"; if two columns share this name, write {in_quotes(name)}" * classes.isdisjoint((first, column))
+            yield source.at(line, start, f"{spell_name(name)} already names column {first}{advice}")
 
 
 def _warn_of_prose(source: Source, lines: Sequence[tuple[int, Line]], warn: Warn) -> None:
@@ -121,7 +135,7 @@ def _new_class(entry: Entry, head: str) -> str:
 
 def _check_agreement(source: Source, placed: Sequence[Placed], short: dict[int, str], given: tuple[str, ...]) -> None:
     for column, ((here, *place), there) in enumerate(zip(placed, given, strict=False)):
-        if there not in (here, short.get(column)):
+        if folded(there) not in (folded(here), folded(short.get(column, here))):
             detail = f"column {column} is {spell_name(here)} here and {spell_name(there)} there"
             raise source.error(f"the `labels` lines and --labels disagree: {detail}", *place)
     if len(placed) != len(given):
@@ -138,6 +152,11 @@ def _among_given(
     uses = Counter([*short.values(), *own])
     known = {name: column for column, name in enumerate(given)}
     found = [known.get(name, known.get(short[at]) if uses[short[at]] == 1 else None) for at, name in enumerate(own)]
+    among = Columns(given, len(given))
+    for (_, *place), match in zip(placed, found, strict=True):
+        if match is not None and len(alike := among.all_named(given[match])) > 1:
+            message = f"in --labels, {repeated(given[match], alike)}; rename those that are not this class"
+            raise source.error(message, *place)
     columns = [column for column in found if column is not None]
     if not columns:
         message = f"--labels names none of the classes, so they come after its {counted(len(given), 'column')}"

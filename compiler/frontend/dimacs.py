@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...runtime.stored.rules import Statement, literal_of
+from ...runtime.stored.rules import Labels, Statement, literal_of
 from ..diagnostics import Diagnostic, Warn, raise_if_any
 from ..ir import RuleSet
 from ..limits import MAX_LABELS
 from ..spelling import counted
+from .dimacs_names import comment_names, warn_if_moved
 from .label_files import count_labels, settle_labels
 from .names import read_number
 from .source import Source
@@ -40,7 +41,10 @@ def is_dimacs(source: Source) -> bool:
     return any(_OPENING.match(text) for _, text in list(_content(source))[:1])
 
 
-def read_dimacs(source: Source, names: tuple[str, ...], num_labels: int | None, warn: Warn) -> RuleSet:
+def read_dimacs(
+    source: Source, names: tuple[str, ...], num_labels: int | None, warn: Warn, reads_names: bool
+) -> RuleSet:
+    """`names` go before those in comments, which never change the number of columns."""
     lines = list(_content(source))
     header = _read_header(source, *lines[0])
     count = count_labels(source, names, num_labels) or header.variables
@@ -66,7 +70,17 @@ def read_dimacs(source: Source, names: tuple[str, ...], num_labels: int | None, 
     if header.clauses not in (None, len(statements)):
         message = f"the header promises {counted(header.clauses or 0, 'clause')}, but there are {len(statements):,}"
         warn(source.at(header.line, 1, message, "warning"))
-    return RuleSet(source, settle_labels(source, names, count, statements), tuple(statements))
+    labels = settle_labels(source, names, count, statements)
+    if reads_names:
+        body = range(statements[0].line, statements[-1].line) if statements else ()
+        own = comment_names(source, header.variables or labels.count, len(statements), body, _ignore if names else warn)
+        warn_if_moved(source, own, names, warn)
+        labels = Labels(labels.count, names or tuple(own[: labels.count]))
+    return RuleSet(source, labels, tuple(statements))
+
+
+def _ignore(warning: Diagnostic) -> None:
+    pass
 
 
 def _content(source: Source) -> Iterator[tuple[int, str]]:

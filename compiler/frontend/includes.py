@@ -74,6 +74,7 @@ class Joined(Source):
         path = os.path.join(self.folder or ".", key) if key == "-" else os.path.join(self.folder, key)
         if not os.path.isfile(path):
             raise ShieldError(f"there is no file {path}")
-        if os.path.getsize(path) + sum(len(part.source.text) for part in self.parts) > MAX_FILE_BYTES:
+        source = read_source(path)
+        if len(source.text) + sum(len(part.source.text) for part in self.parts) > MAX_FILE_BYTES:
             raise ShieldError(f"with {path}, the rules pass the limit of {MAX_FILE_BYTES >> 20} MiB")
-        return read_source(path)
+        return source

@@ -16,14 +16,15 @@ def names_in_config(config: object, source: Source) -> list[str] | None:
     """The names by column, or None if this is no mapping that holds an `id2label` or a `label2id`."""
     if not isinstance(config, Mapping):
         return None
-    found = []
-    if id2label := entries(config.get("id2label")):
-        found.append(_by_column(_numbered(id2label), source))
-    if label2id := entries(config.get("label2id")):
-        found.append(_by_column(_numbered(_flipped(label2id)), source))
-    if found and found[0] != found[-1]:
+    id2label, label2id = entries(config.get("id2label")), entries(config.get("label2id"))
+    if not id2label:
+        return _by_column(_numbered(_flipped(label2id)), source) if label2id else None
+    names = _by_column(_numbered(id2label), source)
+    # Of the ids of a name that repeats, label2id can hold only one.
+    back = _numbered(_flipped(label2id or [])) or []
+    if label2id and not (set(back) <= set(enumerate(names)) and {name for _, name in back} == set(names)):
         raise source.error("id2label and label2id disagree; give only the one that is right")
-    return found[0] if found else None
+    return names
 
 
 def names_in_map(pairs: Entries, source: Source) -> list[str]:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from ...runtime.stored.rules import Labels, Softmax, literal_of
 from ..diagnostics import Diagnostic
 from ..limits import MAX_LABELS
-from ..spelling import INDEX, KEYWORDS, counted, is_word, spell_label, spell_name
+from ..spelling import INDEX, KEYWORDS, abridged, counted, is_word, spell_label, spell_name
 from .source import Source
 from .syntax import Entry, explain_character
 
@@ -78,6 +78,11 @@ def span(first: int, last: int) -> range:
     return range(first, last + 1)
 
 
+def repeated(name: str, columns: Sequence[int]) -> str:
+    *others, last = map(str, columns)
+    return f"{spell_name(name)} names columns {abridged(others, _MOST_LISTED)} and {last}"
+
+
 def short_names(names: Sequence[str], heads: Iterable[Softmax]) -> dict[int, str]:
     """`approve` for the column `action:approve` of the head `action`."""
     return {
@@ -98,10 +103,12 @@ class Columns:
         self._short: dict[str, list[int]] = defaultdict(list)
         for label, name in short_names(names, heads).items():
             self._short[folded(name)].append(label)
-        self._exact = {name: label for label, name in enumerate(names) if name}
+        self._exact: dict[str, list[int]] = defaultdict(list)
         self._alike: dict[str, list[int]] = defaultdict(list)
-        for name, label in self._exact.items():
-            self._alike[folded(name)].append(label)
+        for label, name in enumerate(names):
+            if name:
+                self._exact[name].append(label)
+                self._alike[folded(name)].append(label)
         self._suggestions_left = _MOST_SUGGESTIONS
 
     @property
@@ -114,20 +121,21 @@ class Columns:
         return bool(self._exact)
 
     def find(self, name: str) -> int | None:
-        alike = self._meanings(name)
-        return alike[0] if len(alike) == 1 else self._exact.get(composed(name))
+        """None too if several columns have this name."""
+        found = self.all_named(name)
+        return found[0] if len(found) == 1 else None
+
+    def all_named(self, name: str) -> Sequence[int]:
+        key = folded(name)
+        return self._exact.get(composed(name)) or self._alike.get(key) or self._short.get(key, ())
 
     def knows(self, name: str) -> bool:
-        """Whether it names a label, or is short for several."""
-        return self.find(name) is not None or folded(name) in self._short
+        """Whether it names a label, or several."""
+        return bool(self.all_named(name))
 
     def head(self, name: str) -> Softmax | None:
         """The softmax head of this name, unless a label has it too."""
         return None if self.knows(name) else self._heads.get(folded(name))
-
-    def _meanings(self, name: str) -> Sequence[int]:
-        key = folded(name)
-        return self._alike.get(key) or self._short.get(key, ())
 
     def literal(self, written: str) -> int:
         if index := INDEX.fullmatch(written):
@@ -151,6 +159,9 @@ class Columns:
         label = self.find(name)
         if label is not None:
             return label
+        if folded(name) in self._alike:
+            labels = self.all_named(name)
+            raise BadLabel(f"{repeated(name, labels)}; write {' or '.join(f'y_{each}' for each in labels[:2])} instead")
         if classes := self._short.get(folded(name)):
             raise BadLabel(f"{spell_name(name)} is a class of several heads; write one of {self.spelled(classes)}")
         if head := self.head(name):

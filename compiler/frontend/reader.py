@@ -9,6 +9,7 @@ from ..limits import DEFAULT_MAX_RULES, Budget
 from .declarations import is_labels_line
 from .dimacs import is_dimacs, read_dimacs
 from .includes import Joined
+from .other_formats import refuse_other_formats
 from .source import Source
 from .statements import read_statements
 from .syntax import Include, Line, OptionLine, SoftmaxLine, parse_lines
@@ -20,7 +21,7 @@ class RuleFile:
     """Parsed as far as it can be with no name looked up: its `option` lines may say where the names are.
 
     It opens the files that it includes, unless their texts are `stored`. A text from a shield of the first format
-    `is_plain`: it has no formulas, and any word before a rule is a tag.
+    `is_plain`: it has no formulas, any word before a rule is a tag, and DIMACS comments name nothing.
     """
 
     def __init__(self, source: Source, stored: Mapping[str, str] | None = None, is_plain: bool = False) -> None:
@@ -30,6 +31,8 @@ class RuleFile:
         self._lines = [] if self._is_dimacs else list(self._parsed(source, 0, ("",)))
 
     def _parsed(self, source: Source, offset: int, within: tuple[str, ...]) -> Iterator[tuple[int, Line]]:
+        if self.source.stored is None:
+            refuse_other_formats(source, "rules")
         for number, line in parse_lines(source, self.syntax_errors, self._is_plain):
             if not isinstance(line, Include):
                 yield offset + number, line
@@ -62,7 +65,7 @@ class RuleFile:
         self, names: tuple[str, ...], num_labels: int | None, warn: Warn, budget: Budget = _DEFAULT_BUDGET
     ) -> RuleSet:
         if self._is_dimacs:
-            rules = read_dimacs(self.source.separate, names, num_labels, warn)
+            rules = read_dimacs(self.source.separate, names, num_labels, warn, reads_names=not self._is_plain)
         else:
             formulas = None if self._is_plain else budget
             rules = read_statements(self.source, self._lines, self.syntax_errors, names, num_labels, warn, formulas)

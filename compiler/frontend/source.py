@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...runtime.files import StrPath, reading
-from ..decoding import decoded
+from ..decoding import decoded, decompressed
 from ..diagnostics import CompileError, Diagnostic, Severity
 from ..limits import MAX_FILE_BYTES
 from ..spelling import LINE_BREAK
+from .spreadsheets import refuse_spreadsheet
 
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 
@@ -51,9 +52,15 @@ def text_source(name: str, text: str) -> Source:
 
 
 def decode_source(name: str, data: bytes, max_bytes: int = MAX_FILE_BYTES) -> Source:
-    if len(data) > max_bytes:
-        raise Source(name, "").error(f"the file is larger than the limit of {max_bytes >> 20} MiB")
-    return text_source(name, decoded(data))
+    try:
+        plain = decompressed(data, max_bytes + 1) if len(data) <= max_bytes else data
+    except ValueError as error:
+        raise Source(name, "").error(str(error)) from None
+    if len(plain) > max_bytes:
+        message = f"the file is larger than the limit of {max_bytes >> 20} MiB"
+        raise Source(name, "").error(message + " once it is decompressed" * (plain is not data))
+    refuse_spreadsheet(name, plain)
+    return text_source(name, decoded(plain))
 
 
 def read_source(path: StrPath, max_bytes: int = MAX_FILE_BYTES) -> Source:

@@ -3,12 +3,13 @@
 import numbers
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from itertools import chain, groupby
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ...runtime.stored.rules import Labels
 from ..diagnostics import Warn, raise_if_any
-from ..spelling import INDEX, counted, spell_label
+from ..spelling import INDEX, counted, in_quotes, spell_label
+from ..tables import Row, read_rows, readings
 from .containers import Entries, elements, entries, is_series, is_unordered
 from .json_files import read_json
 from .names import BadLabel, Columns, read_name, span
@@ -27,6 +28,7 @@ _BARE = r"[^\s,;\[\]](?:[^,;\t\]#]*[^\s,;\]#])?"
 _FIELD = re.compile(rf"(?:(?:{_QUOTED}|[\w:]++) ?\.\. ?)?{_QUOTED}(?: ?\.\. ?{_BARE})?|#.*|{_BARE}")
 _WORD = re.compile(r"(?: ?\.\. ?|\S)+")
 _RANGE = re.compile(rf'({_QUOTED}|[^"]+?) ?\.\. ?(.+)')
+_COMMENT = re.compile(r"^\s*#.*|^sep=.$|(?<=[0-9])\s+#\s.*")
 _NUMBER_START = re.compile(r"[-+.\d]")
 
 
@@ -152,7 +154,7 @@ def _given_thresholds(value: Thresholds, labels: Labels, shift: int, warn: Warn)
         if source.text.lstrip().startswith("{") and (pairs := entries(read_json(source))) is not None:
             return _keyed_thresholds(pairs, source, labels, shift, warn)
         if is_list and fields and (".." in fields[0].text or not _NUMBER_START.match(fields[0].text)):
-            return (0.5,) * shift + _tabled_thresholds(fields, source, labels, warn)
+            return (0.5,) * shift + _tabled_thresholds(source, labels, warn)
         values = [check_probability(text, source, *place) for field in fields for text, *place in field.words()]
     elif (pairs := entries(value)) is not None and not _is_plain_series(value, labels.count + shift):
         return _keyed_thresholds(pairs, source, labels, shift, warn)
@@ -186,12 +188,24 @@ def _keyed_thresholds(pairs: Entries, source: Source, labels: Labels, shift: int
     return detection + _spread(listed, [check_probability(value, source) for _, value in pairs], labels, warn)
 
 
-def _tabled_thresholds(fields: Sequence[_Field], source: Source, labels: Labels, warn: Warn) -> tuple[float, ...]:
-    for _, (first, *others) in groupby(fields, lambda field: field.line):
-        if len(others) != 1:
-            raise source.error("expected only numbers, or a label and a number on each line, as in cat,0.3", first.line)
-    listed = _distinct_labels(fields[::2], source, labels, is_typed=True)
-    return _spread(listed, [check_probability(text, source, *place) for text, *place in fields[1::2]], labels, warn)
+def _tabled_thresholds(source: Source, labels: Labels, warn: Warn) -> tuple[float, ...]:
+    lines = [_COMMENT.sub("", text).rstrip(",;\t ") + "\n" for text in source.lines]
+    tables = readings(lines)
+    delimiter = max(tables, key=lambda each: sum(len(row.cells) == 2 for row in tables[each]))
+    rows = [row for row in read_rows(lines, delimiter, source.name) if any(row.cells) and not row.is_comment]
+    for row in rows:
+        if len(row.cells) != 2:
+            raise source.error("expected only numbers, or a label and a number on each line, as in cat,0.3", row.line)
+    listed = _distinct_labels([(_typed_label(row), row.line, 1) for row in rows], source, labels, is_typed=True)
+    values = [
+        check_probability(row.cells[1].replace(",", "."), source, row.line, len(row.written[0]) + 2) for row in rows
+    ]
+    return _spread(listed, values, labels, warn)
+
+
+def _typed_label(row: Row) -> str:
+    """Quotes tell a name from an index here too."""
+    return row.cells[0] if row.cells[0] == row.written[0].strip() else in_quotes(row.cells[0])
 
 
 def _spread(listed: Sequence[Sequence[int]], values: Sequence[float], labels: Labels, warn: Warn) -> tuple[float, ...]:

@@ -3,7 +3,9 @@
 A literal is an int: twice its label's column, plus one if negated. So `literal ^ 1` is its negation.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -40,7 +42,7 @@ class Softmax(Struct, frozen=True, forbid_unknown_fields=True):
         return Statement(self.line, 1, tuple(map(literal_of, self.classes)), bound="exactly", file=self.file)
 
 
-class Labels(Struct, frozen=True, forbid_unknown_fields=True):
+class Labels(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     """The columns of a score tensor. An empty or missing name means that the column has only its index."""
 
     count: Annotated[int, Meta(ge=1)]
@@ -54,6 +56,15 @@ class Labels(Struct, frozen=True, forbid_unknown_fields=True):
 
     def name(self, label: int) -> str:
         return self.names[label] if label < len(self.names) else ""
+
+    def unique_name(self, label: int) -> str:
+        """Empty too if another column has the same name, since only the index then tells them apart."""
+        name = self.name(label)
+        return "" if name in self._repeated else name
+
+    @cached_property
+    def _repeated(self) -> set[str]:
+        return {name for name, uses in Counter(self.names).items() if uses > 1}
 
 
 class Statement(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_fields=True):

@@ -87,7 +87,7 @@ def _changed_labels(raw: Tensor, repaired: Tensor, sample: Sample, manifest: Man
     figures = {"positives": positives, "raw_f1": before, "f1": after, "raw_errors": raw_errors, "errors": new_errors}
 
     def entry(column: int) -> Report:
-        label = manifest.labels.name(column) or f"y_{column}"
+        label = manifest.labels.unique_name(column) or f"y_{column}"
         return {"label": label, "column": column, **{name: each[column].item() for name, each in figures.items()}}
 
     def leading(amounts: Tensor) -> list[Report]:

@@ -9,6 +9,7 @@ from ....runtime.stored.manifest import Manifest
 from ...audit.written import enforced_rules, stored_file, stored_rules
 from ...choices import Choices
 from ...frontend.source import Source, decode_source
+from ...frontend.spreadsheets import refuse_spreadsheet
 from ...ir import RuleSet
 from ...job import Job, Observer
 from ...limits import Budget
@@ -28,6 +29,7 @@ class Subject:
 
 def subject_at(path: StrPath, options: Options, observer: Observer) -> Subject:
     file = Artefact(path)
+    refuse_spreadsheet(file.name, file.data)
     if file.is_shield:
         return _stored(file.manifest, enforced_rules(file), options, observer)
     return subject_in(decode_source(file.name, file.data), options, observer)

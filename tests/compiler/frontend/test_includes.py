@@ -73,3 +73,9 @@ def test_an_included_file_is_never_overwritten(write):
     result = CliRunner().invoke(main, ["compile", str(path), "-o", "rules/other.txt", "--target", "py"])
     assert result.exit_code != 0
     assert (path.parent / "other.txt").read_text() == "1 :- 0"
+
+
+def test_names_agree_however_each_file_stores_spaces_and_accents(write):
+    path = write(main='labels "big cat" café\ninclude "other.txt"', other='labels "big\xa0cat" cafe\u0301\ncafé')
+    assert shieldc.compile(path).labels == ["big cat", "café"]
+    assert len(shieldc.compile(path.with_name("other.txt"), labels=["big cat", "café"]).labels) == 2

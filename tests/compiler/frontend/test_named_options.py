@@ -75,7 +75,6 @@ def test_names_may_look_like_ids(labels, names):
         (pd.Series(["O", "B"], index=[0, 5]), "no label has the id 1"),
         ({"O": 0, "B": 0}, "O and B both have the id 0"),
         (pd.Series(["O", "B"], index=[0, 0]), "O and B both have the id 0"),
-        ({0: "O", 1: "O"}, "O already names column 0"),
         ({"O": 0, "pad": -100}, "pad has the id -100"),
         ({"0": "O", "-1": "pad"}, "pad has the id -1"),
         ({"O": 0.0, "B": 1.0}, "whole-number ids"),
@@ -179,6 +178,8 @@ def test_doubtful_thresholds_are_refused(threshold, message, detection):
         "traffic light,0.9\r\ncat,0.2\r\n",
         '# tuned\n"traffic light"\t0.9\ny_0\t0.2\n',
         "0.2, 0.5\n0.9\n",
+        "sep=;\ntraffic light;0,9;\n;;\ncat;0,2;\n",
+        'cat,"0,2"  \n"traffic light", 0.9  # tuned, by hand\n',
     ],
 )
 def test_a_threshold_file_may_name_its_labels(text, tmp_path):

@@ -59,6 +59,20 @@ def test_label_files(form, layout, tmp_path, expected):
     assert torch.equal(shieldc.compile(text=UNDECLARED, labels=tmp_path / "labels")(SCORES), expected)
 
 
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ('#\n##s\n# a comment\n12" pipe\n', ["#", "##s", '12" pipe']),
+        ('sep=;\n" a,b ";c\n', ["a,b", "c"]),
+        ('"two\nlines",b\n0.1,0.2\n', ["two\nlines", "b"]),
+        ("a,b,a\n0.1\t0.2\t0.3\n", ["a", "b", "a"]),
+    ],
+)
+def test_awkward_label_files(text, names, tmp_path):
+    (tmp_path / "labels").write_text(text)
+    assert shieldc.compile(text="0 :- 1", labels=tmp_path / "labels").labels == names
+
+
 def test_names_may_hold_commas_and_brackets(tmp_path):
     (tmp_path / "labels").write_text("[PAD]\ntench, Tinca tinca\ngoldfish\n")
     shield = shieldc.compile(text='not "[PAD]" :- "tench, Tinca tinca"', labels=tmp_path / "labels")
@@ -71,7 +85,8 @@ def test_names_may_hold_commas_and_brackets(tmp_path):
         ("0,cat\n1,dog\n", "several columns"),
         ("Animals\ncat,dog\n", "several columns"),
         (",cat,dog\n0,0.1,0.2\n", "column 0 has no name"),
-        ("cat\ndog\ncat\n", "labels:3:1: error: cat already names column 0"),
+        ('cat\n"dog\nbird\n', "labels:2:1: error: cannot read this row"),
+        ("cat,dog\n-,-\n0.1,0.2\n", "labels:2:1: error: this row or one above it could be the header"),
         ('{"0": "cat"}', "JSON list"),
         ('["cat",]', "not valid JSON"),
         ("\n", "no labels"),
