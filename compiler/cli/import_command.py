@@ -26,6 +26,7 @@ _MOST_WARNINGS = 10
 @click.option("--parent", metavar="COLUMN", help="Likewise, that of parents.")
 @click.option("--separator", metavar="TEXT", help="What splits a path or a code, or else a row; \\t is a tab.")
 @click.option("--part-of", is_flag=True, help="In an OBO ontology, follow part_of as well as is_a.")
+@click.option("--disjoint", is_flag=True, help="In an OBO ontology, make a rule of each disjoint_from.")
 @click.option("--exclusive-siblings", is_flag=True, help="Allow at most one child of a parent, and one top label.")
 def command(hierarchy: str, output: str, **options: Any) -> None:
     """Turn a HIERARCHY of labels into a rule file.

@@ -8,9 +8,10 @@ from .graph import Hierarchy, Layout, Place, tidy
 from .layouts.paths import PATHS_OR_PAIRS, Entry, add_entries, chain_like_pairs
 
 _DECLARATION = re.compile(r"\s*@(?:relation|attribute)\s", re.IGNORECASE)
-_HIERARCHICAL = re.compile(r"""\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+hierarchical\b""", re.IGNORECASE)
-# A quoted or bare value, or a comment.
-_VALUE = re.compile(r"""'([^']*)'|"([^"]*)"|([^,%{}\s][^,%{}]*)|%.*""")
+_HIERARCHICAL = re.compile(r"""\s*@attribute\s+(?:(['"]).*?\1|\S+)\s+hierarchical\b""", re.IGNORECASE)
+# A quoted or bare value, or a comment. A quote closes a value only where one can end.
+_VALUE = re.compile(r"""(['"])((?:\\.|[^\\])*?)\1(?=\s*(?:[,%}]|$)|\s+['"])|([^,%{}\s][^,%{}]*)|%.*""")
+_ESCAPE = re.compile(r"""\\(['"%\\])""")
 
 
 def is_arff(source: Source) -> bool:
@@ -39,8 +40,13 @@ def _entries(source: Source) -> Iterator[Entry]:
             inside = False
         if inside:
             for value in _VALUE.finditer(line, opening.end() if opening else 0):
-                if text := tidy(value[1] or value[2] or value[3] or ""):
+                if text := tidy(_unescaped(value)):
                     yield Entry.of(text, Place(number, value.start() + 1))
+
+
+def _unescaped(value: re.Match[str]) -> str:
+    quote, quoted, bare = value.groups("")
+    return _ESCAPE.sub(r"\1", bare or re.sub(rf"(?<!\\){quote}{quote}", quote, quoted))
 
 
 def _layout(source: Source, entries: list[Entry]) -> Layout:

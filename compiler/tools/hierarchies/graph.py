@@ -32,6 +32,9 @@ class Hierarchy:
         # Every label in order of first appearance, with its parents and where each was stated.
         self.parents: dict[str, dict[str, Place]] = {}
         self.descriptions: dict[str, str] = {}
+        # From an ontology: other ids of labels, and the labels that exclude each other.
+        self.aliases: dict[str, str] = {}
+        self.disjoint: dict[tuple[str, str], Place] = {}
         self._first_spelling: dict[str, str] = {}
         self.places: dict[str, Place] = {}
 
@@ -55,6 +58,9 @@ class Hierarchy:
 
     def warn(self, place: Place, message: str) -> None:
         self._warn(self.source.at(*place, message, "warning"))
+
+    def note(self, message: str) -> None:
+        self._warn(self.source.at(0, 1, message, "note"))
 
     def roots(self) -> list[str]:
         return [name for name, parents in self.parents.items() if not parents]

@@ -1,28 +1,27 @@
 """From a hierarchy file to rule text. Not part of the public interface."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ....runtime.files import StrPath
 from ....runtime.stored.rules import Labels
 from ...diagnostics import Warn
-from ...frontend.label_files import read_label_file
-from ...frontend.names import Columns
+from ...frontend.other_formats import refuse_other_formats
 from ...frontend.source import Source, read_source
 from ...limits import MAX_FILE_BYTES, MAX_LABELS
-from ...spelling import counted, spell_name
 from .arff import is_arff, read_arff
 from .choosing import choose
 from .columns import nearest_parents
+from .disjoint import disjoint_columns
 from .graph import Hierarchy, Layout
+from .json_shapes import is_json
+from .model import model_columns
 from .obo import is_obo, read_obo
-from .reading import Choice
-from .rule_text import group_line, label_lines, link_line
+from .reading import PAIRS, Choice
+from .rule_text import disjoint_line, group_line, label_lines, link_line
 from .siblings import exclusions, shared_leaves
 from .summary import summary
-
-_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -44,27 +43,33 @@ def import_hierarchy(
     parent: str | None = None,
     separator: str | None = None,
     part_of: bool = False,
+    disjoint: bool = False,
     exclusive_siblings: bool = False,
     warn: Warn = lambda warning: None,
     command: str = "shieldc import",
 ) -> Imported:
     """The label names, edges and rule text of a hierarchy file. Advice adds its options to `command`."""
     source = read_source(path)
-    hierarchy = _read(source, Choice(layout, child, parent, separator), part_of, command, warn)
+    hierarchy = _read(source, Choice(layout, child, parent, separator), part_of, disjoint, command, warn)
     top_down = hierarchy.top_down()
+    twins: dict[int, int] = {}
     if labels is None:
         names = tuple(hierarchy.parents)
         if len(names) > MAX_LABELS:
             raise source.error(f"there are more labels than the limit of {MAX_LABELS:,}; pick some with --labels")
         columns = {name: column for column, name in enumerate(names)}
     else:
-        names, columns = _model_columns(hierarchy, read_source(labels), warn)
+        names, columns, twins = model_columns(hierarchy, read_source(labels), warn)
 
     parents = nearest_parents(hierarchy, top_down, columns)
-    edges = sorted(((child, parent) for child in parents for parent in parents[child]), key=lambda edge: edge[::-1])
+    edges = [(child, parent) for child in parents for parent in parents[child]]
+    for twin, column in twins.items():
+        edges += [(column, twin), *((twin, parent) for parent in (column, *parents[column]))]
+    edges.sort(key=lambda edge: edge[::-1])
     declared = Labels(len(names), names)
     descriptions = {columns[name]: text for name, text in hierarchy.descriptions.items() if name in columns}
     links = _within_limit(source, (link_line(child, parent, declared, descriptions) for child, parent in edges))
+    apart = _within_limit(source, (disjoint_line(pair, declared) for pair in disjoint_columns(hierarchy, columns)))
     groups = []
     if exclusive_siblings:
         leaves = {columns[name]: bits for name, bits in shared_leaves(hierarchy, top_down).items() if name in columns}
@@ -72,43 +77,34 @@ def import_hierarchy(
     sections = (
         ("The columns, in order.", list(label_lines(names))),
         ("parent :- child: a label implies its parents.", links),
+        ("Disjoint terms exclude each other.", apart),
         ("Siblings exclude each other.", groups),
     )
     paragraphs = _within_limit(source, ("\n".join([f"# {title}", *lines, ""]) for title, lines in sections if lines))
-    return Imported(names, edges, "\n".join(paragraphs), len(links) + len(groups), summary(hierarchy, top_down))
+    rule_count = len(links) + len(apart) + len(groups)
+    return Imported(names, edges, "\n".join(paragraphs), rule_count, summary(hierarchy, top_down))
 
 
-def _read(source: Source, choice: Choice, part_of: bool, command: str, warn: Warn) -> Hierarchy:
+def _read(source: Source, choice: Choice, part_of: bool, disjoint: bool, command: str, warn: Warn) -> Hierarchy:
+    refuse_other_formats(source, "hierarchy")
     hierarchy = Hierarchy(source, warn)
+    given = choice._asdict() | {"part-of": part_of or None, "disjoint": disjoint or None}
     if is_obo(source):
-        read_obo(hierarchy, part_of)
+        kind, used = "an OBO ontology", ["part-of", "disjoint"]
+        read_obo(hierarchy, part_of, disjoint)
     elif is_arff(source):
-        read_arff(hierarchy, choice.layout)
+        layout = choice.layout if choice.layout in (*PAIRS, "paths") else None
+        kind, used = "an ARFF file", ["layout"] * bool(layout)
+        read_arff(hierarchy, layout)
     else:
+        kind, used = "this file", [*choice._fields, *["part-of"] * is_json(source)]
         hierarchy = choose(source, choice, part_of, command, warn)
+    for flag in given:
+        if given[flag] is not None and flag not in used:
+            warn(source.at(0, 1, f"--{flag} changes nothing for {kind}", "warning"))
     if not hierarchy.parents:
         raise source.error("the hierarchy has no labels")
     return hierarchy
-
-
-def _model_columns(hierarchy: Hierarchy, label_file: Source, warn: Warn) -> tuple[tuple[str, ...], dict[str, int]]:
-    """The model's names, and the column of each label of the hierarchy that is among them."""
-    names = read_label_file(label_file)
-    find = Columns(names, len(names)).find
-    columns = {name: column for name in hierarchy.parents if (column := find(name)) is not None}
-    if not columns:
-        raise label_file.error(
-            f"none of these labels is in the hierarchy, whose names are like {_some(list(hierarchy.parents))}"
-        )
-    matched = set(columns.values())
-    if lacking := [name for column, name in enumerate(names) if column not in matched]:
-        message = f"the hierarchy lacks {counted(len(lacking), 'label')}, left without rules: {_some(lacking)}"
-        warn(label_file.at(0, 1, message, "warning"))
-    return names, columns
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join([*map(spell_name, names[:_MOST_NAMED])] + ["..."] * (len(names) > _MOST_NAMED))
 
 
 def _group_lines(parents: dict[int, list[int]], leaves: dict[int, int], labels: Labels) -> Iterator[str]:

@@ -63,7 +63,8 @@ class Offers:
         yield from of_lines
         if is_whole_line or (choice.layout in (None, "paths") and not choice.has_columns and _is_settled(of_lines)):
             return
-        tables = self._split(text, choice, text.delimiters)
+        rivals = text.rivals if choice.layout == "children" else []
+        tables = self._split(text, choice, list(dict.fromkeys(text.delimiters + rivals)))
         # A code or a path may be followed by words, which may have commas.
         spaced = [] if text.is_tabular or " " in text.delimiters else self._split(text, choice, [" "])
         separated = self._split(text, choice, [choice.separator]) if choice.separator else tables

@@ -1,20 +1,25 @@
 """The lines of the rule file. Names and comments go through `spelling`, so none can leave its line."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ....runtime.stored.rules import Labels, Statement, literal_of
-from ...spelling import printable, spell_name, spell_statement
+from ...spelling import in_quotes, printable, spell_name, spell_statement
 
 _WIDTH = 100
 
 
 def label_lines(names: Sequence[str]) -> Iterator[str]:
+    uses, seen = Counter(names), set()
     line = "labels"
-    for spelled in map(spell_name, names):
-        if len(line) + len(spelled) >= _WIDTH and line != "labels":
+    for name in names:
+        # A name may repeat only in quotes, and starts no line, since a line that repeats another is skipped.
+        spelled = in_quotes(name) if uses[name] > 1 else spell_name(name)
+        if len(line) + len(spelled) >= _WIDTH and line != "labels" and name not in seen:
             yield line
             line = "labels"
         line += f" {spelled}"
+        seen.add(name)
     yield line
 
 
@@ -24,6 +29,10 @@ def link_line(child: int, parent: int, labels: Labels, descriptions: dict[int, s
         return rule
     parent_text, child_text = (descriptions.get(label, labels.name(label)) for label in (parent, child))
     return f"{rule}  # {printable(parent_text)} :- {printable(child_text)}"
+
+
+def disjoint_line(pair: tuple[int, int], labels: Labels) -> str:
+    return spell_statement(Statement(0, 0, tuple(literal_of(label, negated=True) for label in pair)), labels)
 
 
 def group_line(statement: Statement, parent: int | None, labels: Labels) -> str:

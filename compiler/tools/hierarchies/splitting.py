@@ -35,20 +35,21 @@ class Text:
         best = max(fits, key=fits.__getitem__)
         fit, count = fits[best], len(sampled[best])
         is_mostly_split = 2 * fit.split >= count
-        self.is_tabular = is_mostly_split and fit.is_tight
+        self.is_tabular = fit.is_tight and (is_mostly_split or _is_chained(sampled[best]))
         self._padding = best if fit.holding else ""
-        # Where rows differ in length, a second delimiter that most of them hold may be the true one.
-        rivals = [mark for mark in fits if not fit.is_regular and fits[mark].is_tight and 2 * fits[mark].split > count]
-        self.delimiters = [mark for mark in fits if fit.holding and (fits[mark] == fit or mark in rivals)]
+        self.delimiters = [mark for mark in fits if fit.holding and fits[mark] == fit]
         # No name holds a tab.
         if 4 * fits["\t"].split > count and (fits["\t"].holding == fit.holding or not fit.is_regular):
             self.delimiters = ["\t"]
         if fit.holding < count and all(_filled(row) == 2 for row in spaced):
             self.delimiters.append(" ")
-            words = [[cell for cell in row.cells if cell] for row in spaced]
-            self.is_tabular |= not {first for first, _ in words}.isdisjoint(second for _, second in words)
+            self.is_tabular |= _is_chained(spaced)
         elif not fit.is_tight and not is_mostly_split and any(_filled(row) > 1 for row in spaced):
             self.delimiters = [" "]
+        # Rows that list children differ in length, so a rarer delimiter may be the true one.
+        self.rivals = [
+            mark for mark in fits if fits[mark].is_tight and not fit.is_regular and "\t" not in self.delimiters
+        ]
 
     def tables(self, choice: Choice, delimiter: str) -> list[Table]:
         return list(_under_headers(self._split(delimiter), delimiter, choice))
@@ -88,6 +89,11 @@ class Text:
 
 def margin_of(row: Row) -> int:
     return next(at for at, cell in enumerate(row.cells) if cell)
+
+
+def _is_chained(rows: list[Row]) -> bool:
+    """Whether a name starts one row and stands later in another."""
+    return not {row.cells[0] for row in rows}.isdisjoint(cell for row in rows for cell in row.cells[1:] if cell)
 
 
 def _filled(row: Row) -> int:

@@ -112,7 +112,7 @@ def _support(fit: _Fit, count: int, separator: str, is_alone: bool, is_stated: b
     if fit.closed >= max(0.9 * fit.deep, 1 if is_plain else max(2, count / 3)) and separator != ".":
         return Support.SHOWN if not is_common else Support.STATED if is_plain else Support.CLEAR
     # Ids and addresses have slashes too, so a column among others needs more to show.
-    if is_common and separator in _USUAL and (is_alone or 2 * fit.closed >= max(fit.deep, 3)):
+    if is_common and separator in _USUAL and (is_alone or 3 * fit.closed >= max(2 * fit.deep, 4)):
         return Support.SHOWN
     return Support.POSSIBLE if is_common or is_plain else Support.UNLIKELY
 
