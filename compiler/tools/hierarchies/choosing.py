@@ -56,7 +56,11 @@ def _decide(offers: Offers, choice: Choice) -> _Result | None:
     if most < Support.SHOWN and not choice.layout and not choice.has_columns and not (most and choice.separator):
         return None
     # A layout that fits nothing is a slip, if the file clearly has another.
-    if not most and not choice.has_columns and any(each.support >= Support.CLEAR for each in offers.allowed(Choice())):
+    if (
+        not most
+        and choice == Choice(choice.layout)
+        and any(each.support >= Support.CLEAR for each in offers.allowed(Choice()))
+    ):
         return None
     results: list[_Result] = []
     errors = []

@@ -67,7 +67,8 @@ def import_hierarchy(
         edges += [(column, twin), *((twin, parent) for parent in (column, *parents[column]))]
     edges.sort(key=lambda edge: edge[::-1])
     declared = Labels(len(names), names)
-    descriptions = {columns[name]: text for name, text in hierarchy.descriptions.items() if name in columns}
+    described = ((columns[name], text) for name, text in hierarchy.descriptions.items() if name in columns)
+    descriptions = {column: text for column, text in described if text != names[column]}
     links = _within_limit(source, (link_line(child, parent, declared, descriptions) for child, parent in edges))
     apart = _within_limit(source, (disjoint_line(pair, declared) for pair in disjoint_columns(hierarchy, columns)))
     groups = []

@@ -155,7 +155,9 @@ def _mapping(value: Record, choice: Choice) -> Iterator[Reading]:
         elif _text(inner):
             nodes.append(Node(_text(inner), parent, _NOWHERE))
     links = [(node.name, nodes[node.parent].name) for node in nodes if node.parent is not None]
-    if any(isinstance(item, dict) for item in value.values()):
+    if any(node.parent is not None and nodes[node.parent].parent is not None for node in nodes) or any(
+        isinstance(item, dict) for item in value.values()
+    ):
         yield from outlines.readings(nodes, Choice("children", "1"), choice, Support.SHOWN, False)
         return
     table = Table([_row([key, item]) for key, item in value.items()])

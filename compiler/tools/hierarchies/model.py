@@ -1,6 +1,6 @@
 """Matches a model's labels with those of a hierarchy."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ...diagnostics import Warn
@@ -26,6 +26,13 @@ def model_columns(
             raise label_file.error(f"{repeated(written, alike)}, so a rule cannot use it; {advice}")
         if alike:
             found[name] += alike
+    if not found:  # The model may know by name what the hierarchy knows by id.
+        uses = Counter(hierarchy.descriptions.values())
+        for name, text in hierarchy.descriptions.items():
+            if (alike := all_named(text)) and len(alike) + uses[text] > 2:
+                raise label_file.error(f"{spell_name(text)} names several labels; list the hierarchy's ids instead")
+            if alike:
+                found[name] += alike
     if not found:
         raise label_file.error(
             f"none of these labels is in the hierarchy, whose names are like {_some(list(hierarchy.parents))}"

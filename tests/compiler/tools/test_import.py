@@ -3,6 +3,7 @@
 import csv
 import itertools
 import random
+import re
 import subprocess
 import sys
 import unicodedata
@@ -67,7 +68,11 @@ def run(content, *options):
 def imported(content, *options, warning=""):
     result = run(content, *options)
     assert result.exit_code == 0, result.stderr
-    assert warning in result.stderr if warning else not result.stderr
+    # What an ontology leaves out is noted, and has tests of its own.
+    said = "".join(
+        line for line in result.stderr.splitlines() if not re.match(r"in: note: .*(part_of|regulates)", line)
+    )
+    assert warning in said if warning else not said
     return [line for line in Path("out").read_text("utf-8").split("\n") if line and not line.startswith("#")]
 
 
@@ -86,7 +91,14 @@ def table(pairs):
 
 def test_the_example_becomes_a_shield():
     result = run((ROOT / "examples" / "road_users.csv").read_bytes(), "--exclusive-siblings")
-    assert result.stdout == "out: 9 labels, 11 rules\n"
+    assert result.stdout.splitlines() == [
+        "out: 9 labels, 11 rules",
+        "  2 roots: vehicle, person",
+        "  depth: 3 levels",
+        "  car implies vehicle",
+        '  bicycle implies "two-wheeler"',
+        '  "police officer" implies person',
+    ]
     on = shieldc.compile("out")(torch.full((9,), 0.9)) > 0.5
     assert list(itertools.compress(parsed().labels.names, on)) == ["vehicle", "car", "taxi"]
 
@@ -262,7 +274,8 @@ def test_torch_is_not_imported():
         "import sys; from shieldc.compiler.cli.main import main;"
         "main(['import', 'in', '-o', 'out'], standalone_mode=False); print('torch' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "out: 3 labels, 1 rule\nFalse\n"
+    first, *_, last = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert (first, last) == ("out: 3 labels, 1 rule", "False")
 
 
 @pytest.mark.parametrize(

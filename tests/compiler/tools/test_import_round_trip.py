@@ -190,7 +190,8 @@ def test_the_same_links_come_back_or_none(layout):
     for seed in SEEDS:
         text, options, links = layout(random.Random(seed))
         expected = set(itertools.chain(*links)), links
-        for given in ([], options):
+        # Without options, a line or two of such names can be a good file of another layout.
+        for given in [options] + [[]] * (len(links) > 4):
             result = run(text, *given)
             if not result.exit_code:
                 assert written() == expected, f"seed {seed} with {given}:\n{text}"

@@ -57,7 +57,7 @@ def _unnumbered(table: Table) -> Iterator[Reading]:
     for upper, lower in pairwise(columns):
         runs += [[*runs.pop(), lower]] if _branches(table, upper, lower) else [[lower]]
     run = max(runs, key=len)
-    is_chained = len(run) > 1 and bool(table.values(run[0]) & table.values(run[1])) and table.width == 2
+    is_chained = table.width == 2 and bool(first & second)
     if run == columns and len(run) > 2 and table.delimiter != " " and not any(map(table.is_numeric, run)):
         yield _reading(table, run, Support.SHOWN)
     elif len(run) > 1 and run != columns and (len(table.rows) >= _ENOUGH_ROWS or table.is_numeric(columns[-1])):
@@ -66,7 +66,7 @@ def _unnumbered(table: Table) -> Iterator[Reading]:
         yield _reading(table, columns, Support.UNLIKELY if starts_with_ids else Support.POSSIBLE)
     else:
         repeats = len(table.values(columns[0])) < len(table.rows) and table.delimiter != " "
-        yield _reading(table, columns, Support(len(columns) > 1 and repeats and not is_chained))
+        yield _reading(table, columns, Support(repeats and not is_chained))
 
 
 def _branches(table: Table, upper: int, lower: int) -> bool:

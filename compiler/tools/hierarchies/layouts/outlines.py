@@ -46,7 +46,7 @@ def readings(nodes: Sequence[Node], asked: Choice, choice: Choice, support: Supp
 def indented(source: Source, lines: Table, cells: Sequence[Table], choice: Choice) -> Iterator[Reading]:
     # A spreadsheet indents with empty cells.
     if staircase := next(
-        (each for each in cells if each.width > 1 and each.delimiter != " " and _is_staircase(each)), None
+        (each for each in cells if each.width > 1 and each.delimiter.strip() and _is_staircase(each)), None
     ):
         names, places = [row.cells[-1] for row in staircase.rows], [Place(row.line) for row in staircase.rows]
         parents = wide = _parents(list(map(margin_of, staircase.rows)))

@@ -141,7 +141,7 @@ def _support(table: Table, child: int, parent: int) -> Support:
     # Names of two words would pass for a tree of two levels.
     if table.width == 2 and is_like_a_tree(links) and (referred or table.delimiter != " "):
         return Support.SHOWN
-    return Support.POSSIBLE if table.width == 2 or _resolves(table, child, parent) else Support.UNLIKELY
+    return Support(table.width == 2 or (_resolves(table, child, parent) and 2 * len(links) > len(table.rows)))
 
 
 def _support_for_ids(table: Table, child: int, parent: int) -> Support:

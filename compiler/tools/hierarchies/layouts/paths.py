@@ -55,6 +55,8 @@ def readings(table: Table, choice: Choice, is_split: bool = False) -> Iterator[R
             entries, fit = split[mark], fits[mark]
             asked = Choice("paths", table.choice("paths", column).child if table.width > 1 else WHOLE_LINE, None, mark)
             support = _support(fit, len(entries), mark, table.width == 1 and not is_split, bool(stated))
+            if is_split and not fit.closed and not choice.layout and not stated:
+                continue
             if table.width == 1 and not stated and fit.deep:
                 is_chained = chain_like_pairs(entries)
                 support = min(support, Support.POSSIBLE) if is_chained else support
