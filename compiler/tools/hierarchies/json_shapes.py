@@ -19,7 +19,9 @@ from .table import ITEM_BREAK, Table
 
 Record = dict[str, Any]
 
-_OPENING = re.compile(r"""\s*(?:\[\s*(?:["\[{]|\]\s*$)|\{\s*(?:"|\}\s*$))""")
+_FENCE = re.compile(r"^```\w*", re.MULTILINE)
+# Comments are not JSON, and are reported as such.
+_OPENING = re.compile(r"""(?:\s*+(?:```|//|/\*|# ).*)*+\s*(?:\[\s*(?:["\[{]|\]\s*$)|\{\s*(?:"|\}\s*$))""")
 _PART = re.compile(r"(?:has)?parts?")
 # The JSON reader keeps no positions.
 _NOWHERE = Place(0)
@@ -33,6 +35,7 @@ def is_json(source: Source) -> bool:
 
 class Document:
     def __init__(self, source: Source, part_of: bool) -> None:
+        source = replace(source, text=_FENCE.sub("", source.text))
         lines = [line.strip() for line in source.lines if line.strip()]
         if len(lines) > 1 and all(line[0] + line[-1] == "{}" for line in lines):  # JSON Lines.
             source = replace(source, text="[" + re.sub(r"\}(\s*[\r\n]\s*)\{", r"},\1{", source.text) + "]")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ...tables import Row
@@ -15,6 +15,7 @@ ITEM_BREAK = "\n"
 
 # Columns are compared in pairs, so those further right count only if an option names them.
 _MOST_SEARCHED = 50
+_WITH_POINT = re.compile(r"-?\d+\.0")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,19 @@ class Table:
 
     def is_numeric(self, column: int) -> bool:
         return all(map(is_number, self.values(column)))
+
+    def with_whole_numbers(self) -> "Table":
+        """pandas writes 1.0 for 1 in a column with gaps, such as that of the parents."""
+        columns = [at for at in self.searched if all(map(_WITH_POINT.fullmatch, self.values(at)))]
+        if len(columns) == sum(map(self.is_numeric, self.searched)) != 1 or not columns:
+            return self
+        rows = [
+            row._replace(
+                cells=[cell.removesuffix(".0") if at in columns else cell for at, cell in enumerate(row.cells)]
+            )
+            for row in self.rows
+        ]
+        return replace(self, rows=rows)
 
     def heading(self, column: int) -> str:
         return self.header.cell(column) if self.header else ""

@@ -43,6 +43,7 @@ def hierarchy(spelled):
         ("| id | parent |\n| --- | --- |\n| 1 | |\n| 2 | 1 |\n| 3 | 2 |\n", "", IDS),
         ("Ids\t\t\tRemarks\nid\tparent\tname\t\n1\t\tTools\t\n2\t1\tSaws\tsharp\n", "", "1>2"),
         ('id,parent,note\n1,,"first line\n# second line"\n2,1,\n', "", "1>2"),
+        ("id,name,parent\n1,Tools,\n2,Saws,1.0\n3,Hacksaws,2.0\n", "", IDS),
         ("id,parents\na,\nb,\nc,a|b\n", "", "a>c; b>c"),
         ("id,parent1,parent2\na,,\nb,,\nc,a,b\n", "", "a>c; b>c"),
         ("id,children\na,b;c\nb,\nc,\n", "", "a>b; a>c"),
@@ -70,6 +71,8 @@ def hierarchy(spelled):
         (ROWS, "--layout parent-row", TOOLS),
         (ROWS.replace(" ", "\t"), "--layout parent-row", TOOLS),
         (ROWS, "", TOOLS),
+        ("Workshop\n\n" + ROWS.replace(" ", ","), "", TOOLS),
+        (f"```json\n{json.dumps(NESTED)}\n```\n", "", TOOLS),
         (
             "Root\ttools\tpaint\ntools\tsaws\tdrills\tfiles\nsaws\thacksaws\n",
             "--layout children",
@@ -191,6 +194,11 @@ def test_a_file_without_a_hierarchy_is_refused(text):
 )
 def test_faults_are_located(text, options, message):
     assert run(text, *options.split()).stderr.startswith(message)
+
+
+def test_a_parent_without_a_row_gets_a_warning():
+    result = run("id,name,parent\n1,Tools,\n2,Saws,1\n3,Hacksaws,22\n")
+    assert result.stderr == 'in:4:1: warning: the parent "22" has no row; it becomes a root\n'
 
 
 def test_a_model_may_know_labels_by_name():

@@ -20,6 +20,7 @@ _LARGEST_GRADE = 20
 
 
 def readings(table: Table, choice: Choice) -> Iterator[Reading]:
+    table = table.with_whole_numbers()
     child, parent = table.position(choice.child), table.position(choice.parent)
     if child is not None and parent is not None:
         yield _reading(table, child, [parent], Support.STATED)
@@ -108,8 +109,11 @@ def _with_parents(table: Table, children: list[int], parents: list[int]) -> Iter
             and child not in alike
         ):
             yield _reading(table, child, [parent], Support.UNLIKELY)
+        elif most:
+            yield _reading(table, child, joined, Support.STATED)
         else:
-            yield _reading(table, child, joined if most else [parent], Support.STATED if most else Support.CLEAR)
+            is_odd = table.width > 2 and child not in alike and child not in table.headed(CHILD)
+            yield _reading(table, child, [parent], Support.POSSIBLE if is_odd else Support.CLEAR)
 
 
 def _resolves(table: Table, child: int, parent: int) -> bool:
@@ -192,6 +196,9 @@ def _add_pairs(table: Table, child: int, parents: list[int], hierarchy: Hierarch
     # Where each label has a row and a name of its own, a 0 that has neither stands for no parent.
     has_rows = table.width > 2 and len(children) == len(table.rows) and child not in table.headed(CHILD)
     nulls = _NULLS | {"0"} if has_rows and len(listed_parents - children) == 1 else _NULLS
+    is_listing = len(listed_parents) == len(table.rows) and child in table.headed(CHILD)
+    for row in table.rows if is_listing and not table.delimiter else ():
+        hierarchy.add(row.cell(parents[0]), Place(row.line))
     lone: dict[str, Place] = {}
     emptied: dict[str, Place] = {}
     columns = [_lists(table, child, parents[0]), *(_lists(table, parent, child) for parent in parents)]
@@ -215,5 +222,8 @@ def _add_pairs(table: Table, child: int, parents: list[int], hierarchy: Hierarch
     for name, place in lone.items():
         if name not in with_children and not hierarchy.parents[name] and name not in listed_parents & children:
             hierarchy.warn(place, f"{spell_name(name)} has no parent and no child; if it is no label, delete the row")
-    is_listing = len(listed_parents) == len(table.rows) and child in table.headed(CHILD)
+    if has_rows and not all(table.cells(parents[0])):  # Other roots have rows of their own.
+        for name in hierarchy.roots():
+            if name not in children:
+                hierarchy.warn(hierarchy.places[name], f"the parent {spell_name(name)} has no row; it becomes a root")
     table.describe(hierarchy, parents[0] if is_listing else child, [child, *parents])

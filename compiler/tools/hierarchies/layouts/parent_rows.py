@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import dropwhile
 
 from ....diagnostics import raise_if_any
 from ....spelling import spell_name
@@ -14,6 +15,7 @@ _ROOT = "-1"
 
 
 def readings(table: Table, choice: Choice) -> Iterator[Reading]:
+    table = table.with_whole_numbers()
     name, given = table.position(choice.child) or 0, table.position(choice.parent)
     column = next(iter(table.headed(PARENT)), name + 1) if given is None else given
     if table.delimiter == " " and not choice.has_columns:
@@ -21,6 +23,7 @@ def readings(table: Table, choice: Choice) -> Iterator[Reading]:
         rows = [(row.line, " ".join(row.cells[:-1]), row.cells[-1]) for row in table.rows]
     else:
         rows = [(row.line, row.cell(name), row.cell(column)) for row in table.rows]
+    rows = list(dropwhile(lambda row: not row[2], rows)) or rows  # Titles.
     numbers = {number for _, _, number in rows}
     fits = _ROOT in numbers and len(numbers) > 1 and numbers <= {_ROOT, *map(str, range(len(rows)))}
     # If the names are numbers too, the parents may as well be names.
