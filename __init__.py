@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from .runtime.training.plotting import plot_scores
     from .runtime.training.profiler import Cost, Profiler, region
 
+    __version__: str
+
 __all__ = [
     "Change",
     "Cost",
@@ -59,6 +61,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name == "compat":
             return _import_module(".compat", __name__)
+        if name == "__version__":
+            return _import_module("importlib.metadata").version("shieldc")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         globals()[name] = getattr(_import_module(_HOMES[name], __name__), name)

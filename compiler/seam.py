@@ -30,6 +30,7 @@ __all__ = [
     "counted",
     "describe_size",
     "explain",
+    "export_to_onnx",
     "first_release_buffers",
     "instantiate",
     "label_names",
@@ -63,6 +64,12 @@ def explain(manifest: Manifest, code: Any, scores: "Tensor", corrected: "Tensor"
     from .repairs.explained_row import Row
 
     return repair_of(manifest).explain(Row(manifest, code, scores, corrected))
+
+
+def export_to_onnx(manifest: Manifest, rows: "Tensor") -> "Tensor":
+    from .targets.onnx.exporting import exported
+
+    return exported(lower(manifest), rows)
 
 
 def write_target(manifest: Manifest, path: StrPath) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..compiler import seam
 from .backends import Backend, build_kernel
+from .backends.onnx_export import OnnxNodes, is_for_onnx
 from .changes import Explanation
 from .errors import ShieldError
 from .files import StrPath
@@ -35,49 +36,66 @@ class Shield(torch.nn.Module):
         self._generated: Any = seam.instantiate(_manifest)
         self._kernel = build_kernel(_manifest, _backend)
 
-    def forward(self, scores: Tensor, goal: Tensor | None = None, strata: int | None = None) -> Tensor:
+    def forward(self, scores: Tensor, goal: Tensor | None = None, strata: int | None = None, dim: int = -1) -> Tensor:
         """Correct `scores`, of shape (..., labels), with the first `strata` strata or with all.
 
         With the true labels as `goal`, the result is for a training loss and carries no guarantee.
+        Here and in the other methods, `dim` is the axis of the labels.
         """
         if not torch.jit.is_scripting():  # type: ignore[attr-defined]
-            fused = self._kernel(scores, goal, strata) if self._kernel is not None else None
+            fused = self._fused(scores, goal, strata, dim)
             if fused is not None:
                 return fused
-        corrected: Tensor = self._generated.forward(scores, goal, strata)
+        corrected: Tensor = self._generated.forward(scores, goal, strata, dim)
         return corrected
 
+    def _fused(self, scores: Tensor, goal: Tensor | None, strata: int | None, dim: int) -> Tensor | None:
+        """The result from a back end, or None to leave the call to the torch code."""
+        kernel = OnnxNodes(self._manifest) if is_for_onnx() else self._kernel
+        if kernel is None:
+            return None
+        if dim == -1:
+            return kernel(scores, goal, strata)
+        last = self._generated._labels_last
+        if not isinstance(scores, Tensor) or not (
+            goal is None or (isinstance(goal, Tensor) and goal.shape == scores.shape)
+        ):
+            return None
+        result = kernel(last(scores, dim), last(goal, dim), strata)
+        return None if result is None else self._generated._labels_at(result, dim)
+
     @torch.jit.export
-    def decode(self, scores: Tensor) -> Tensor:
+    def decode(self, scores: Tensor, dim: int = -1) -> Tensor:
         """The labels of the corrected scores: bool, of the same shape. A softmax head is read by its largest score."""
-        labels: Tensor = self._generated.read_labels(self.forward(scores, None, None))
+        corrected = self.forward(self._generated._labels_last(scores, dim), None, None, -1)
+        labels: Tensor = self._generated._labels_at(self._generated.read_labels(corrected), dim)
         return labels
 
     @torch.jit.export
-    def nll(self, scores: Tensor, goal: Tensor) -> Tensor:
+    def nll(self, scores: Tensor, goal: Tensor, dim: int = -1) -> Tensor:
         """The mean of minus the log of the goal's probability, given the rules.
 
         A negative or NaN label is unknown, and is summed out. A goal that breaks the rules adds nothing.
         """
-        loss: Tensor = self._generated.nll(scores, goal)
+        loss: Tensor = self._generated.nll(scores, goal, dim)
         return loss
 
     @torch.jit.export
-    def marginals(self, scores: Tensor) -> Tensor:
+    def marginals(self, scores: Tensor, dim: int = -1) -> Tensor:
         """Each label's probability, given the rules. Labels that are read from these carry no guarantee."""
-        probabilities: Tensor = self._generated.marginals(scores)
+        probabilities: Tensor = self._generated.marginals(scores, dim)
         return probabilities
 
     @torch.jit.export
-    def satisfied(self, scores: Tensor) -> Tensor:
+    def satisfied(self, scores: Tensor, dim: int = -1) -> Tensor:
         """Whether the labels obey each statement, in the order written: bool, of shape (..., statements)."""
-        obeyed: Tensor = self._generated.satisfied(scores)
+        obeyed: Tensor = self._generated.satisfied(scores, dim)
         return obeyed
 
     @torch.jit.export
-    def loss(self, scores: Tensor, tnorm: str = "godel") -> Tensor:
+    def loss(self, scores: Tensor, tnorm: str = "godel", dim: int = -1) -> Tensor:
         """One minus the mean truth of the statements under "godel", "product" or "lukasiewicz"."""
-        loss: Tensor = self._generated.loss(scores, tnorm)
+        loss: Tensor = self._generated.loss(scores, tnorm, dim)
         return loss
 
     def explain(self, row: Tensor) -> Explanation:

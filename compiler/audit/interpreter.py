@@ -42,6 +42,7 @@ _PLAIN_OPERATORS: dict[str, Callable[..., Any]] = {
     "__range_length": lambda start, stop, step: len(range(start, stop, step)),
     "__derive_index": lambda index, start, step: start + index * step,
     "format": lambda text, *values: text,
+    "__contains__": operator.contains,
     "is_grad_enabled": torch.is_grad_enabled,
     "append": list.append,
     "len": len,

@@ -21,6 +21,7 @@ _COMMANDS = (
     "verify",
     "diff",
     "convert",
+    "attach",
     "profile",
     "import",
 )

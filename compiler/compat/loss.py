@@ -38,10 +38,15 @@ class _UnresolvedRules:
         self._shield = Shield(assemble(job, tuple(range(job.rules.labels.count)), strata=()))
 
     def loss(self, scores: Tensor, tnorm: str) -> Tensor:
-        if device_of(self._shield) != scores.device:
-            self._shield.to(scores.device)
-        loss: Tensor = self._shield.loss(scores, tnorm)
+        loss: Tensor = self._on(scores.device).loss(scores, tnorm)
         return loss
+
+    def _on(self, device: torch.device) -> Shield:
+        """A copy for each device: DataParallel's replicas share this object, and call it at the same time."""
+        copies: dict[torch.device, Shield] = vars(self).setdefault("_copies", {device_of(self._shield): self._shield})
+        if device not in copies:
+            copies.setdefault(device, Shield(self._shield._manifest).to(device))
+        return copies[device]
 
 
 class ShieldLoss(torch.nn.Module):

@@ -1,42 +1,72 @@
 """Collects the nodes and constants of an ONNX graph. Values are known by their names."""
 
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from onnx import GraphProto, helper, numpy_helper
+
+# From this opset on, ReduceMin and ReduceMax take their axes as an input.
+_AXES_AS_INPUT = 18
+
+
+class Node(NamedTuple):
+    op: str
+    inputs: tuple[str, ...]
+    attributes: tuple[tuple[str, Any], ...]
 
 
 class Graph:
-    """Equal nodes and equal constants are made once."""
+    """Equal nodes and equal constants are made once. A node comes after its inputs."""
 
-    def __init__(self) -> None:
-        self._nodes: dict[tuple[str, tuple[str, ...], tuple[tuple[str, object], ...]], str] = {}
+    def __init__(self, opset: int, prefix: str = "") -> None:
+        self._opset, self._prefix = opset, prefix
+        self._nodes: dict[Node, str] = {}
         self._constants: dict[tuple[str, tuple[int, ...], bytes], str] = {}
 
     def node(self, op: str, *inputs: str, **attributes: object) -> str:
-        return self._nodes.setdefault((op, inputs, tuple(attributes.items())), f"{op.lower()}_{len(self._nodes)}")
+        name = f"{self._prefix}{op.lower()}_{len(self._nodes)}"
+        return self._nodes.setdefault(Node(op, inputs, tuple(attributes.items())), name)
 
-    def constant(self, values: ArrayLike, dtype: DTypeLike = np.float32) -> str:
+    def constant(self, values: ArrayLike, dtype: DTypeLike = np.int64) -> str:
         array = np.asarray(values, dtype)
         key = (array.dtype.str, array.shape, array.tobytes())
-        return self._constants.setdefault(key, f"constant_{len(self._constants)}")
+        return self._constants.setdefault(key, f"{self._prefix}constant_{len(self._constants)}")
 
     def gather(self, value: str, indices: ArrayLike) -> str:
-        return self.node("Gather", value, self.constant(indices, np.int64))
+        return self.node("Gather", value, self.constant(indices))
 
     def concat(self, values: list[str]) -> str:
         return values[0] if len(values) == 1 else self.node("Concat", *values, axis=0)
 
+    def reduce(self, op: str, value: str, keepdims: int) -> str:
+        """Along the first axis."""
+        if self._opset < _AXES_AS_INPUT:
+            return self.node(f"Reduce{op}", value, axes=(0,), keepdims=keepdims)
+        return self.node(f"Reduce{op}", value, self.constant([0]), keepdims=keepdims)
+
+    def needed(self, result: str) -> tuple[dict[str, NDArray[Any]], dict[str, Node]]:
+        """The constants and the nodes that `result` depends on, by their names."""
+        names = {result}
+        for node, name in reversed(self._nodes.items()):
+            if name in names:
+                names.update(node.inputs)
+        constants = {
+            name: np.frombuffer(data, dtype).reshape(shape)
+            for (dtype, shape, data), name in self._constants.items()
+            if name in names
+        }
+        return constants, {name: node for node, name in self._nodes.items() if name in names}
+
     def write(self, proto: GraphProto, result: str, output: str) -> None:
         """Adds what `result` needs and no more, under the name `output`."""
-        needed = {result}
-        for (_, inputs, _), name in reversed(self._nodes.items()):
-            if name in needed:
-                needed.update(inputs)
-        for (op, inputs, attributes), name in self._nodes.items():
-            if name in needed:
-                options = [helper.make_attribute(*each) for each in attributes]
-                proto.node.add(op_type=op, input=inputs, output=[name], attribute=options)
+        constants, nodes = self.needed(result)
+        for name, (op, inputs, attributes) in nodes.items():
+            proto.node.add(op_type=op, input=inputs, output=[name], attribute=_spelled(attributes))
         proto.node.add(op_type="Identity", input=[result], output=[output])
-        for (dtype, shape, data), name in self._constants.items():
-            if name in needed:
-                proto.initializer.append(numpy_helper.from_array(np.frombuffer(data, dtype).reshape(shape), name))
+        proto.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())
+
+
+def _spelled(attributes: Iterable[tuple[str, Any]]) -> list[Any]:
+    return [helper.make_attribute(*each) for each in attributes]

@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 
 from ...circuit.formulas import Formula, Value, apply, number
-from .graph import Graph
+from .numbers import Numbers
 
 _NODES = {op: op.title() for op in ("add", "sub", "mul", "div", "min", "max", "abs", "floor", "round", "pow")}
 _NODES |= {"gt": "Greater", "eq": "Equal", "is_nan": "IsNaN", "select": "Where", "rough_log": "Log"}
 _LOG_2 = math.log(2)
 
 
-def add_formula(graph: Graph, formula: Formula, inputs: Sequence[str], elements: NDArray[np.intp]) -> str:
+def add_formula(numbers: Numbers, formula: Formula, inputs: Sequence[str], elements: NDArray[np.intp]) -> str:
     """`elements` is a matrix of one line or column, which says where each element lies in the inputs and the result."""
+    graph = numbers.graph
 
     def node(value: Value, args: list[str]) -> str:
         op, operands = value.op, value.args
@@ -28,10 +29,8 @@ def add_formula(graph: Graph, formula: Formula, inputs: Sequence[str], elements:
             return inputs[formula.inputs.index(value.name)]
         if op == "constant":
             # On one row, ONNX Runtime is several times slower with a scalar than with a matrix of one number.
-            numbers = value.numbers["float32"]
-            return graph.constant(np.take(numbers, elements) if isinstance(numbers, tuple) else [[numbers]])
-        if op == "clip":
-            return graph.node("Clip", args[0], *(graph.constant(each.numbers["float32"]) for each in operands[1:]))
+            each = value.numbers["float32"]
+            return numbers.matrix(np.take(each, elements) if isinstance(each, tuple) else [[each]])
         if op == "one_if":
             return graph.node("Cast", *args, to=TensorProto.FLOAT)
         if op == "above":
@@ -39,7 +38,7 @@ def add_formula(graph: Graph, formula: Formula, inputs: Sequence[str], elements:
             return kept if operands[2].numbers["float32"] == 0 else graph.node("Max", kept, args[2])
         if op == "select" and operands[0].op == "is_nan" and operands[0].args[0] is operands[1]:
             op, args = "with_nans", args[1:]
-        return graph.node(_NODES[op], *args) if op in _NODES else add_formula(graph, _FORMULAS[op], args, elements)
+        return graph.node(_NODES[op], *args) if op in _NODES else add_formula(numbers, _FORMULAS[op], args, elements)
 
     return formula.without("like", "sigmoid").fold(node)
 
@@ -58,8 +57,8 @@ def _with_nans(source: Value, value: Value) -> Value:
 def _log(value: Value) -> Value:
     """Of m * 2**k. `Log` finds only the whole number k, and the limits at 0 and infinity."""
     # An exact scaling, so that nothing below overflows or underflows.
-    scale = apply("clip", apply("above", value, 2.0**32, 0), 2.0**-32, 2.0**32)
-    scaled = apply("clip", value / scale, 2.0**-120, 2.0**100)
+    scale = (apply("one_if", value > 2.0**32) * 2.0**32).at_least(2.0**-32)
+    scaled = (value / scale).at_least(2.0**-120).at_most(2.0**100)
     # Veltkamp's splitting rounds it to one bit.
     spread = scaled * (2**23 + 1)
     power = spread - (spread - scaled)
@@ -71,12 +70,12 @@ def _log(value: Value) -> Value:
 
 def _log1p(value: Value) -> Value:
     """Near 0, it makes up for what adding 1 rounds away."""
-    near = apply("clip", value, -0.5, 1)
+    near = value.at_least(-0.5).at_most(1)
     return _log(value + 1) + (near - (near + 1 - 1)) / (near + 1)
 
 
 def _exp(value: Value) -> Value:
-    held = apply("clip", value, -104, 89)
+    held = value.at_least(-104).at_most(89)
     twos = apply("floor", held / _LOG_2)
     # The first product is exact.
     rest = held - twos * (355 / 512) - twos * (_LOG_2 - 355 / 512)

@@ -9,6 +9,7 @@ from ...circuit.formulas import Formula
 from ...circuit.routines import Map
 from .graph import Graph
 from .lines import Line, lines_of, matrix_of, pick, pool, stack
+from .numbers import Numbers
 from .ops import add_formula
 
 _STEPS = {"min": "Min", "max": "Max", "not": "Sub", "add": "Sum", "sub": "Sub"}
@@ -23,26 +24,30 @@ def add_shield(graph: Graph, definition: Definition, scores: str) -> str:
     routine = definition.correct
     columns = lines_of(graph.node("Transpose", scores, perm=(1, 0)), definition.width)
     table = {slot: columns[column] for slot, column in enumerate(routine.columns)}
-    total = graph.constant([[routine.total]])
+    numbers = Numbers(graph, scores)
+    total = numbers.matrix([[routine.total]])
     for step in routine.steps:
         operands = [[table[slot] for slot in arg] for arg in step.args]
         if isinstance(step, Map):
-            table.update(zip(step.out, _mapped(graph, step.formula, operands, len(step.out), columns[0]), strict=True))
+            table.update(
+                zip(step.out, _mapped(numbers, step.formula, operands, len(step.out), columns[0]), strict=True)
+            )
         else:
             table.update(enumerate(_stepped(graph, step.op, operands, total), step.out))
     results = graph.node("Transpose", stack(graph, [table[slot] for slot in routine.results]), perm=(1, 0))
     # ONNX leaves open whether a minimum keeps a NaN, and ONNX Runtime's reductions do not.
-    return add_formula(graph, definition.keep_nan, [results, scores], np.arange(definition.width)[None])
+    return add_formula(numbers, definition.keep_nan, [results, scores], np.arange(definition.width)[None])
 
 
-def _mapped(graph: Graph, formula: Formula, operands: list[list[Line]], size: int, any_line: Line) -> list[Line]:
+def _mapped(numbers: Numbers, formula: Formula, operands: list[list[Line]], size: int, any_line: Line) -> list[Line]:
+    graph = numbers.graph
     read = {value.name for value in formula.without("like").uses if value.op == "input"}
     whole = [lines for name, lines in zip(formula.inputs, operands, strict=True) if name in read and len(lines) == size]
     # Elements go in the order in which the least scattered operand lies, which often spares copying it.
     leader = min(whole, key=lambda lines: len(set(map(matrix_of, lines))), default=[any_line] * size)
     order = sorted(range(size), key=leader.__getitem__)
     inputs = [stack(graph, [lines[each] for each in order] if len(lines) == size else lines) for lines in operands]
-    result = add_formula(graph, formula, inputs, np.array(order)[:, None])
+    result = add_formula(numbers, formula, inputs, np.array(order)[:, None])
     if not whole:
         result = graph.node("Expand", result, graph.node("Shape", stack(graph, leader)))
     return [(result, number, size) for number in np.argsort(order).tolist()]
@@ -56,9 +61,7 @@ def _stepped(graph: Graph, op: str, operands: list[list[Line]], total: str) -> l
         return graph.node(_STEPS[op], *[total] * (op == "not"), *(dict.fromkeys(inputs) if is_lattice else inputs))
 
     def reduce(stacked: str, keepdims: int) -> list[Line]:
-        return lines_of(
-            graph.node(f"Reduce{_STEPS[op]}", stacked, graph.constant([0], np.int64), keepdims=keepdims), size
-        )
+        return lines_of(graph.reduce(_STEPS[op], stacked, keepdims), size)
 
     matrix, _, height = operands[0][0]
     if (

@@ -1,0 +1,67 @@
+"""Hands the nodes of the `.onnx` target to either of torch's ONNX exporters."""
+
+import math
+from typing import Any
+
+import torch
+from onnx import TensorProto, ValueInfoProto, shape_inference
+from torch import Tensor
+
+from ....runtime.errors import ShieldError
+from ...circuit.definition import Definition
+from .graph import Graph
+from .model import BATCH, INPUT, LEAST_OPSET, OPSET, standalone
+from .routines import add_shield
+
+
+def exported(definition: Definition, rows: Tensor) -> Tensor:
+    """Stands for the corrected rows while a model is exported."""
+    if torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call]
+        traced: Tensor = _Traced.apply(rows, definition)  # type: ignore[no-untyped-call]
+        return traced
+    if not hasattr(torch.onnx, "ops"):
+        raise ShieldError("this exporter needs torch 2.8 or later to take a shield; pass dynamo=False")
+    graph = Graph(OPSET)
+    result = add_shield(graph, definition, INPUT)
+    inferred = shape_inference.infer_shapes(standalone(definition.width, graph, result), data_prop=True)
+    types = {value.name: value for value in inferred.graph.value_info}
+    constants, nodes = graph.needed(result)
+    values = {name: torch.tensor(array, device=rows.device) for name, array in constants.items()} | {INPUT: rows}
+    for name, (op, inputs, attributes) in nodes.items():
+        values[name] = torch.onnx.ops.symbolic(
+            f"::{op}",
+            [values[each] for each in inputs],
+            {key: list(value) if isinstance(value, tuple) else value for key, value in attributes},
+            dtype=types[name].type.tensor_type.elem_type or TensorProto.FLOAT,
+            shape=_shape(types[name], rows.size(0)),
+        )
+    return values[result]
+
+
+def _shape(value: ValueInfoProto, batch: Any) -> list[Any]:
+    # The only other size that depends on the input is that of its first row.
+    sizes = value.type.tensor_type.shape.dim
+    return [size.dim_value or (batch if size.dim_param == BATCH else torch.sym_min(batch, 1)) for size in sizes]  # type: ignore[no-untyped-call]
+
+
+class _Traced(torch.autograd.Function):
+    """For the exporter that `dynamo=False` picks, which is the only one in older releases of torch."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, definition: Definition) -> Tensor:
+        # Never part of the graph. If it were, it must not pass for a result.
+        return torch.full_like(rows, math.nan)
+
+    @staticmethod
+    def symbolic(context: Any, rows: Any, definition: Definition) -> Any:
+        if context.opset < LEAST_OPSET:
+            raise ShieldError(f"a shield needs opset_version={LEAST_OPSET} or later")
+        graph = Graph(context.opset)
+        result = add_shield(graph, definition, INPUT)
+        constants, nodes = graph.needed(result)
+        values = {name: context.op("Constant", value_t=torch.tensor(array)) for name, array in constants.items()}
+        values[INPUT] = rows
+        for name, (op, inputs, attributes) in nodes.items():
+            typed = {f"{key}_{'f' if isinstance(value, float) else 'i'}": value for key, value in attributes}
+            values[name] = context.op(op, *(values[each] for each in inputs), **typed)
+        return values[result].setType(rows.type())

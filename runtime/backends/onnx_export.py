@@ -1,0 +1,26 @@
+"""Inside `torch.onnx.export`, a shield adds the nodes of its `.onnx` target instead of being traced."""
+
+import torch
+from torch import Tensor
+
+from ...compiler import seam
+from ..stored.manifest import Manifest
+
+
+def is_for_onnx() -> bool:
+    is_captured = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
+    return is_captured and torch.onnx.is_in_onnx_export()
+
+
+class OnnxNodes:
+    def __init__(self, manifest: Manifest) -> None:
+        self._manifest = manifest
+
+    def __call__(self, scores: Tensor, goal: Tensor | None, strata: int | None) -> Tensor | None:
+        width = self._manifest.labels.count
+        fits = isinstance(scores, Tensor) and scores.dtype == torch.float32 and scores.shape[-1:] == (width,)
+        if not fits or goal is not None or strata is not None:
+            return None
+        if scores.dim() == 2:
+            return seam.export_to_onnx(self._manifest, scores)
+        return seam.export_to_onnx(self._manifest, scores.reshape(-1, width)).reshape(scores.shape)
