@@ -60,6 +60,18 @@ def readings(lines: Sequence[str], delimiters: Iterable[str] = DELIMITERS) -> di
     return found
 
 
+def content(written: str) -> str:
+    """What a cell says, without its quotes and the padding outside them."""
+    text = written.strip()
+    return text[1:-1].replace('""', '"') if _is_quoted(text) else text
+
+
+def as_cell(text: str, delimiter: str) -> str:
+    """The inverse of `content`, with quotes only where they are needed."""
+    is_plain = text == text.strip() and not any(char in text for char in f'"\r\n{delimiter}')
+    return text if is_plain else '"' + text.replace('"', '""') + '"'
+
+
 def _quoted(taken: list[str], more: Iterable[str], delimiter: str) -> tuple[list[str], list[str]]:
     """The cells of the row that starts on the line in `taken`, and their text. Its other lines are added there."""
 
@@ -74,10 +86,9 @@ def _quoted(taken: list[str], more: Iterable[str], delimiter: str) -> tuple[list
     # The csv module drops quotes and padding, but a cell keeps as many delimiters as its text has.
     pieces = iter("".join(taken).rstrip("\r\n").split(delimiter))
     written = [delimiter.join(islice(pieces, cell.count(delimiter) + 1)) for cell in cells]
-    texts = [text.strip() for text in written]
-    if any(("\n" in text or "\r" in text) and not _is_quoted(text) for text in texts):
+    if any(("\n" in text or "\r" in text) and not _is_quoted(text) for text in map(str.strip, written)):
         raise csv.Error  # The quote that seemed to close it opens a cell of a later row.
-    return [text[1:-1].replace('""', '"') if _is_quoted(text) else text for text in texts], written
+    return list(map(content, written)), written
 
 
 def _is_quoted(text: str) -> bool:
