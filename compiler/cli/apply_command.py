@@ -1,11 +1,13 @@
 """`shieldc apply`."""
 
+import json
 import os
 from functools import partial
 
 import click
 
 from ..audit.written import read_faithful_manifest
+from ..spelling import printable
 from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 
 
@@ -15,27 +17,37 @@ from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 @click.option(
     "-o",
     "--output",
-    required=True,
     metavar="OUT",
-    help="The corrected file, in the format of SCORES. End it in .npy, .csv or .tsv to convert to or from an array.",
+    help="The corrected file, in the format of SCORES unless it ends in .csv, .tsv, .parquet or .npy. "
+    "Add .gz to compress it.",
 )
-def command(shield: str, scores: str, output: str) -> None:
-    """Correct a CSV, TSV or .npy file of SCORES.
+@click.option("--long", "is_long", is_flag=True, help="SCORES has rows of id, label and score; a missing score is 0.")
+@click.option("--dry-run", "is_dry", is_flag=True, help="Only report what would change. It needs no OUT.")
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON, with counts for each rule and label.")
+def command(shield: str, scores: str, output: str | None, is_long: bool, is_dry: bool, as_json: bool) -> None:
+    """Correct a CSV, TSV, Parquet or .npy file of SCORES, which may be gzipped.
 
     A header's names are matched to the labels in any order, and other columns are kept. Errors count rows
     of scores from 0, as `shieldc explain` does.
     """
+    if output is None and not is_dry:
+        raise click.UsageError("Missing option '-o' / '--output'; to write nothing, give --dry-run.")
     refuse_to_read_twice(shield, scores)
-    refuse_to_overwrite(output, shield, scores)
+    if output is not None:
+        refuse_to_overwrite(output, shield, scores)
     manifest = read_faithful_manifest(shield)
     from tqdm import tqdm
 
     from ..tools.applying import apply_to_file
 
     size = os.path.getsize(scores) if scores != "-" and os.path.isfile(scores) else None
+    warn = partial(click.echo, err=True)
     # disable=None shows the bar only on a terminal.
     with tqdm(total=size, desc="correcting", unit="B", unit_scale=True, delay=1.0, leave=False, disable=None) as bar:
-        summary = apply_to_file(
-            manifest, scores, output, partial(click.echo, err=True), lambda done: bar.update(done - bar.n)
-        )
-    echo_summary(output, summary)
+        tally = apply_to_file(manifest, scores, output, is_long, is_dry, warn, lambda done: bar.update(done - bar.n))
+    written = None if is_dry else output
+    if as_json:
+        summary = json.dumps({"output": written, **tally.as_data()}, indent=2)
+    else:
+        summary = f"wrote {printable(written or 'nothing (dry run)')}: {tally}"
+    click.echo(summary) if written is None else echo_summary(written, summary)

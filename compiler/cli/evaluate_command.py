@@ -17,6 +17,9 @@ from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 @click.argument("rules")
 @click.argument("scores_file", metavar="SCORES")
 @click.argument("truth")
+@click.option(
+    "--long", "is_long", is_flag=True, help="Both files have rows of id, label and score; a missing one is 0."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 @click.option("--tune-thresholds", metavar="FILE", help="Write the thresholds with the best F1, for --threshold @FILE.")
 @compiler_options
@@ -24,6 +27,7 @@ def command(
     rules: str,
     scores_file: str,
     truth: str,
+    is_long: bool,
     as_json: bool,
     tune_thresholds: str | None,
     print_after: tuple[str, ...],
@@ -31,7 +35,7 @@ def command(
 ) -> None:
     """Measure SCORES against the TRUTH, raw and under each repair, and name the best.
 
-    RULES is a rule file or a compiled shield. SCORES and TRUTH are CSV, TSV or .npy files of the same rows.
+    RULES is a rule file or a compiled shield. SCORES and TRUTH are CSV, TSV, Parquet or .npy files of the same rows.
     A negative, NaN or empty true label is unknown, and is left out.
     """
     if print_after:
@@ -51,7 +55,7 @@ def command(
 
     warnings: list[Diagnostic] = []
     subject = subject_at(rules, Options(**options), Observer(warnings.append, opening=opening))
-    report = build_report(subject, scores_file, truth, tune_thresholds)
+    report = build_report(subject, scores_file, truth, tune_thresholds, is_long)
     for line in briefly(warnings):
         click.echo(line, err=True)
     text = json.dumps(report, indent=2) if as_json else print_report(report, tune_thresholds)

@@ -1,5 +1,7 @@
 """`shieldc explain`."""
 
+from functools import partial
+
 import click
 
 from ..audit.written import read_faithful_manifest
@@ -16,10 +18,13 @@ from .paths import refuse_to_read_twice
     metavar="N",
     help="Counted from 0, as in scores[N]. Headers, titles and empty rows do not count.",
 )
-def command(shield: str, scores: str, row: int) -> None:
+@click.option(
+    "--long", "is_long", is_flag=True, help="SCORES has rows of id, label and score; explain the id of row N."
+)
+def command(shield: str, scores: str, row: int, is_long: bool) -> None:
     """Show why each score in one row of SCORES changes."""
     refuse_to_read_twice(shield, scores)
     manifest = read_faithful_manifest(shield)
     from ..tools.applying import explain_row
 
-    click.echo(explain_row(manifest, scores, row))
+    click.echo(explain_row(manifest, scores, row, is_long, partial(click.echo, err=True)))

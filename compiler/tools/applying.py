@@ -1,122 +1,76 @@
 """Runs a shield on a file of scores: to correct all of it, or to explain one row."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
 
-import numpy as np
 import torch
 
-from ...runtime.files import file_error, reading
+from ...runtime.files import reading
 from ...runtime.stored.manifest import Manifest
-from ...runtime.stored.rules import first_parts
 from ..diagnostics import Diagnostic, Warn
 from ..outputs import replacing
-from ..repairs import repair_of
-from ..seam import explain, instantiate
-from ..spelling import counted, printable, shortened, spell_place, spell_written
-from .score_files.blocks import Block, Matrix
-from .score_files.margins import Margins
-from .score_files.opening import ScoreFile, open_scores
-from .score_files.saving import write_scores, writes_array
-from .score_files.text import TableFile
-
-_MOST_RULES = 5
-_MOST_CHARACTERS = 100
+from ..seam import explain
+from .score_files.blocks import Block
+from .score_files.correcting import Corrector, as_scores
+from .score_files.long_scores import LongFile
+from .score_files.opening import open_scores
+from .score_files.saving import Output, output_named, write_scores
+from .score_files.tally import Tally
+from .score_files.values import Matrix
 
 
-class _Corrector:
-    def __init__(self, manifest: Manifest, source: ScoreFile, writes_text: bool) -> None:
-        self.code: Any = instantiate(manifest)
-        is_text = writes_text or isinstance(source, TableFile)
-        self._margins = Margins(manifest) if is_text and source.dtype == np.float64 else None
-
-    def __call__(self, scores: Matrix) -> Matrix:
-        corrected: Matrix = self.code(torch.from_numpy(scores)).numpy()
-        return self._margins.widened(corrected) if self._margins else corrected
-
-
-class _Tally:
-    def __init__(self, manifest: Manifest, code: Any) -> None:
-        self._manifest, self._generated = manifest, code
-        self._rows = self._changed_rows = self._changed_scores = self._invalid_rows = 0
-        # Where the scores of valid rows move too, their count says little.
-        self._counts_flips = repair_of(manifest).MOVES_VALID_ROWS
-        self._flipped_rows = self._flipped_labels = 0
-        self._written = first_parts(manifest.statements)
-        self._breaks = np.zeros(len(self._written), np.int64)
-
-    def add(self, scores: Matrix, corrected: Matrix) -> None:
-        changed, broken = corrected != scores, ~self._generated.satisfied(torch.from_numpy(scores)).numpy()
-        self._rows += len(changed)
-        self._changed_rows += int(changed.any(axis=1).sum())
-        self._changed_scores += int(changed.sum())
-        self._invalid_rows += int(broken.any(axis=1).sum())
-        self._breaks += broken.sum(axis=0)
-        if self._counts_flips:
-            flips = torch.ne(*(self._generated.read_labels(torch.from_numpy(each)) for each in (scores, corrected)))
-            self._flipped_rows += int(flips.any(dim=1).sum())
-            self._flipped_labels += int(flips.sum())
-
-    def _headline(self) -> str:
-        rows, scores = counted(self._rows, "row"), counted(self._changed_scores, "score")
-        invalid = f"{counted(self._invalid_rows, 'row')} broke a rule"
-        if not self._counts_flips:
-            return f"{self._changed_rows:,} of {rows} changed ({scores}); {invalid}"
-        return (
-            f"labels changed in {self._flipped_rows:,} of {rows} ({counted(self._flipped_labels, 'label')}); "
-            f"scores moved in {self._changed_rows:,} ({scores}); {invalid}"
-        )
-
-    def __str__(self) -> str:
-        lines = [self._headline()]
-        worst = [int(number) for number in np.argsort(-self._breaks, kind="stable") if self._breaks[number]]
-        if worst:
-            lines.append(f"most broken, of {counted(len(worst), 'broken rule')}:")
-        for number in worst[:_MOST_RULES]:
-            first = self._written[number]
-            rule = shortened(spell_written(first, self._manifest.labels), _MOST_CHARACTERS)
-            lines.append(f"  {counted(int(self._breaks[number]), 'row')}, {spell_place(first)}: {rule}")
-        return "\n".join(lines)
-
-
-def apply_to_file(manifest: Manifest, path: str, output: str, warn: Warn, report_bytes: Callable[[int], object]) -> str:
-    """Returns a summary. `report_bytes` is told how far the work has got, in bytes of the input."""
-    with reading(path) as stream:
-        source = open_scores(stream, path, manifest)
-        corrector = _Corrector(manifest, source, writes_text=not writes_array(source, output))
-        tally = _Tally(manifest, corrector.code)
+def apply_to_file(
+    manifest: Manifest,
+    path: str,
+    output: str | None,
+    is_long: bool,
+    is_dry: bool,
+    warn: Warn,
+    report_bytes: Callable[[int], object],
+) -> Tally:
+    """`report_bytes` is told how far the work has got, in bytes of the input."""
+    target = Output() if output is None else output_named(output, is_long)
+    with reading(path) as stream, open_scores(stream, path, manifest, is_long=is_long) as source:
+        corrector = Corrector(source, target.format)
+        tally = Tally(manifest, corrector.code, is_long)
 
         def results() -> Iterator[tuple[Block, Matrix]]:
             for block in source.blocks():
-                corrected = corrector(block.scores)
-                tally.add(block.scores, corrected)
+                given, corrected = corrector.correct(block)
+                tally.add(block.scores, corrected, given, as_scores(corrected, block, manifest))
                 yield block, corrected
-                if not isinstance(source, TableFile):
-                    report_bytes((block.first_row + len(corrected)) * corrected[0].nbytes)
-                elif stream.seekable():
+                if stream.seekable():
                     report_bytes(stream.tell())
 
-        with replacing(output) as target:
-            write_scores(target, output, source, manifest.labels, results())
-    if isinstance(source, TableFile):
-        if source.empty_rows:
-            # This is also how pandas writes a row of NaNs.
-            warn(Diagnostic("warning", f"{counted(source.empty_rows, 'empty row')} held no scores to correct", path))
-        if writes_array(source, output) and source.layout.width > manifest.labels.count:
-            warn(Diagnostic("warning", "a .npy file holds only the scores, so the other columns are left out", output))
-    return f"wrote {printable(output)}: {tally}"
+        if output is not None and not is_dry:
+            with replacing(output) as file:
+                write_scores(file, target, source, results())
+        elif isinstance(source, LongFile):
+            source.edits(results())
+        else:
+            deque(results(), maxlen=0)
+    tally.added_rows = source.added_rows if isinstance(source, LongFile) else 0
+    for message in source.warnings:
+        warn(Diagnostic("warning", message, path))
+    if output and target.format == "npy" and source.others:
+        warn(Diagnostic("warning", "a .npy file holds only the scores, so the other columns are left out", output))
+    return tally
 
 
-def explain_row(manifest: Manifest, path: str, row: int) -> str:
+def explain_row(manifest: Manifest, path: str, row: int, is_long: bool, warn: Warn) -> str:
     """Explains what `apply_to_file` does to the row, when it writes the format that it reads."""
-    rows = 0
-    with reading(path) as stream:
-        source = open_scores(stream, path, manifest)
-        for block in source.blocks(stop=row + 1):
-            rows += len(block.scores)
-    if rows <= row:
-        raise file_error(path, f"there is no row {row}: the file has {counted(rows, 'row')}, counted from 0")
-    corrector, scores = _Corrector(manifest, source, writes_text=False), block.scores[-1:]
-    explanation = explain(manifest, corrector.code, torch.from_numpy(scores[0]), torch.from_numpy(corrector(scores)[0]))
-    line = f" (line {block.records[-1].line} of the file)" if block.records else ""
-    return f"Row {row}{line}: {explanation}"
+    with reading(path) as stream, open_scores(stream, path, manifest, is_long=is_long) as source:
+        block, place = source.scores_of(row)
+    for message in source.warnings:
+        warn(Diagnostic("warning", message, path))
+    annotated = None if block.annotated is None else block.annotated[-1:]
+    corrector, block = Corrector(source, None), Block(row, block.scores[-1:], annotated)
+    given, corrected = corrector.correct(block)
+    note = ""
+    if annotated is not None and annotated.any():
+        # The reasons are those of the scores, before they became labels again.
+        scored = corrector.code(torch.from_numpy(given)).numpy()
+        note = "\n\nThese are annotations, so each is written as its label, 0 or 1." * bool((scored != corrected).any())
+        corrected = scored
+    explanation = explain(manifest, corrector.code, torch.from_numpy(given[0]), torch.from_numpy(corrected[0]))
+    return f"Row {row}{f' ({place})' * bool(place)}: {explanation}{note}"

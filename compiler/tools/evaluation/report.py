@@ -15,7 +15,7 @@ from ...outputs import replacing
 from ...seam import instantiate
 from .candidates import Candidates, Choice, compile_candidates
 from .metrics import Metrics, errors, f1_by_label, measure
-from .sample import Sample, read_sample
+from .sample import Sample, read_long_sample, read_sample
 from .subject import Subject
 from .tuning import threshold_file, tune
 
@@ -27,14 +27,19 @@ _CRITERION = f"the lowest log-loss of the repairs within {_F1_TIE} of the highes
 _MOST_LABELS = 5
 
 
-def build_report(subject: Subject, scores: Any, truth: Any, thresholds_path: StrPath | None) -> Report:
+def build_report(
+    subject: Subject, scores: Any, truth: Any, thresholds_path: StrPath | None, is_long: bool = False
+) -> Report:
     """With `thresholds_path`, it also tunes thresholds and writes them there."""
     candidates = compile_candidates(subject)
     any_manifest = next(iter(candidates.compiled.values()))
-    sample = read_sample(scores, truth, any_manifest)
+    warn = subject.job.observer.warn
+    sample = (
+        read_long_sample(scores, truth, any_manifest, warn) if is_long else read_sample(scores, truth, any_manifest)
+    )
     if sample.true.equal(sample.known) and not sample.known.all():
         message = "no true label is 0, and a negative, NaN or empty one is unknown; write 0 for a false label"
-        subject.job.observer.warn(Diagnostic("warning", message, "truth"))
+        warn(Diagnostic("warning", message, "truth"))
 
     reader = instantiate(any_manifest)
     results = {choice: _measure_repair(manifest, sample) for choice, manifest in candidates.compiled.items()}

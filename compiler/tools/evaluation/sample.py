@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -11,13 +11,13 @@ from torch import Tensor
 from ....runtime.errors import ShieldError
 from ....runtime.files import StrPath, file_error, reading
 from ....runtime.stored.manifest import Manifest
-from ...spelling import counted, printable, spell_label, spell_name
-from ..score_files.blocks import first_fault, spell_place
-from ..score_files.headings import HeadingMatcher, heading_in
+from ...diagnostics import Diagnostic, Warn
+from ...spelling import counted, printable, spell_name
+from ..score_files.correcting import as_scores
+from ..score_files.headings import BadHeader, HeadingMatcher
+from ..score_files.long_scores import LongFile
 from ..score_files.opening import open_scores
-from ..score_files.records import content
-from ..score_files.text import TableFile
-from ..score_files.truth import first_truth_fault
+from ..score_files.values import first_fault, first_truth_fault, spell_place
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,29 @@ def read_sample(scores: Any, truth: Any, manifest: Manifest) -> Sample:
         rows = f"it has {counted(len(labelled.values), 'row')}, but {scored.name} has {len(scored.values):,}"
         raise file_error(labelled.name, f"{rows}; the two must hold the same rows in the same order")
     _check_ids(scored, labelled)
+    return _sample(scored, labelled)
+
+
+def read_long_sample(scores: str, truth: str, manifest: Manifest, warn: Warn) -> Sample:
+    """Its rows are the ids that have true labels, as in CAFA."""
+    scored, labelled = _read_long(scores, manifest, False, warn), _read_long(truth, manifest, True, warn)
+    numbers = {name: number for number, name in enumerate(labelled.ids)}
+    rows = np.array([numbers.get(name, -1) for name in scored.ids], np.int64)
+    if not (shared := int((rows >= 0).sum())):
+        raise file_error(truth, f"none of its ids is in {scores}, so there is nothing to measure")
+    if shared < len(rows):
+        warn(Diagnostic("warning", f"left out {counted(len(rows) - shared, 'id')} that {truth} lacks", scores))
+    if shared < len(numbers):
+        warn(Diagnostic("warning", f"every score is 0 for {counted(len(numbers) - shared, 'id')} of {truth}", scores))
+    values = np.zeros((len(numbers), manifest.labels.count), scored.dtype)
+    for block in scored.blocks():
+        places = rows[block.first_row :][: len(block.scores)]
+        values[places[places >= 0]] = block.scores[places >= 0]
+    true = np.concatenate([block.scores for block in labelled.blocks()])
+    return _sample(_Table(scores, torch.from_numpy(values)), _Table(truth, torch.from_numpy(true)))
+
+
+def _sample(scored: _Table, labelled: _Table) -> Sample:
     known = labelled.values >= 0
     if not known.any():
         fault = "every label is unknown (negative, NaN or empty)" if len(known) else "there are no rows"
@@ -68,34 +91,32 @@ def _read(given: Any, manifest: Manifest, holds_truth: bool) -> _Table:
 
 def _read_file(path: StrPath, manifest: Manifest, holds_truth: bool) -> _Table:
     name = os.fspath(path)
-    with reading(path) as stream:
-        source = open_scores(stream, name, manifest, holds_truth)
-        places = _other_columns(source) if isinstance(source, TableFile) else {}
+    with reading(path) as stream, open_scores(stream, name, manifest, holds_truth) as source:
+        places = {heading: place for place, heading in source.others.items()}
         others: dict[str, list[str]] = {heading: [] for heading in places}
         blocks = [np.empty((0, manifest.labels.count), source.dtype)]
         for block in source.blocks():
-            blocks.append(block.scores)
-            rows = [record.cells for record in block.records if record.holds_scores]
+            blocks.append(block.scores if holds_truth else as_scores(block.scores, block, manifest))
             for heading, place in places.items():
-                others[heading] += [content(cells[place]) if place < len(cells) else "" for cells in rows]
+                others[heading] += source.cells(block, place)
     return _Table(name, _as_tensor(np.concatenate(blocks), name), others)
 
 
-def _other_columns(source: TableFile) -> dict[str, int]:
-    header, labels = source.layout.header, set(source.layout.columns)
-    return {heading_in(cell): place for place, cell in enumerate(header.cells if header else ()) if place not in labels}
+def _read_long(path: str, manifest: Manifest, holds_truth: bool, warn: Warn) -> LongFile:
+    with reading(path) as stream, open_scores(stream, path, manifest, holds_truth, is_long=True) as source:
+        for message in source.warnings:
+            warn(Diagnostic("warning", message, path))
+        return cast(LongFile, source)
 
 
 def _read_frame(frame: Any, name: str, manifest: Manifest) -> _Table:
     """A pandas or Polars frame, whose headings are matched as a file's are."""
-    headings, labels = list(frame.columns), manifest.labels
-    found = HeadingMatcher(labels).match([str(heading) for heading in headings])
-    for label in range(labels.count):
-        if len(found.get(label, ())) != 1:
-            advice = "name each label once, or pass an array of the labels in order"
-            fault = "more than one column" if label in found else "no column"
-            raise file_error(name, f"the frame has {fault} for {spell_label(label, labels)}; {advice}")
-    columns = [headings[found[label][0]] for label in range(labels.count)]
+    headings = list(frame.columns)
+    try:
+        positions = HeadingMatcher(manifest, "frame").columns([str(heading).strip() for heading in headings])
+    except BadHeader as error:
+        raise file_error(name, str(error)) from None
+    columns = [headings[position] for position in positions]
     others = {str(heading): list(map(str, frame[heading])) for heading in set(headings).difference(columns)}
     return _Table(name, _as_tensor(frame[columns].to_numpy(), name), others)
 

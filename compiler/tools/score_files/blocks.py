@@ -1,54 +1,95 @@
-"""What every kind of score file is read into, and the values that it may hold."""
+"""What every kind of score file is to those who read it: blocks of rows, with a column for each label."""
 
-import math
-from dataclasses import dataclass, field
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ....runtime.files import file_error
 from ....runtime.stored.manifest import Manifest
-from ...spelling import spell_label
+from ...spelling import counted
+from .values import Fault, Mask, Matrix, first_fault, first_head_fault, first_truth_fault, spell_place
 
-Matrix = NDArray[np.floating[Any]]
+if TYPE_CHECKING:
+    import pyarrow as pa
 
-_BLOCK_VALUES = 1 << 16
+Format = Literal["text", "npy", "parquet"]
 
-
-@dataclass
-class Record:
-    """A row of a text file, as written: quotes and padding stay in its `cells`."""
-
-    line: int
-    cells: list[str]
-    ending: str
-    holds_scores: bool = False
+_BLOCK_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)
 class Block:
-    """`scores` has a column for each label. A text file also gives its `records`, with or without scores."""
+    """`annotated` marks the scores that must come back as 0 or 1. `origin` is what the file needs to write them."""
 
     first_row: int
     scores: Matrix
-    records: list[Record] = field(default_factory=list)
+    annotated: Mask | None = None
+    origin: Any = None
 
 
-def block_rows(manifest: Manifest) -> int:
-    # A row also costs a byte for each statement, when broken rules are counted.
-    return max(16, _BLOCK_VALUES // (manifest.labels.count + len(manifest.statements) // 64))
+Results = Iterable[tuple[Block, Matrix]]
 
 
-def first_fault(scores: Matrix, manifest: Manifest) -> tuple[int, int, str] | None:
-    """The row and label of the first score that the shield cannot take, and why."""
-    faulty = np.isnan(scores) if manifest.settings.scores == "logits" else ~((scores >= 0) & (scores <= 1))
-    if not faulty.any():
-        return None
-    row, label = divmod(int(faulty.argmax()), scores.shape[1])
-    if math.isnan(score := scores[row, label]):
-        return row, label, "the score is NaN"
-    return row, label, f"{score!s} is not a probability in [0, 1]; for logits, compile with --scores logits"
+class ScoreFile(ABC):
+    format: Format
+    # The type of each label's column.
+    dtypes: Sequence[np.dtype[Any]]
+    # The headings of the columns that are no labels, by position.
+    others: dict[int, str]
 
+    def __init__(self, name: str, manifest: Manifest, holds_truth: bool) -> None:
+        self.name, self.manifest, self.holds_truth = name, manifest, holds_truth
+        self.others = {}
+        self.warnings: list[str] = []
+        # A row also costs a byte for each statement, when broken rules are counted.
+        self._block_rows = max(16, _BLOCK_VALUES // (manifest.labels.count + len(manifest.statements) // 64))
 
-def spell_place(row: int, label: int, manifest: Manifest) -> str:
-    return f"row {row} (counted from 0), column {spell_label(label, manifest.labels)}"
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """The type in which the scores are corrected."""
+        return np.result_type(*{each for each in self.dtypes if each.kind == "f"} or {np.dtype(np.float64)})
+
+    @abstractmethod
+    def blocks(self, stop: int | None = None) -> Iterator[Block]:
+        """The rows before `stop`, or all."""
+
+    @abstractmethod
+    def tables(self, results: Results) -> Iterator["pa.Table"]:
+        """The whole file with the corrected scores, in one table or more."""
+
+    def cells(self, block: Block, position: int) -> list[str]:
+        """One of the `others`, as text."""
+        raise NotImplementedError
+
+    def scores_of(self, row: int) -> tuple[Block, str]:
+        """A block that ends with the row, and where that is in the file, if there is more to say."""
+        rows = 0
+        for block in self.blocks(stop=row + 1):
+            rows += len(block.scores)
+        self._check_row(row, rows)
+        return block, ""
+
+    def _check_row(self, row: int, rows: int) -> None:
+        if rows <= row:
+            message = f"there is no row {row}: the file has {counted(rows, 'row')}, counted from 0"
+            raise file_error(self.name, message)
+
+    def _fault(self, block: Block) -> Fault | None:
+        if self.holds_truth:
+            return first_truth_fault(block.scores)
+        fault = first_fault(block.scores, self.manifest, block.annotated)
+        if fault or block.annotated is None:
+            return fault
+        return first_head_fault(block.scores, self.manifest, block.annotated)
+
+    def _typed_block(self, first_row: int, scores: Matrix, origin: Any = None) -> Block:
+        """For the formats whose columns have types."""
+        is_whole = np.array([each.kind != "f" for each in self.dtypes])
+        block = Block(first_row, scores, np.broadcast_to(is_whole, scores.shape) if is_whole.any() else None, origin)
+        if fault := self._fault(block):
+            raise file_error(self.name, f"{spell_place(first_row + fault[0], fault[1], self.manifest)}: {fault[2]}")
+        return block

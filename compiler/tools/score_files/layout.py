@@ -1,20 +1,15 @@
-"""Finds a table's delimiter and header, and the column of each label, from its first lines."""
+"""Keeps the reading of a table's first lines in which the labels and their numbers are found."""
 
-import difflib
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ....runtime.stored.manifest import Manifest
 from ...diagnostics import CompileError, Diagnostic
-from ...spelling import counted, spell_label, spell_name
-from .blocks import Record
-from .headings import HeadingMatcher, heading_in
-from .records import content, is_comment, is_empty, number_in, read_records
-
-# The comma comes late, since it may be a decimal mark.
-_DELIMITERS = "\t;|, "
-_MOST_NAMED = 5
+from ...spelling import counted, spell_label
+from ...tables import Row, readings
+from .headings import BadHeader, Found, HeadingMatcher
+from .values import number_in
 
 _CellReader = Callable[[str], float | None]
 
@@ -24,95 +19,64 @@ class Layout:
     delimiter: str
     columns: list[int]  # The position of each label's cell.
     width: int
-    header: Record | None
+    header: Row | None
     first_line: int  # No line before this one holds scores.
 
 
-def find_layout(sample: Sequence[str], name: str, manifest: Manifest, value_in: _CellReader = number_in) -> Layout:
-    count, matcher = manifest.labels.count, HeadingMatcher(manifest.labels)
-    tables = {delimiter: _filled_records(sample, delimiter) for delimiter in _DELIMITERS}
-    nearest: tuple[dict[int, list[int]], Record] | None = None
+def find_layout(sample: Sequence[str], name: str, manifest: Manifest, value_in: _CellReader) -> Layout:
+    count, matcher, tables = manifest.labels.count, HeadingMatcher(manifest), readings(sample)
+    candidates: list[tuple[str, Row, Found, list[Row]]] = []
     scores_from = len(sample) + 1
-    for delimiter, records in tables.items():
-        for position, record in enumerate(records):
-            if record.line >= scores_from:
+    for delimiter, rows in tables.items():
+        for below, row in enumerate(rows, 1):
+            if row.line >= scores_from:
                 break
-            found = matcher.match(record.cells)
-            if len(found) == count:
-                _check_header(found, record, records[position + 1 :], name, manifest)
-                columns = [found[label][0] for label in range(count)]
-                return Layout(delimiter, columns, len(record.cells), record, record.line + 1)
-            if _is_numbers(record) and len(_filled(record)) >= count:
-                scores_from = record.line
-            elif not _has_numbers(record) and len(found) > (len(nearest[0]) if nearest else 0):
-                nearest = found, record
-    if nearest and nearest[1].line < scores_from:
-        raise _error(name, nearest[1], _missing(*nearest, manifest))
-    return _headerless(tables, name, manifest, value_in)
+            if len(found := matcher.match(row.cells)) == count:
+                with _at(name, row):
+                    _check_numbered(row, rows[below:], manifest)
+                    return Layout(delimiter, matcher.columns(row.cells, found), len(row.cells), row, row.line + 1)
+            if _is_numbers(row) and len(_filled(row)) >= count:
+                scores_from = row.line
+            elif not _has_fractions(row):
+                candidates.append((delimiter, row, found, rows[below:]))
+
+    candidates = [each for each in candidates if each[1].line < scores_from]
+    for delimiter, row, _, rest in candidates:
+        # A title may mention the labels too, but has no numbers beneath them.
+        first = next((each for each in rest if not each.is_comment), None)
+        if first is None or sum(value_in(cell) is not None for cell in first.cells[: len(row.cells)]) >= count:
+            with _at(name, row):
+                if len(found := matcher.match_affixed(row.cells)) == count:
+                    return Layout(delimiter, matcher.columns(row.cells, found), len(row.cells), row, row.line + 1)
+    if partial := [each for each in candidates if each[2]]:
+        _, row, found, _ = max(partial, key=lambda each: len(each[2]))
+        raise _error(name, row, matcher.missing(row.cells, found))
+    return _headerless(tables, name, manifest, matcher, value_in)
 
 
-def _filled_records(sample: Sequence[str], delimiter: str) -> list[Record]:
-    records = []
-    # The sample may end inside quotes. A quote that is really unclosed is reported when the rows are read.
-    with suppress(CompileError):
-        for record in read_records(sample, delimiter, ""):
-            if not is_empty(record):
-                records.append(record)
-    return records
-
-
-def _filled(record: Record) -> list[int]:
-    return [position for position, cell in enumerate(record.cells) if content(cell)]
-
-
-def _is_numbers(record: Record) -> bool:
-    return all(number_in(record.cells[position]) is not None for position in _filled(record))
-
-
-def _has_numbers(record: Record) -> bool:
-    return any(number_in(cell) is not None and not content(cell).isdigit() for cell in record.cells)
-
-
-def _is_digits(record: Record) -> bool:
-    return all(content(cell).isdigit() for cell in record.cells)
-
-
-def _is_title(record: Record, count: int) -> bool:
-    """Any wider row above the scores is a header, whose names must not be ignored."""
-    return is_comment(record) or (count > 1 and len(_filled(record)) == 1 and not _is_numbers(record))
-
-
-def _check_header(
-    found: dict[int, list[int]], header: Record, below: Sequence[Record], name: str, manifest: Manifest
-) -> None:
-    for label, positions in found.items():
-        if len(positions) > 1:
-            raise _error(name, header, f"the header names {spell_label(label, manifest.labels)} twice; rename one")
-    could_be_scores = manifest.settings.scores == "logits" or len(found) <= 2
-    if could_be_scores and len(header.cells) == len(found) and _is_digits(header) and all(map(_is_digits, below)):
-        raise _error(name, header, "this row could be a header or scores; start the file with a header of y_0, y_1...")
-
-
-def _headerless(tables: dict[str, list[Record]], name: str, manifest: Manifest, value_in: _CellReader) -> Layout:
-    count = manifest.labels.count
-    firsts = {}
-    for delimiter, records in tables.items():
-        if first := next((record for record in records if not _is_title(record, count)), None):
-            firsts[delimiter] = first
-    for delimiter, first in firsts.items():
+def _headerless(
+    tables: dict[str, list[Row]], name: str, manifest: Manifest, matcher: HeadingMatcher, value_in: _CellReader
+) -> Layout:
+    count, firsts = manifest.labels.count, []
+    for delimiter, rows in tables.items():
+        if (first := next((row for row in rows if not _is_title(row, count)), None)) is None:
+            continue
+        firsts.append(first)
         filled = _filled(first)
         start = 0 if len(first.cells) == count else filled[0]
-        if count > 1 and [content(cell) for cell in first.cells] == [str(label + 1) for label in range(count)]:
+        if count > 1 and first.cells == [str(label + 1) for label in range(count)]:
             raise _error(name, first, "this looks like a header that counts from 1; labels count from 0")
         fits = len(first.cells) == count or filled[-1] + 1 - start == count
         if fits and any(value_in(first.cells[position]) is not None for position in filled):
             return Layout(delimiter, list(range(start, start + count)), start + count, None, first.line)
     if not any(tables.values()):
         raise CompileError(Diagnostic("error", "the file holds no header and no scores", name))
-    candidates = firsts.values() or [records[0] for records in tables.values() if records]
-    first = min(candidates, key=lambda record: (record.line, -len(record.cells)))
-    if not _has_numbers(first) and not _is_numbers(first):
-        raise _error(name, first, _missing({}, first, manifest))
+    first = min(firsts or [rows[0] for rows in tables.values() if rows], key=lambda row: (row.line, -len(row.cells)))
+    if any(matcher.match(row.cells[1:2], by_index=False) for rows in tables.values() for row in rows[1:]):
+        raise _error(name, first, "no header names the labels; for rows of id, label and score, add --long")
+    if not _has_fractions(first) and not _is_numbers(first):
+        with _at(name, first):
+            matcher.columns(first.cells)
     raise _error(
         name,
         first,
@@ -121,21 +85,37 @@ def _headerless(tables: dict[str, list[Record]], name: str, manifest: Manifest, 
     )
 
 
-def _missing(found: dict[int, list[int]], header: Record, manifest: Manifest) -> str:
-    labels = manifest.labels
-    missing = [label for label in range(labels.count) if label not in found]
-    message = "the header has no column for " + ", ".join(spell_label(label, labels) for label in missing[:_MOST_NAMED])
-    if len(missing) > _MOST_NAMED:
-        message += f" and {len(missing) - _MOST_NAMED:,} more"
-    if manifest.settings.has_detection_column and missing[0] == 0:
-        return f"{message}; y_0 is the detection score"
-    if not found:
-        return f"{message}; name the columns so, or remove the header if they are exactly the labels in order"
-    taken = {position for positions in found.values() for position in positions}
-    others = [heading_in(cell) for position, cell in enumerate(header.cells) if position not in taken]
-    close = difflib.get_close_matches(labels.name(missing[0])[:200], filter(None, others), n=1)
-    return f"{message}; is {spell_name(close[0])} a misspelling?" if close else message
+def _filled(row: Row) -> list[int]:
+    return [position for position, cell in enumerate(row.cells) if cell]
 
 
-def _error(name: str, record: Record, message: str) -> CompileError:
-    return CompileError(Diagnostic("error", message, name, record.line))
+def _is_numbers(row: Row) -> bool:
+    return all(number_in(cell) is not None for cell in row.cells if cell)
+
+
+def _has_fractions(row: Row) -> bool:
+    return any(number_in(cell) is not None and not cell.isdigit() for cell in row.cells)
+
+
+def _is_title(row: Row, count: int) -> bool:
+    """Any wider row above the scores is a header, whose names must not be ignored."""
+    return row.is_comment or (count > 1 and len(_filled(row)) == 1 and not _is_numbers(row))
+
+
+def _check_numbered(header: Row, below: Sequence[Row], manifest: Manifest) -> None:
+    count = manifest.labels.count
+    could_be_scores = len(header.cells) == count and (manifest.settings.scores == "logits" or count <= 2)
+    if could_be_scores and all(cell.isdigit() for row in (header, *below) for cell in row.cells):
+        raise BadHeader("this row could be a header or scores; start the file with a header of y_0, y_1...")
+
+
+@contextmanager
+def _at(name: str, row: Row) -> Iterator[None]:
+    try:
+        yield
+    except BadHeader as error:
+        raise _error(name, row, str(error)) from None
+
+
+def _error(name: str, row: Row, message: str) -> CompileError:
+    return CompileError(Diagnostic("error", message, name, row.line))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....runtime.stored.manifest import Manifest
 from ...circuit.floats import cut_of
-from .blocks import Matrix
+from .values import Matrix
 
 _FLOAT32 = np.finfo(np.float32)
 _EPSILON = float(_FLOAT32.eps)
@@ -22,12 +22,16 @@ class Margins:
         self._cuts, margins = self._around(np.array(settings.thresholds or (0.5,) * count))
         ruled = set(program.columns[: program.ruled])
         self._heads = [list(head.classes) for head in manifest.labels.softmax if head.classes[0] in ruled]
-        self._margins = np.where(np.isin(np.arange(count), [*ruled.difference(*self._heads)]), margins, 0.0)
+        margins = np.where(np.isin(np.arange(count), [*ruled.difference(*self._heads)]), margins, 0.0)
+        self._lowest_true = np.minimum(self._cuts + margins, np.inf if self._logits else 1.0)
+        self._highest_false = self._cuts - margins
 
     def widened(self, corrected: Matrix) -> Matrix:
-        cuts, margins = self._cuts, self._margins
-        true = np.maximum(corrected, cuts + margins if self._logits else np.minimum(cuts + margins, 1.0))
-        widened: Matrix = np.where(corrected > cuts, true, np.minimum(corrected, cuts - margins))
+        cuts, lowest_true, highest_false = self._cuts, self._lowest_true, self._highest_false
+        widened = corrected.copy()
+        rows, labels = np.divmod(np.flatnonzero((corrected > highest_false) & (corrected < lowest_true)), len(cuts))
+        is_true = corrected[rows, labels] > cuts[labels]
+        widened[rows, labels] = np.where(is_true, lowest_true[labels], highest_false[labels])
         for head in self._heads:
             widened[:, head] = self._with_clear_top(corrected[:, head])
         if self._detection_threshold is None:

@@ -142,8 +142,8 @@ def test_scores_may_arrive_a_byte_at_a_time(encoding):
         def readinto(self, buffer):
             return data.readinto(memoryview(buffer)[:1])
 
-    source = open_scores(io.BufferedReader(Trickle()), "pipe", read_manifest("shield.py"))
-    assert [block.scores.tolist() for block in source.blocks()] == [ARRAY.tolist()]
+    with open_scores(io.BufferedReader(Trickle()), "pipe", read_manifest("shield.py")) as source:
+        assert [block.scores.tolist() for block in source.blocks()] == [ARRAY.tolist()]
 
 
 def test_commands_chain_through_dashes_with_summaries_on_standard_error():

@@ -120,7 +120,7 @@ def test_the_summary_ranks_broken_rules(pets):
         ("cat,dog,café,dog\n", "names dog twice"),
         ("0.1,0.2,0.3,0.4\n", "4 cells for 3 labels"),
         ("1,2,3\n0.1,0.2,0.3\n", "counts from 1"),
-        ('cat,dog,café,note\n0.1,0.2,0.3,"open\n0.1,0.2,0.3,x\n', "in:2:1: error: a double quote"),
+        ('cat,dog,café,note\n0.1,0.2,0.3,"open\n0.1,0.2,0.3,x\n', "in:2:1: error: cannot read this row: a double"),
         ("", "no header and no scores"),
         ("PK\x03\x04", "a zip archive"),
         ("ab\x00\x01", "binary data"),
