@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Format = Literal["text", "npy", "parquet"]
 
-_BLOCK_VALUES = 1 << 17
+_BLOCK_VALUES = 1 << 18
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,9 @@ class Cells:
     def text_with(self, columns: Sequence[int], changed: Mask, scores: Matrix, decimal_mark: str) -> str:
         """The block's text, in which each of the `changed` cells spells its score in the manner of the old one."""
         chosen = np.flatnonzero(changed)
-        places, new = self.places(columns).take(chosen), spelled(scores.take(chosen)).cast(pa.binary())
+        # A few scores set all the others in a row, and spelling one is the slowest step.
+        places, coded = self.places(columns).take(chosen), _array(scores.take(chosen)).dictionary_encode()
+        new = spelled(np.asarray(np.from_dlpack(coded.dictionary), np.float64)).view(pa.binary()).take(coded.indices)
         if decimal_mark == ",":
             new = pc.replace_substring(new, ".", ",")
         if self.has_words:
