@@ -14,7 +14,7 @@ from .values import Mask, Matrix
 
 # A logit beyond every threshold.
 _CERTAIN = 16
-# Below every threshold, and the most that rounding to a file's decimal places may move a score.
+# A probability below every threshold.
 _NEGLIGIBLE = 5e-7
 
 
@@ -46,22 +46,21 @@ class Corrector:
             # It lifts every 0 a little, which would add a row for every label.
             corrected[(given == 0) & (corrected < _NEGLIGIBLE)] = 0
         if self._long and self._long.decimals is not None:
-            corrected = self._rounded(given, corrected, self._long.decimals)
+            corrected = self._rounded(corrected, self._long.decimals)
         return given, corrected
 
-    def _rounded(self, given: Matrix, corrected: Matrix, decimals: int) -> Matrix:
-        """0.10 in place of 0.09999999999999998, in the rows where that changes no label, also in float32."""
-        places = np.flatnonzero(corrected != given)
-        exact = corrected.flat[places]
-        short = exact.round(decimals)
-        is_close = (short != exact) & (np.abs(short - exact) < _NEGLIGIBLE)
-        if not is_close.any():
+    def _rounded(self, corrected: Matrix, decimals: int) -> Matrix:
+        """0.1 in place of 0.09999999999999998, in the rows where no reader would then find a rule broken."""
+        rounded = corrected.round(decimals)
+        if not len(rows := np.flatnonzero((rounded != corrected).any(axis=1))):
             return corrected
-        rounded = corrected.copy()
-        rounded.flat[places[is_close]] = short[is_close]
-        labels = self._labels(corrected)
-        is_same = (self._labels(rounded) == labels) & (self._labels(rounded.astype(np.float32)) == labels)
-        return np.where(is_same.all(axis=1, keepdims=True), rounded, corrected)
+        labels, short = self._labels(corrected[rows]), rounded[rows]
+        is_same = (self._labels(short) == labels) & (self._labels(short.astype(np.float32)) == labels)
+        # CAFA takes a score on the threshold for true.
+        inclusive = self.code.satisfied(torch.from_numpy(np.minimum(short + 1e-12, 1))).numpy()
+        unsafe = rows[~(is_same.all(axis=1) & inclusive.all(axis=1))]
+        rounded[unsafe] = corrected[unsafe]
+        return rounded
 
     def _labels(self, scores: Matrix) -> Mask:
         labels: Mask = self.code.read_labels(torch.from_numpy(scores)).numpy()

@@ -48,6 +48,9 @@ def find_layout(sample: Sequence[str], name: str, manifest: Manifest, value_in: 
             with _at(name, row):
                 if len(found := matcher.match_affixed(row.cells)) == count:
                     return Layout(delimiter, matcher.columns(row.cells, found), len(row.cells), row, row.line + 1)
+    for row in (row for rows in tables.values() for row in rows if row.line < scores_from and not row.is_comment):
+        if number_in(row.cell(1)) is None and number_in(row.cell(2)) is not None and matcher.match(row.cells[1:2]):
+            raise _error(name, row, "no header names the labels; for rows of id, label and score, add --long")
     if partial := [each for each in candidates if each[2]]:
         _, row, found, _ = max(partial, key=lambda each: len(each[2]))
         raise _error(name, row, matcher.missing(row.cells, found))
@@ -72,8 +75,6 @@ def _headerless(
     if not any(tables.values()):
         raise CompileError(Diagnostic("error", "the file holds no header and no scores", name))
     first = min(firsts or [rows[0] for rows in tables.values() if rows], key=lambda row: (row.line, -len(row.cells)))
-    if any(matcher.match(row.cells[1:2], by_index=False) for rows in tables.values() for row in rows[1:]):
-        raise _error(name, first, "no header names the labels; for rows of id, label and score, add --long")
     if not _has_fractions(first) and not _is_numbers(first):
         with _at(name, first):
             matcher.columns(first.cells)

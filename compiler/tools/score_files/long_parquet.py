@@ -26,8 +26,9 @@ class LongParquet(LongFile):
         with reporting_damage(name):
             table = self._table = pq.ParquetFile(stream).read(use_threads=False).combine_chunks()
         matcher, columns = HeadingMatcher(manifest), table.columns
-        labelled = [_holds_names(each.type) and bool(matcher.match(_numbered(each)[0])) for each in columns[:3]]
-        labelled += [False] * len(columns[3:])
+        names = [_numbered(each)[0] if _holds_names(each.type) else [] for each in columns[:3]]
+        labelled = [bool(matcher.match(each, by_index=False)) for each in names]
+        labelled = (labelled if any(labelled) else list(map(bool, names))) + [False] * len(columns[3:])
         ways = find_roles(table.column_names, labelled, [holds_numbers(each.type) for each in columns], holds_truth)
         if len(ways) != 1:
             raise self._no_roles(ways)
@@ -82,7 +83,7 @@ class LongParquet(LongFile):
 def _holds_names(kind: pa.DataType) -> bool:
     if pa.types.is_dictionary(kind):
         return _holds_names(kind.value_type)
-    return pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string())
+    return pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def _numbered(column: pa.ChunkedArray) -> tuple[list[str], Indices]:

@@ -48,12 +48,12 @@ def find_roles(header: Sequence[str], labelled: Sequence[bool], numeric: Sequenc
     ways = [Roles(*order) for order in orders if labelled[order[1]] and numeric[order[2]]]
     if is_truth and not ways and any(labelled[1:2]):
         return [Roles(0, 1, None)]
-    return [Roles(0, 1, 2)] if Roles(0, 1, 2) in ways else ways
+    return [way for way in ways if way.score == 2][:1] or ways
 
 
 class LongFile(ScoreFile):
     ids: Sequence[str]
-    # The most decimal places that a score has, if they are few and the file is text.
+    # A number of decimal places that holds every score, if it is small and the file is text.
     decimals: int | None = None
     added_rows = 0
 
@@ -143,7 +143,7 @@ class LongFile(ScoreFile):
         return file_error(self.name, f"{self._where(row)}: {message}")
 
     def _no_roles(self, ways: Sequence[Roles]) -> ShieldError:
-        fault = "two columns could hold the labels" if ways else "found no rows of an id, a label and a score"
+        fault = "the columns could be read in two ways" if ways else "found no rows of an id, a label and a score"
         label = _cited(headings(self.manifest.labels)[-1])
         advice = f"head the columns id, label and score, and spell labels as the shield does, such as {label}"
         return file_error(self.name, f"{fault}; {advice}")

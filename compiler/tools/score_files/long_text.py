@@ -8,21 +8,25 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 
+from ....runtime.errors import ShieldError
 from ....runtime.stored.manifest import Manifest
+from ...diagnostics import CompileError, Diagnostic
 from ...spelling import counted
 from ...tables import Row, as_cell, content, read_rows, readings
 from .blocks import Results
 from .headings import HeadingMatcher, readable
 from .long_scores import LongFile, Roles, find_roles
 from .text import BOM, TextFile
-from .values import WORDS, in_case_of, number_in, score_in, truth_in, why_no_number
+from .values import WORDS, in_case_of, score_in, truth_in, why_no_number
 
 _KEYWORDS = ("AUTHOR", "MODEL", "KEYWORDS", "ACCURACY", "END")
-_MOST_DECIMALS = 9
+_DECIMALS = range(6, 10)
 _ROWS_AT_A_TIME = 1 << 14
 
 
 class LongText(TextFile, LongFile):
+    _PROSE_MARKS = (*TextFile._PROSE_MARKS, *_KEYWORDS)
+
     def __init__(self, stream: io.BufferedReader, name: str, manifest: Manifest, holds_truth: bool) -> None:
         super().__init__(stream, name, manifest, holds_truth)
         self._value_in = truth_in if holds_truth else score_in
@@ -45,7 +49,7 @@ class LongText(TextFile, LongFile):
                 raise self._error_at(row, 0, "a second model starts here; put each one in a file of its own")
         self.ids, values = list(ids), np.array(scores)
         self._load(np.array(id_of), list(spellings), np.array(spelling_of), values, is_whole)
-        self.decimals = next((each for each in range(_MOST_DECIMALS + 1) if (values.round(each) == values).all()), None)
+        self.decimals = next((each for each in _DECIMALS if (values.round(each) == values).all()), None)
         self.whole_types = (
             {roles.score: "bool" if text.lower() in WORDS else "int64"}
             if scores and is_whole and roles.score is not None
@@ -78,14 +82,14 @@ class LongText(TextFile, LongFile):
         """Keeps the delimiter with which some column holds labels, and another one numbers."""
         ways: list[Roles] = []
         tables = {
-            delimiter: [row for row in rows if not row.is_comment and not self._is_keyword(row) and any(row.cells[1:])]
+            delimiter: [row for row in rows if not self._is_prose(row) and any(row.cells[1:])]
             for delimiter, rows in readings(self._sample).items()
         }
         # Where the first lines have no known label, the usual order still reads the rest.
         for is_sure in (True, False):
             for self.delimiter, rows in tables.items():
                 columns = [[row.cell(each) for row in rows] for each in range(len(rows[0].cells) if rows else 0)]
-                labelled = [bool(self._matcher.match(cells)) if is_sure else True for cells in columns]
+                labelled = [not is_sure or bool(self._matcher.match(cells, by_index=False)) for cells in columns]
                 numeric = [any(score_in(cell) is not None for cell in cells) for cells in columns]
                 ways = find_roles(rows[0].cells if rows else (), labelled, numeric, self.holds_truth)
                 if len(ways) > 1 and is_sure:
@@ -102,19 +106,17 @@ class LongText(TextFile, LongFile):
     def _rows(self, lines: Iterator[str]) -> Iterator[Row]:
         return read_rows(lines, self.delimiter, self.name)
 
-    def _is_keyword(self, row: Row) -> bool:
-        """An id may be called END too, but then a label follows it."""
-        if _first_word(row) not in _KEYWORDS:
-            return False
-        return len(row.cells) < 3 or not self._matcher.match(row.cells[1:2]) or number_in(row.cells[2]) is None
+    def _is_prose(self, row: Row) -> bool:
+        """An id may be called END too, but then a label and a score follow it."""
+        if not row.cells[0].startswith(_KEYWORDS) or _first_word(row) not in _KEYWORDS:
+            return row.is_comment
+        return not self._matcher.match(row.cells[1:2], by_index=False) or score_in(row.cell(2)) is None
 
     def _holds_score(self, row: Row) -> bool:
-        if row.line < self._first_line or row.is_comment or not any(row.cells):
+        if row.line < self._first_line or not any(row.cells) or self._is_prose(row):
             return False
         header = self._header
-        if header and row.cells[1:] == header.cells[1:] and row.cells[0].lstrip(BOM) == header.cells[0]:
-            return False
-        return not (row.cells[0].startswith(_KEYWORDS) and self._is_keyword(row))
+        return not (header and row.cells[1:] == header.cells[1:] and row.cells[0].lstrip(BOM) == header.cells[0])
 
     def _score(self, row: Row, text: str) -> float:
         roles = self._roles
@@ -159,6 +161,9 @@ class LongText(TextFile, LongFile):
             text = in_case_of(old, bool(score))
         written[position] = as_cell(text, self.delimiter)
         return row._replace(cells=list(map(content, written)), written=written)
+
+    def _error(self, row: int, message: str) -> ShieldError:
+        return CompileError(Diagnostic("error", message, self.name, self._line_of[row]))
 
     def _where(self, row: int) -> str:
         return f"line {self._line_of[row]}"

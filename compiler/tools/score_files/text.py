@@ -50,6 +50,8 @@ class Lines:
 
 class TextFile(ScoreFile):
     format = "text"
+    # Text that has none of these has no line of prose.
+    _PROSE_MARKS: tuple[str, ...] = ("#", "sep=")
     delimiter: str
     # The types that annotations should have in `tables`, by position.
     whole_types: dict[int, str]
@@ -66,6 +68,10 @@ class TextFile(ScoreFile):
     def texts(self, results: Results) -> Iterator[str]:
         """The file's own text with the corrected scores, some whole rows at a time."""
 
+    @abstractmethod
+    def _is_prose(self, row: Row) -> bool:
+        """Whether it is a line such as a comment, which has no cells to speak of."""
+
     def rewritten(self, results: Results, delimiter: str) -> Iterator[bytes]:
         start = self._bom
         for text in self.texts(results):
@@ -74,10 +80,16 @@ class TextFile(ScoreFile):
             start = ""
 
     def _redelimited(self, text: str, delimiter: str) -> str:
-        if not any(mark in text for mark in ('"', "#", delimiter)):
+        if not any(mark in text for mark in ('"', delimiter, *self._PROSE_MARKS)):
             return text.replace(self.delimiter, delimiter)
-        rows = read_rows(io.StringIO(text, newline=""), self.delimiter, self.name)
-        return "".join(delimiter.join([as_cell(cell, delimiter) for cell in row.cells]) + row.ending for row in rows)
+        lines = []
+        for row in read_rows(io.StringIO(text, newline=""), self.delimiter, self.name):
+            if self._is_prose(row):
+                line = self.delimiter.join(row.written).replace(f"sep={self.delimiter}", f"sep={delimiter}")
+            else:
+                line = delimiter.join([as_cell(cell, delimiter) for cell in row.cells])
+            lines.append(line + row.ending)
+        return "".join(lines)
 
     def _error_at(self, row: Row, position: int, message: str) -> ShieldError:
         text = self.delimiter.join(map(readable, row.written))

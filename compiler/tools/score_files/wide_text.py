@@ -166,11 +166,18 @@ class WideText(TextFile):
         return scores
 
     def _is_remark(self, row: Row) -> bool:
-        """A comment, or the header again, as in files that were joined end to end."""
+        return self._is_header(row) or self._is_prose(row)
+
+    def _is_header(self, row: Row) -> bool:
+        """Files that were joined end to end repeat their header."""
         header, written = self._layout.header, row.written
-        if header and written[1:] == header.written[1:] and written[0].lstrip(BOM) == header.written[0]:
-            return not set(row.cells) <= {"0", "1"}  # Those are scores too.
-        return row.is_comment and all(number_in(row.cell(position)) is None for position in self._layout.columns)
+        if not header or written[0].lstrip(BOM) != header.written[0] or written[1:] != header.written[1:]:
+            return False
+        return not set(row.cells) <= {"0", "1"}  # Those are scores too.
+
+    def _is_prose(self, row: Row) -> bool:
+        cells = map(row.cell, self._layout.columns)
+        return row.is_comment and all(number_in(cell) is None for cell in cells) and not self._is_header(row)
 
     def _error(self, row: Row, number: int, label: int, message: str) -> ShieldError:
         place = spell_place(number, label, self.manifest)
