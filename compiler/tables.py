@@ -33,18 +33,24 @@ class Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
 
-def read_rows(lines: Iterable[str], delimiter: str, name: str, first_line: int = 1) -> Iterator[Row]:
-    """Every row, empty ones too. `lines` keep their ends, and none is taken before its row is asked for."""
+def read_rows(
+    lines: Iterable[str], delimiter: str, name: str, first_line: int = 1, comments_quote: bool = False
+) -> Iterator[Row]:
+    """Every row, empty ones too. `lines` keep their ends, and none is taken before its row is asked for.
+
+    With `comments_quote`, a comment's quotes count too, for a file in which it may be a row with an id such as `# 7`.
+    """
     remaining, number = iter(lines), first_line
     for line in remaining:
         is_comment, taken = bool(_COMMENT.match(line)), [line]
         written = line.rstrip("\r\n").split(delimiter)
         cells = [cell.strip() for cell in written]
         if '"' in line:
+            is_prose = is_comment and not comments_quote
             try:
-                cells, written = _quoted(taken, () if is_comment else remaining, delimiter)
+                cells, written = _quoted(taken, () if is_prose else remaining, delimiter)
             except csv.Error:
-                if not is_comment:
+                if not is_prose:
                     message = "cannot read this row: a double quote in it is never closed"
                     raise CompileError(Diagnostic("error", message, name, number)) from None
         yield Row(number, cells, written, taken[-1][len(taken[-1].rstrip("\r\n")) :], is_comment)

@@ -12,7 +12,7 @@ from ....runtime.errors import ShieldError
 from ....runtime.stored.manifest import Manifest
 from ...diagnostics import CompileError, Diagnostic
 from ...spelling import counted
-from ...tables import Row, as_cell, content, read_rows, readings
+from ...tables import Row, as_cell, content, readings
 from .blocks import Results
 from .headings import HeadingMatcher, readable
 from .long_scores import LongFile, Roles, find_roles
@@ -102,9 +102,6 @@ class LongText(TextFile, LongFile):
                     self._header, self._first_line = None if is_data else first, first.line
                     return
         raise self._no_roles([])
-
-    def _rows(self, lines: Iterator[str]) -> Iterator[Row]:
-        return read_rows(lines, self.delimiter, self.name)
 
     def _is_prose(self, row: Row) -> bool:
         """An id may be called END too, but then a label and a score follow it."""

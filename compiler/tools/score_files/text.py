@@ -3,7 +3,7 @@
 import io
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
@@ -79,11 +79,14 @@ class TextFile(ScoreFile):
             yield (start + text).encode(self._lines.encoding, errors="surrogateescape")
             start = ""
 
+    def _rows(self, lines: Iterable[str], first_line: int = 1) -> Iterator[Row]:
+        return read_rows(lines, self.delimiter, self.name, first_line, comments_quote=True)
+
     def _redelimited(self, text: str, delimiter: str) -> str:
         if not any(mark in text for mark in ('"', delimiter, *self._PROSE_MARKS)):
             return text.replace(self.delimiter, delimiter)
         lines = []
-        for row in read_rows(io.StringIO(text, newline=""), self.delimiter, self.name):
+        for row in self._rows(io.StringIO(text, newline="")):
             if self._is_prose(row):
                 line = self.delimiter.join(row.written).replace(f"sep={self.delimiter}", f"sep={delimiter}")
             else:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from ....runtime.errors import ShieldError
 from ....runtime.stored.manifest import Manifest
 from ...spelling import counted
-from ...tables import Row, read_rows, readings
+from ...tables import Row, readings
 from .blocks import Block, Results
 from .cells import Cells, cells_of, plain_cells
 from .headings import headings, readable
@@ -115,7 +115,7 @@ class WideText(TextFile):
                 self._line += 1
                 yield line
 
-        for row in read_rows(counted_lines(), self.delimiter, self.name, self._line):
+        for row in self._rows(counted_lines(), self._line):
             if scores := self._scores(row, first_row + len(values)):
                 scored.append(len(rows))
                 values.append(scores)

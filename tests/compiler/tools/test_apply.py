@@ -81,6 +81,7 @@ def test_only_the_changed_scores_are_rewritten(pets, save):
         ('"0,75","0,625",0\n', '"0,75","0,25","0,75"\n'),
         ("1;0;0\n0,75;0;0\n", "1;0;1\n0,75;0;0,75\n"),
         ("cat,dog,café\n", "cat,dog,café\n"),
+        ('id,cat,dog,café,x\n# 7,1,0,0,"a\nb"\n', 'id,cat,dog,café,x\n# 7,1,0,1,"a\nb"\n'),
     ],
 )
 def test_other_layouts(pets, before, after):
