@@ -18,6 +18,7 @@ Found = dict[int, list[int]]
 # Also after a delimiter, where a spreadsheet that expects another one than ours starts a cell.
 _FORMULA_START = re.compile(r"""(?:^|(?<=[,;\t\r\n]))(?=[\s"]*[-=+@'\uff0b\uff0d\uff1d\uff20])""")
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_DELIMITER = re.compile("[,;|\t]")
 _MOST_NAMED = 5
 
 
@@ -90,7 +91,7 @@ class HeadingMatcher:
         affixes = dict.fromkeys((text[: place.start()], text[place.end() :]) for text, place in places)
         best: Found = {}
         complete: dict[str, str] = {}
-        for prefix, suffix in affixes:
+        for prefix, suffix in (pair for pair in affixes if not _DELIMITER.search("".join(pair))):
             inner = [text[len(prefix) : len(text) - len(suffix)] for text in texts]
             inner = [core if prefix + core + suffix == text else "" for core, text in zip(inner, texts, strict=True)]
             # One more numbered column, such as a background class, may as well come first as last.

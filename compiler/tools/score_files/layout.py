@@ -9,7 +9,7 @@ from ...diagnostics import CompileError, Diagnostic
 from ...spelling import counted, spell_label
 from ...tables import Row, readings
 from .headings import BadHeader, Found, HeadingMatcher
-from .values import number_in
+from .values import WORDS, number_in
 
 _CellReader = Callable[[str], float | None]
 
@@ -43,8 +43,8 @@ def find_layout(sample: Sequence[str], name: str, manifest: Manifest, value_in: 
     candidates = [each for each in candidates if each[1].line < scores_from]
     for delimiter, row, _, rest in candidates:
         # A title may mention the labels too, but has no numbers beneath them.
-        first = next((each for each in rest if not each.is_comment), None)
-        if first is None or sum(value_in(cell) is not None for cell in first.cells[: len(row.cells)]) >= count:
+        beneath = (cell for each in rest if len(each.cells) >= count for cell in each.cells[: len(row.cells)])
+        if not rest or any(number_in(cell) is not None or cell.lower() in WORDS for cell in beneath):
             with _at(name, row):
                 if len(found := matcher.match_affixed(row.cells)) == count:
                     return Layout(delimiter, matcher.columns(row.cells, found), len(row.cells), row, row.line + 1)

@@ -136,7 +136,13 @@ class LongFile(ScoreFile):
         ]
         numbers = np.full(len(spellings), -1, np.int32)
         for label, positions in found.items():
-            numbers[positions], self._spellings[label] = label, spellings[positions[0]]
+            self._spellings[label] = spellings[positions[0]]
+        # Unlike a header, a column may well spell a label in several ways.
+        while found:
+            for label, positions in found.items():
+                numbers[positions] = label
+            rest = [text if number < 0 else "" for text, number in zip(spellings, numbers, strict=True)]
+            found = matcher.match(rest, by_index=False)
         return numbers
 
     def _error(self, row: int, message: str) -> ShieldError:

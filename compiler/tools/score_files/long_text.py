@@ -2,7 +2,8 @@
 
 import io
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, islice
 
 import numpy as np
@@ -57,7 +58,7 @@ class LongText(TextFile, LongFile):
         )
 
     def texts(self, results: Results) -> Iterator[str]:
-        rows = (self.delimiter.join(row.written) + row.ending for row, _ in self._edited(results))
+        rows = (self.delimiter.join(written) + ending for written, ending, _ in self._edited(results))
         while text := "".join(islice(rows, _ROWS_AT_A_TIME)):
             yield text
 
@@ -65,13 +66,15 @@ class LongText(TextFile, LongFile):
         roles = self._roles
         named = {roles.id: "id", roles.label: "label", roles.score: "score"}
         names = self._header.cells if self._header else [named.get(each, "") for each in range(self._width)]
-        rows = ((row, score) for row, score in self._edited(results) if score is not None)
+        rows = (
+            (written + [""] * self._width, score) for written, _, score in self._edited(results) if score is not None
+        )
         while True:
             some = list(islice(rows, _ROWS_AT_A_TIME))
             columns = [
                 pa.array([score for _, score in some], pa.float64())
                 if position == roles.score
-                else pa.array([readable(row.cell(position)) for row, _ in some], pa.string())
+                else pa.array([readable(content(written[position])) for written, _ in some], pa.string())
                 for position in range(len(names))
             ]
             yield pa.table(columns, list(map(readable, names)))
@@ -125,39 +128,30 @@ class LongText(TextFile, LongFile):
             raise self._error_at(row, roles.score or 0, why_no_number(text))
         return score
 
-    def _edited(self, results: Results) -> Iterator[tuple[Row, float | None]]:
-        """Every row of the output, and its score if it has one."""
-        edits, roles = self.edits(results), self._roles
+    def _edited(self, results: Results) -> Iterator[tuple[list[str], str, float | None]]:
+        """For every row of the output: its cells as written, its line end, and its score if it has one."""
+        edits, roles, delimiter, at = self.edits(results), self._roles, self.delimiter, self._roles.score or 0
+        starts = np.searchsorted(edits.after, np.arange(len(edits.scores) + 1))
+        labels = [as_cell(spelling, delimiter) for spelling in self._spellings]
         self._lines.rewind()
-        lines = iter(self._lines)
-        added = zip(edits.after, edits.labels, edits.added_scores, strict=True)
-        addition, number, ending = next(added, None), 0, "\n"
+        lines, number, ending = iter(self._lines), 0, "\n"
         for row in self._rows(chain([next(lines, "").removeprefix(BOM)], lines)):
-            ending = row.ending or ending
+            written, ending = row.written, row.ending or ending
             if not self._holds_score(row):
-                yield row, None
+                yield written, row.ending, None
                 continue
-            score = float(edits.scores[number])
-            result = row if score == self._scores[number] else self._with(row, row.written, score)
-            while addition and addition[0] == number:
-                yield result._replace(ending=ending), score
-                cells, score = [""] * len(row.written), float(addition[2])
-                cells[roles.id] = row.written[roles.id]
-                cells[roles.label] = as_cell(self._spellings[addition[1]], self.delimiter)
-                result, addition = self._with(row, cells, score), next(added, None)
-            yield result, score
+            score, added = float(edits.scores[number]), slice(starts[number], starts[number + 1])
+            if score != self._scores[number]:
+                written[at] = _spelled(score, row.cells[at], self._decimal_mark, delimiter)
+            for label, added_score in zip(
+                edits.labels[added].tolist(), edits.added_scores[added].tolist(), strict=True
+            ):
+                yield written, ending, score
+                written, score = [""] * len(written), added_score
+                written[roles.id], written[roles.label] = row.written[roles.id], labels[label]
+                written[at] = _spelled(score, row.cells[at], self._decimal_mark, delimiter)
+            yield written, row.ending, score
             number += 1
-
-    def _with(self, row: Row, written: Sequence[str], score: float) -> Row:
-        """The score is spelled as the row's own was, with at least as many decimal places."""
-        position = self._roles.score or 0
-        old, written = row.cells[position], list(written)
-        text = f"{score:.{len(old.replace(',', '.').partition('.')[2])}f}"
-        text = (text if float(text) == score else repr(score)).replace(".", self._decimal_mark)
-        if old.lower() in WORDS and score in (0, 1):
-            text = in_case_of(old, bool(score))
-        written[position] = as_cell(text, self.delimiter)
-        return row._replace(cells=list(map(content, written)), written=written)
 
     def _error(self, row: int, message: str) -> ShieldError:
         return CompileError(Diagnostic("error", message, self.name, self._line_of[row]))
@@ -168,3 +162,12 @@ class LongText(TextFile, LongFile):
 
 def _first_word(row: Row) -> str:
     return next(iter(row.cells[0].split()), "")
+
+
+@lru_cache(1 << 14)
+def _spelled(score: float, model: str, decimal_mark: str, delimiter: str) -> str:
+    """With as many decimal places as the `model` cell has, if those hold it exactly."""
+    if model.lower() in WORDS and score in (0, 1):
+        return in_case_of(model, bool(score))
+    text = f"{score:.{len(model.partition(decimal_mark)[2])}f}"
+    return as_cell((text if float(text) == score else repr(score)).replace(".", decimal_mark), delimiter)

@@ -68,6 +68,7 @@ def test_raised_labels_are_added_and_the_rest_is_kept(save):
         ("a,X:2,0.7\nb,X:1,0.1\na,X:1,0.200\nb,X:3,0.25\n", "a,X:2,0.7\nb,X:1,0.25\na,X:1,0.700\nb,X:3,0.25\n"),
         ("a,X:2,0.7\nb,X:1,0.1\na,X:2,0.70\n", "a,X:2,0.7\nb,X:1,0.1\na,X:2,0.70\na,X:1,0.70\n"),
         ("X:2,1,0.7\n", "X:2,1,0.7\nX:1,1,0.7\n"),
+        ("a,X:2,0.7\nb,x:2,0.1\n", "a,X:2,0.7\na,X:1,0.7\nb,x:2,0.1\nb,X:1,0.1\n"),
         ("7,2,0.7\n", "7,2,0.7\n7,0,0.7\n"),
         ("by,score,label,id\nme,0.7,X:2,a\n", "by,score,label,id\nme,0.7,X:2,a\n,0.7,X:1,a\n"),
         ("a,X:2,1\nb,X:3,TRUE\n", "a,X:2,1\na,X:1,1\nb,X:3,TRUE\nb,X:1,TRUE\n"),

@@ -88,6 +88,8 @@ def test_prefixes_are_never_guessed():
         assert message in refusal("in.csv -o out.csv")
         pd.read_csv("in.csv").to_parquet("in.parquet")
         assert message in refusal("in.parquet -o out.csv")
+    Path("in.csv").write_text("id,p_tools,p_saws\na,,0.9\n")
+    assert "column tools: the score is missing" in refusal("in.csv -o out.csv")
     saved("0 :- 1", order="as-written")
     Path("in.csv").write_text("p0,p1,p2\n0.1,0.2,0.9\n")
     assert "no column for y_0, y_1" in refusal("in.csv -o out.csv")
