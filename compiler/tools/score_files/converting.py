@@ -38,7 +38,7 @@ def write_text(stream: BinaryIO, tables: Iterator[pa.Table], delimiter: str) -> 
         columns = []
         for column in table.columns:
             cells = as_text(column)
-            if not pa.types.is_primitive(column.type):
+            if not pa.types.is_floating(column.type):
                 cells = quoted(cells, pc.match_substring_regex(cells, rf'["\r\n{delimiter}]|^[\s#]|\s$'))
             columns.append(cells)
         stream.write(joined(pc.binary_join_element_wise(pc.binary_join_element_wise(*columns, delimiter), "\n", "")))
@@ -56,7 +56,8 @@ def as_text(chunks: pa.ChunkedArray) -> pa.Array:
         return pc.if_else(column.is_null(), "", texts)
     if column.type == pa.bool_():
         return pc.if_else(column, "True", "False").fill_null("")
-    if not isinstance(column.type, pa.BaseExtensionType):
+    # Arrow would write a duration without its unit.
+    if not isinstance(column.type, pa.BaseExtensionType | pa.DurationType):
         try:
             return column.cast(pa.string()).fill_null("")
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):

@@ -24,7 +24,12 @@ class LongParquet(LongFile):
     def __init__(self, stream: BinaryIO, name: str, manifest: Manifest, holds_truth: bool) -> None:
         super().__init__(name, manifest, holds_truth)
         with reporting_damage(name):
-            table = self._table = pq.ParquetFile(stream).read(use_threads=False).combine_chunks()
+            table = pq.ParquetFile(stream).read(use_threads=False)
+        # Arrow cannot take rows from a column of views.
+        for position in (place for place, kind in enumerate(table.schema.types) if kind == pa.string_view()):
+            field = table.field(position).with_type(pa.large_string())
+            table = table.set_column(position, field, table.column(position).cast(field.type))
+        table = self._table = table.combine_chunks()
         matcher, columns = HeadingMatcher(manifest), table.columns
         names = [_numbered(each)[0] if _holds_names(each.type) else [] for each in columns[:3]]
         labelled = [bool(matcher.match(each, by_index=False)) for each in names]
@@ -83,7 +88,7 @@ class LongParquet(LongFile):
 def _holds_names(kind: pa.DataType) -> bool:
     if pa.types.is_dictionary(kind):
         return _holds_names(kind.value_type)
-    return pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string(), pa.string_view())
+    return pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string())
 
 
 def _numbered(column: pa.ChunkedArray) -> tuple[list[str], Indices]:

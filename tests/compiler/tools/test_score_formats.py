@@ -8,7 +8,7 @@ import random
 import subprocess
 import sys
 import zipfile
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -159,6 +159,7 @@ def rich_table():
         "id": ["007", 'a, "b"\nc'],
         "seen": [datetime(2024, 1, 2, 3, 4, 5), None],
         "day": [date(2024, 1, 2), None],
+        "took": [timedelta(days=1), None],
         "kind": pa.array(["x", "y"]).dictionary_encode(),
         "box": [[1, 2], None],
         "price": [Decimal("1.50"), None],
@@ -172,7 +173,7 @@ def rich_table():
 def test_parquet_keeps_its_columns_types_and_metadata():
     pq.write_table(rich_table(), "in.parquet", row_group_size=1)
     run("in.parquet -o out.parquet")
-    expected = pq.read_table("in.parquet").set_column(9, "tools", [[0.75, 1.0]])
+    expected = pq.read_table("in.parquet").set_column(10, "tools", [[0.75, 1.0]])
     found = pq.read_table("out.parquet")
     assert (found.to_pylist(), found.schema, found.schema.metadata) == (
         expected.to_pylist(),
@@ -183,9 +184,9 @@ def test_parquet_keeps_its_columns_types_and_metadata():
     assert "the file has 2 rows" in run("in.parquet --row 2", 1, "explain").stderr
     run("in.parquet -o out.csv.gz")
     assert gzip.decompress(Path("out.csv.gz").read_bytes()).decode() == (
-        "saws,id,seen,day,kind,box,price,raw,n,tools\n"
-        '0.75,007,2024-01-02 03:04:05.000000,2024-01-02,x,"[1, 2]",1.50,ff,,0.75\n'
-        '0.1,"a, ""b""\nc",,,y,,,,3,1.0\n'
+        "saws,id,seen,day,took,kind,box,price,raw,n,tools\n"
+        '0.75,007,2024-01-02 03:04:05.000000,2024-01-02,"1 day, 0:00:00",x,"[1, 2]",1.50,ff,,0.75\n'
+        '0.1,"a, ""b""\nc",,,,y,,,,3,1.0\n'
     )
     assert "other columns are left out" in run("in.parquet -o out.npy").stderr
     pq.write_table(rich_table()[:0], "in.parquet")
