@@ -21,12 +21,14 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from ..runtime.changes import Explanation
+    from ..runtime.shield import Shield
     from .targets.c.source import LibrarySource
     from .targets.triton.listing import Listed
 
 __all__ = [
     "DType",
     "core_of",
+    "correct",
     "counted",
     "describe_size",
     "explain",
@@ -64,6 +66,12 @@ def explain(manifest: Manifest, code: Any, scores: "Tensor", corrected: "Tensor"
     from .repairs.explained_row import Row
 
     return repair_of(manifest).explain(Row(manifest, code, scores, corrected))
+
+
+def correct(shield: "Shield", manifest: Manifest, data: Any, dim: int) -> Any:
+    from .tools import containers
+
+    return containers.correct(shield, manifest, data, dim)
 
 
 def export_to_onnx(manifest: Manifest, rows: "Tensor") -> "Tensor":

@@ -1,7 +1,7 @@
 """`Shield`, the module that `shieldc.compile` and `shieldc.load` return."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,6 +15,8 @@ from .files import StrPath
 from .stored.archive import read_manifest
 from .stored.integrity import check_plan
 from .stored.manifest import Manifest, decode, encode
+
+_Scores = TypeVar("_Scores")
 
 
 class Shield(torch.nn.Module):
@@ -97,6 +99,14 @@ class Shield(torch.nn.Module):
         """One minus the mean truth of the statements under "godel", "product" or "lukasiewicz"."""
         loss: Tensor = self._generated.loss(scores, tnorm, dim)
         return loss
+
+    def correct(self, data: _Scores, dim: int = -1) -> _Scores:
+        """Correct a NumPy array, a pandas or Polars frame, or a dict of heads, and return the same kind.
+
+        Columns and keys are matched by name, and the others are kept. Integers and bools come back as labels.
+        """
+        corrected: _Scores = seam.correct(self, self._manifest, data, dim)
+        return corrected
 
     def explain(self, row: Tensor) -> Explanation:
         """Why each score of `row`, of shape (labels,), changes. Print the result, or read its `changes`."""

@@ -38,6 +38,11 @@ def require_torchscript():
         pytest.skip(f"torch {torch.__version__} has no torch.jit.load")
 
 
+def require_torch(version):
+    if torch.__version__ < version:  # torch's own kind of string compares as a version.
+        pytest.skip(f"needs torch {version}")
+
+
 def jit_load(path):
     """Open a .pt file with torch alone; skips the test where torch cannot."""
     require_torchscript()

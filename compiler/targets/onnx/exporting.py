@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 import torch
-from onnx import TensorProto, ValueInfoProto, shape_inference
+from onnx import shape_inference
 from torch import Tensor
 
 from ....runtime.errors import ShieldError
 from ...circuit.definition import Definition
 from .graph import Graph
-from .model import BATCH, INPUT, LEAST_OPSET, OPSET, standalone
+from .model import INPUT, LEAST_OPSET, OPSET, standalone
 from .routines import add_shield
 
 
@@ -24,7 +24,7 @@ def exported(definition: Definition, rows: Tensor) -> Tensor:
     graph = Graph(OPSET)
     result = add_shield(graph, definition, INPUT)
     inferred = shape_inference.infer_shapes(standalone(definition.width, graph, result), data_prop=True)
-    types = {value.name: value for value in inferred.graph.value_info}
+    types = {value.name: value.type.tensor_type for value in inferred.graph.value_info}
     constants, nodes = graph.needed(result)
     values = {name: torch.tensor(array, device=rows.device) for name, array in constants.items()} | {INPUT: rows}
     for name, (op, inputs, attributes) in nodes.items():
@@ -32,16 +32,10 @@ def exported(definition: Definition, rows: Tensor) -> Tensor:
             f"::{op}",
             [values[each] for each in inputs],
             {key: list(value) if isinstance(value, tuple) else value for key, value in attributes},
-            dtype=types[name].type.tensor_type.elem_type or TensorProto.FLOAT,
-            shape=_shape(types[name], rows.size(0)),
+            dtype=types[name].elem_type,
+            shape=[size.dim_value or rows.size(0) for size in types[name].shape.dim],
         )
     return values[result]
-
-
-def _shape(value: ValueInfoProto, batch: Any) -> list[Any]:
-    # The only other size that depends on the input is that of its first row.
-    sizes = value.type.tensor_type.shape.dim
-    return [size.dim_value or (batch if size.dim_param == BATCH else torch.sym_min(batch, 1)) for size in sizes]  # type: ignore[no-untyped-call]
 
 
 class _Traced(torch.autograd.Function):

@@ -13,7 +13,7 @@ _IR_VERSION = 8
 # Of a model that a shield is added to.
 LEAST_OPSET = 14
 
-INPUT, _OUTPUT, BATCH = "scores", "corrected", "batch"
+INPUT, _OUTPUT = "scores", "corrected"
 
 
 def onnx_bytes(definition: Definition, manifest: bytes) -> bytes:
@@ -25,7 +25,7 @@ def onnx_bytes(definition: Definition, manifest: bytes) -> bytes:
 
 
 def standalone(width: int, graph: Graph, result: str) -> ModelProto:
-    shape: list[str | int] = [BATCH, width]
+    shape: list[str | int] = ["batch", width]
     inputs, outputs = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)] for name in (INPUT, _OUTPUT))
     model = helper.make_model(
         helper.make_graph([], "shield", inputs, outputs),

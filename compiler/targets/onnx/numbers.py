@@ -18,18 +18,20 @@ _MOST_BITS = 30
 
 
 class Numbers:
-    def __init__(self, graph: Graph, scores: str) -> None:
+    def __init__(self, graph: Graph, line: str) -> None:
+        """`line` holds a score for each row."""
         self.graph = graph
-        # A sum over at most one score, so that it has one element even if the batch is empty.
-        corner = graph.node("Slice", scores, graph.constant([0, 0]), graph.constant([1, 1]))
-        never = graph.node("Cast", graph.node("Greater", corner, corner), to=TensorProto.INT32)
-        self._zero = graph.node("ReduceSum", never, graph.constant([0, 1]), keepdims=1)
+        # A sum, so that it has one element even if the batch is empty. Not even a NaN is greater than itself.
+        total = graph.node("ReduceSum", line, graph.constant([1]), keepdims=1)
+        self._zero = graph.node("Cast", graph.node("Greater", total, total), to=TensorProto.INT32)
 
     def matrix(self, values: ArrayLike) -> str:
         array = np.asarray(values, np.float32)
         if survives(array):
             return self.graph.constant(array, np.float32)
-        wholes, powers = (np.reshape(each, array.shape) for each in zip(*map(_split, array.flat), strict=True))
+        wholes, powers = (
+            np.reshape(each, array.shape) for each in zip(*map(_split, array.ravel().tolist()), strict=True)
+        )
         result = self._floats(wholes)
         for op, bits in (("Mul", powers.clip(min=0)), ("Div", (-powers).clip(min=0))):
             while bits.any():
@@ -51,7 +53,7 @@ def survives(values: ArrayLike) -> bool:
 
 def _split(value: float) -> tuple[int, int]:
     """An int32 and the power of two that scales it. The power is a multiple of 30 if it can be, so that few differ."""
-    whole, denominator = float(value).as_integer_ratio()
+    whole, denominator = value.as_integer_ratio()
     power = 1 - denominator.bit_length()
     while abs(whole) >> _MOST_BITS:
         whole, power = whole >> 1, power + 1

@@ -24,7 +24,7 @@ def add_shield(graph: Graph, definition: Definition, scores: str) -> str:
     routine = definition.correct
     columns = lines_of(graph.node("Transpose", scores, perm=(1, 0)), definition.width)
     table = {slot: columns[column] for slot, column in enumerate(routine.columns)}
-    numbers = Numbers(graph, scores)
+    numbers = Numbers(graph, pick(graph, columns[:1]))
     total = numbers.matrix([[routine.total]])
     for step in routine.steps:
         operands = [[table[slot] for slot in arg] for arg in step.args]

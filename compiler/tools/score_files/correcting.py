@@ -13,7 +13,7 @@ from .margins import Margins
 from .values import Mask, Matrix
 
 # A logit beyond every threshold.
-_CERTAIN = 16
+CERTAIN_LOGIT = 16
 # A probability below every threshold.
 _NEGLIGIBLE = 5e-7
 
@@ -23,7 +23,7 @@ def as_scores(values: Matrix, block: Block, manifest: Manifest) -> Matrix:
     if block.annotated is None or manifest.settings.scores != "logits":
         return values
     scores = values.copy()
-    scores[block.annotated] = (2 * values[block.annotated] - 1) * _CERTAIN
+    scores[block.annotated] = (2 * values[block.annotated] - 1) * CERTAIN_LOGIT
     return scores
 
 

@@ -28,12 +28,14 @@ class BadHeader(Exception):
 
 def headings(labels: Labels) -> list[str]:
     taken = set(labels.names)
-    return [labels.name(label) or ("'" * (f"y_{label}" in taken) + f"y_{label}") for label in range(labels.count)]
+    return [
+        labels.unique_name(label) or ("'" * (f"y_{label}" in taken) + f"y_{label}") for label in range(labels.count)
+    ]
 
 
 def text_headings(labels: Labels) -> list[str]:
     """An apostrophe makes a spreadsheet read what follows as text."""
-    return [_FORMULA_START.sub("'", labels.name(label)) or plain for label, plain in enumerate(headings(labels))]
+    return [_FORMULA_START.sub("'", labels.unique_name(label)) or plain for label, plain in enumerate(headings(labels))]
 
 
 def readable(cell: str) -> str:
@@ -50,7 +52,7 @@ class HeadingMatcher:
         every = range(labels.count)
         indices = [(spelling, label) for label in every for spelling in (f"y_{label}", str(label))]
         names = [(labels.name(label), label) for label in every if labels.name(label)]
-        names += [(spelling, label) for spelling, label in indices if not labels.name(label)]
+        names += [(spelling, label) for spelling, label in indices if not labels.unique_name(label)]
         written = list(zip(text_headings(labels), every, strict=True))
         taken = set(labels.names)
         short = [
@@ -66,6 +68,10 @@ class HeadingMatcher:
                 (_loose, indices),
             )
         ]
+        self._repeated: dict[str, list[int]] = {}
+        for label in every:
+            if labels.name(label) and not labels.unique_name(label):
+                self._repeated.setdefault(folded(labels.name(label)), []).append(label)
         # Long names are seldom part of another heading, so they show the prefixes that are worth trying.
         longest = sorted(every, key=lambda label: len(labels.name(label)))[-2:]
         self._anchors = [_anywhere(name) for name, label in names + short if label in longest]
@@ -75,7 +81,7 @@ class HeadingMatcher:
         texts = [readable(cell) for cell in cells]
         best: Found = {}
         for key, known in self._spellings if by_index else self._spellings[:-1]:
-            found: Found = {}
+            found = self._in_turn(texts)
             for position, text in enumerate(texts):
                 if (label := known.get(key(text))) is not None:
                     found.setdefault(label, []).append(position)
@@ -83,6 +89,18 @@ class HeadingMatcher:
             if len(best) == self._labels.count:
                 break
         return best
+
+    def _in_turn(self, texts: Sequence[str]) -> Found:
+        """Labels that share a name take its headings in order. pandas adds .1 to the second."""
+        places: dict[str, list[int]] = {}
+        for position, text in enumerate(map(folded, texts) if self._repeated else ()):
+            places.setdefault(text if text in self._repeated else re.sub(r"\.\d+$", "", text), []).append(position)
+        whole = (
+            (labels, places[name])
+            for name, labels in self._repeated.items()
+            if len(places.get(name, ())) == len(labels)
+        )
+        return {label: [position] for pair in whole for label, position in zip(*pair, strict=True)}
 
     def match_affixed(self, cells: Sequence[str]) -> Found:
         """The same among the headings that share a prefix or a suffix, such as prob_cat and prob_dog."""

@@ -2,11 +2,13 @@
 
 import io
 import math
+from collections import Counter
 
+import onnx
 import pytest
 import torch
 from random_rules import awkward_scores
-from support import as_target, jit_load, open_onnx, require_torchscript
+from support import as_target, jit_load, open_onnx, require_torch, require_torchscript
 
 import shieldc
 
@@ -58,19 +60,51 @@ def test_torch_export(model):
     assert_same_gradient(program.module(), model)
 
 
-def test_onnx_export(model):
-    program = torch.onnx.export(model, (features(model)[:4],), dynamic_shapes=DYNAMIC_BATCH, verbose=False)
-    exported = open_onnx(program.model_proto.SerializeToString())
+def onnx_of(model, example, dynamo, opset=18):
+    if dynamo:
+        require_torch("2.8")
+        return torch.onnx.export(model, (example,), dynamic_shapes=DYNAMIC_BATCH, verbose=False).model_proto
+    require_torchscript()
+    stream, axes = io.BytesIO(), {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}}
+    legacy = {"dynamo": False} if torch.__version__ >= "2.5" else {}
+    torch.onnx.export(model, (example,), stream, opset_version=opset, **axes, **legacy)
+    return onnx.load_from_string(stream.getvalue())
+
+
+@pytest.mark.parametrize(("dynamo", "opset"), [(True, 18), (False, 14), (False, 18)])
+def test_onnx_export(model, dynamo, opset, tmp_path):
+    proto = onnx_of(model, features(model)[:4], dynamo, opset)
+    onnx.checker.check_model(proto, full_check=True)
+    exported = open_onnx(proto.SerializeToString())
     assert_same_at_any_batch(exported, model)
     assert exported(torch.full((len(model.scale),) * 2, 0.75).fill_diagonal_(math.nan)).diagonal().isnan().all()
-    # Only the path that supplies gradients rounds.
-    assert "Round" not in {node.op_type for node in program.model_proto.graph.node}
+    model.shield.save(tmp_path / "shield.onnx")
+    alone, inside = (
+        Counter(node.op_type for node in each.graph.node) for each in (onnx.load(tmp_path / "shield.onnx"), proto)
+    )
+    del inside["Constant"], inside["Identity"]
+    assert inside - alone <= Counter(["Mul"])
 
 
-def test_the_legacy_onnx_exporter_is_refused():
-    require_torchscript()
-    with pytest.raises(shieldc.ShieldError, match="dynamo=True"):
-        torch.onnx.export(Model({}), (torch.rand(4, WIDTH),), io.BytesIO(), dynamo=False)
+class Segmenter(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.shield = shieldc.compile(text=RULES, repair="optimal", scores="logits")
+
+    def forward(self, pixels):
+        return self.shield(pixels, dim=1)
+
+
+@pytest.mark.parametrize("dynamo", [True, False])
+def test_onnx_export_with_channels_first(dynamo):
+    model, pixels = Segmenter().eval(), torch.randn(7, WIDTH, 3, 2, generator=torch.Generator().manual_seed(0))
+    exported = open_onnx(onnx_of(model, pixels[:2], dynamo).SerializeToString())
+    torch.testing.assert_close(exported(pixels), model(pixels))
+
+
+def test_the_legacy_onnx_exporter_refuses_the_code_whose_writes_it_would_drop(tmp_path):
+    with pytest.raises(ValueError, match="dynamo=True"):
+        onnx_of(as_target(Model({}).shield, "py", tmp_path), torch.rand(4, WIDTH), dynamo=False)
 
 
 @pytest.mark.parametrize("how", ["script", "trace"])

@@ -1,0 +1,156 @@
+"""`Shield.correct`: scores in an array, a data frame or a dict of heads, corrected and returned in the same kind."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import narwhals as nw
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...runtime.errors import ShieldError
+from ...runtime.stored.manifest import Manifest
+from ...runtime.training.batches import device_of
+from ..spelling import abridged, counted, spell_label, spell_name
+from .score_files.correcting import CERTAIN_LOGIT
+from .score_files.headings import BadHeader, HeadingMatcher
+from .score_files.values import first_head_fault
+
+if TYPE_CHECKING:
+    from ...runtime.shield import Shield
+
+_MOST_NAMED = 5
+
+
+def correct(shield: "Shield", manifest: Manifest, data: Any, dim: int) -> Any:
+    if isinstance(data, np.ndarray | Tensor):
+        scores = _tensor(data, "the scores")
+        (result,) = _correct_parts(shield, manifest, [shield._generated._labels_last(scores, dim)], None)
+        return _like(data, shield._generated._labels_at(result, dim))
+    if isinstance(data, Mapping):
+        return _correct_mapping(shield, manifest, data, dim)
+    try:
+        frame = nw.from_native(data, eager_only=True, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise ShieldError("the frame has two columns of one name; rename one") from None
+    if not isinstance(frame, nw.DataFrame):
+        advice = "; call its collect() first" if hasattr(data, "collect") else ""
+        found = type(data).__name__
+        raise ShieldError(f"expected a NumPy array, a tensor, a data frame or a dict of heads, found {found}{advice}")
+    return _correct_frame(shield, manifest, frame).to_native()
+
+
+def _correct_frame(shield: "Shield", manifest: Manifest, frame: "nw.DataFrame[Any]") -> "nw.DataFrame[Any]":
+    try:
+        positions = HeadingMatcher(manifest, "frame").columns([str(name) for name in frame.columns])
+    except BadHeader as error:
+        raise ShieldError(str(error)) from None
+    columns = [frame[:, position] for position in positions]
+    parts = []
+    for column in columns:
+        place = f"the column {spell_name(str(column.name))}"
+        if column.dtype.is_numeric() or column.dtype == nw.Boolean:
+            is_missing = column.is_null() | column.is_nan() if column.dtype.is_float() else column.is_null()
+            if is_missing.any():
+                raise ShieldError(f"{place} has no score in row {is_missing.arg_true()[0]} (counted from 0)")
+        parts.append(_tensor(column.to_numpy(), place).unsqueeze(-1))
+    results = _correct_parts(shield, manifest, parts, None)
+    return frame.with_columns(
+        nw.new_series(column.name, result[:, 0].numpy(), backend=frame.implementation)
+        for column, result in zip(columns, results, strict=True)
+    )
+
+
+def _correct_mapping(shield: "Shield", manifest: Manifest, data: Mapping[Any, Any], dim: int) -> dict[Any, Any]:
+    """A head has an axis of classes. Any other label stands under its own name, and needs none."""
+    labels = manifest.labels
+    heads = {head.name: head.classes for head in labels.softmax if head.name and head.name in data}
+    keys = [key for key in data if key not in heads]
+    found = HeadingMatcher(manifest, "dict").match([str(key) for key in keys])
+    for label, positions in found.items():
+        if len(positions) > 1 or any(label in classes for classes in heads.values()):
+            raise ShieldError(f"the dict holds {spell_label(label, labels)} twice")
+    columns = heads | {keys[position]: (label,) for label, (position,) in found.items()}
+    if missing := sorted(set(range(labels.count)).difference(*columns.values())):
+        owner = {label: head.name for head in labels.softmax for label in head.classes}
+        names = [spell_name(owner[label]) if owner.get(label) else spell_label(label, labels) for label in missing]
+        raise ShieldError(f"the dict has no key {abridged(list(dict.fromkeys(names)), _MOST_NAMED)}")
+    given = {key: _tensor(data[key], spell_name(str(key))) for key in columns}
+    rank = given[next(iter(heads))].dim() if heads else None
+    has_axis = {key: key in heads or part.dim() == rank for key, part in given.items()}
+    parts = []
+    for key, part in given.items():
+        size = len(columns[key])
+        if has_axis[key] and not (-part.dim() <= dim < part.dim() and part.size(dim) == size):
+            expected = f"{counted(size, 'score')} along dim {dim}"
+            raise ShieldError(f"expected {spell_name(str(key))} to have {expected}, found the shape {list(part.shape)}")
+        parts.append(part.movedim(dim, -1) if has_axis[key] else part.unsqueeze(-1))
+    if len({part.shape[:-1] for part in parts}) > 1:
+        shapes = [f"{spell_name(str(key))} {list(part.shape)}" for key, part in given.items()]
+        raise ShieldError(f"expected the same rows under every key, found {abridged(shapes, _MOST_NAMED)}")
+    results = _correct_parts(shield, manifest, parts, [label for each in columns.values() for label in each])
+    return {**data} | {
+        key: _like(data[key], result.movedim(-1, dim).contiguous() if has_axis[key] else result.squeeze(-1))
+        for key, result in zip(columns, results, strict=True)
+    }
+
+
+def _correct_parts(
+    shield: "Shield", manifest: Manifest, parts: Sequence[Tensor], labels: list[int] | None
+) -> list[Tensor]:
+    """Side by side, the parts hold `labels`, or all in order.
+
+    Floats come back in their widest type, since a narrower one would round the margins away. Integers and bools are
+    annotations, and come back as labels in their own type.
+    """
+    floats = [part.dtype for part in parts if part.is_floating_point()]
+    dtype, device = reduce(torch.promote_types, floats) if floats else torch.float32, device_of(shield)
+    scores = (
+        torch.cat([_as_scores(part, manifest, dtype).to(device) for part in parts], -1) if parts[0].dim() else parts[0]
+    )
+    order = None if labels is None else torch.tensor(labels, device=device)
+    scores = scores if order is None else scores.index_select(-1, order.argsort())
+    corrected = shield(scores)
+    sizes = [part.size(-1) for part in parts]
+    decoded = corrected
+    if len(floats) < len(parts):
+        annotated = np.repeat([not part.is_floating_point() for part in parts], sizes)[
+            np.argsort(labels) if labels else ...
+        ]
+        rows = (scores.detach() > 0).reshape(-1, len(annotated)).float().cpu().numpy()
+        if fault := first_head_fault(rows, manifest, np.broadcast_to(annotated, rows.shape)):
+            raise ShieldError(f"row {fault[0]} (counted from 0): {fault[2]}")
+        decoded = shield._generated.read_labels(corrected)
+    values, truths = (
+        (each if order is None else each.index_select(-1, order)).split(sizes, -1) for each in (corrected, decoded)
+    )
+    return [
+        value.to(part.device) if part.is_floating_point() else truth.to(part)
+        for part, value, truth in zip(parts, values, truths, strict=True)
+    ]
+
+
+def _as_scores(part: Tensor, manifest: Manifest, dtype: torch.dtype) -> Tensor:
+    scores = part.to(dtype)
+    if part.is_floating_point():
+        return scores
+    if ((scores != 0) & (scores != 1)).any():
+        raise ShieldError("integers are taken for annotations, which are 0 or 1; give scores as floats")
+    return (2 * scores - 1) * CERTAIN_LOGIT if manifest.settings.scores == "logits" else scores
+
+
+def _tensor(values: Any, place: str) -> Tensor:
+    if isinstance(values, Tensor):
+        return values
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiub" or array.dtype.itemsize > 8:
+        raise ShieldError(f"expected numbers in {place}, found {array.dtype}")
+    # A copy, since torch takes no array that is read-only, reversed or of the other byte order.
+    return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+
+
+def _like(given: Any, result: Tensor) -> Any:
+    if isinstance(given, Tensor):
+        return result
+    return result.detach().numpy() if isinstance(given, np.ndarray) else result.tolist()
