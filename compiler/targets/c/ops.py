@@ -23,6 +23,8 @@ def _balanced(function: str, operands: Sequence[str]) -> str:
 
 def expression(op: str, operands: Sequence[str]) -> str:
     """Sums, minima and maxima take any number of operands."""
+    if op in ("add", "sub"):
+        return f"sum32({infix(_SIGNS[op], operands)})"
     if op in _SIGNS:
         return infix(_SIGNS[op], operands)
     return _balanced(op, operands) if op in LATTICE_OPS else f"{op}32({', '.join(operands)})"

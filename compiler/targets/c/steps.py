@@ -44,7 +44,7 @@ class CSteps:
 
     def expression(self, op: str, *operands: str) -> str:
         if op == "not":
-            return expression("sub", [self._total, *operands])
+            return f"{self._total} - {operands[0]}"
         return operands[0] if op == "copy" else expression(op, operands)
 
     def lines(self, section: int, names: Mapping[int, str]) -> Iterator[str]:

@@ -152,6 +152,22 @@ def test_the_loss_follows_its_input_and_exposes_no_shield(rules):
     assert list(loss.modules()) == [loss]
 
 
+def test_replicas_on_other_devices_do_not_move_the_loss_under_a_running_call(rules):
+    loss, interruptions = compat.build_shield_loss(5, rules), []
+    expected, replica = loss(SCORES), loss._replicate_for_data_parallel()
+
+    class Interrupting(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), keywords=None):
+            if function is torch.cat:
+                interruptions.append(replica(SCORES.to("meta")))
+            return function(*arguments, **(keywords or {}))
+
+    with Interrupting():
+        found = loss(SCORES)
+    assert interruptions
+    assert found == expected
+
+
 def test_the_loss_takes_rules_too_large_to_resolve():
     loss = compat.build_shield_loss(729, data_file("sudoku/sudoku_9.cnf"), "product")
     digits = torch.tensor([(row * 3 + row // 3 + column) % 9 for row in range(9) for column in range(9)])
