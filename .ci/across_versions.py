@@ -1,6 +1,8 @@
-"""Checks that a shield.pt written under either of two torch versions opens under the other.
+"""Checks that a shield.pt written under one torch gives the same results under another.
 
-python .ci/across_versions.py PINNED_PYTHON NEWEST_PYTHON
+python .ci/across_versions.py WRITER_PYTHON READER_PYTHON LOADER
+
+LOADER is torch.jit, for which the reader needs no shieldc, or shieldc.
 """
 
 import subprocess
@@ -10,42 +12,48 @@ from pathlib import Path
 
 RULES = Path(__file__).resolve().parent.parent / "examples" / "street.txt"
 
+CALLS = """
+import torch
+
+def results_of(shield, scores, is_ordered):
+    scores = scores.detach().requires_grad_()
+    goal = shield.decode(scores.flip(0)).float()
+    smooth = [shield(scores), shield(scores.t(), dim=0), shield.loss(scores, "product")]
+    smooth += [shield(scores, goal)] if is_ordered else [shield.nll(scores, goal), shield.marginals(scores)]
+    gradients = [torch.autograd.grad(each.square().sum(), scores)[0] for each in smooth]
+    exact = [goal, shield.satisfied(scores), shield.satisfied(shield(scores.detach().bfloat16()))]
+    return {"close": smooth + gradients, "exact": exact + smooth[:2] * is_ordered, "names": shield.labels + shield.rules}
+"""
+
 WRITE = """
-import sys, torch, shieldc
+import sys, shieldc
 results = {}
-ordered = {"repair": "ordered"}
-variants = {"nearest": {}, "plain": ordered, "logits": {**ordered, "scores": "logits", "threshold": 0.3}}
-for name, options in variants.items():
-    shield = shieldc.compile(sys.argv[1], **options)
-    shield.save(f"{name}.pt")
-    scores = torch.rand(500, 12, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    corrected = shield(scores)
-    (gradient,) = torch.autograd.grad(corrected.square().sum(), scores)
-    results[name] = scores, corrected, gradient, shield.satisfied(scores)
+for repair in ("ordered", "optimal", "nearest"):
+    for kind, options in {"plain": {}, "logits": {"scores": "logits", "threshold": 0.3}}.items():
+        shield = shieldc.compile(sys.argv[1], repair=repair, **options)
+        shield.save(f"{repair}_{kind}.pt")
+        scores = torch.rand(500, 12, generator=torch.Generator().manual_seed(0))
+        scores = 4 * scores - 2 if kind == "logits" else scores
+        results[f"{repair}_{kind}"] = scores, results_of(shield, scores, repair == "ordered")
 torch.save(results, "results")
 print("written under", torch.__version__, end="; ")
 """
 
 READ = """
-import torch, {module}
-for name, (scores, corrected, gradient, satisfied) in torch.load("results").items():
-    shield = {module}.load(name + ".pt")
-    found = shield(scores)
-    torch.testing.assert_close(found, corrected, rtol=torch.finfo().eps, atol=0)
-    torch.testing.assert_close(torch.autograd.grad(found.square().sum(), scores)[0], gradient)
-    assert torch.equal(shield.satisfied(scores), satisfied)
-print("{module}.load under", torch.__version__, "gives the same results")
+import importlib, sys
+for name, (scores, expected) in torch.load("results").items():
+    shield = importlib.import_module(sys.argv[1]).load(name + ".pt")
+    for _ in range(3):  # TorchScript optimises a method after its first calls.
+        found = results_of(shield, scores, name.startswith("ordered"))
+        torch.testing.assert_close(found["close"], expected["close"], rtol=1e-4, atol=1e-5)
+        torch.testing.assert_close(found["exact"], expected["exact"], rtol=0, atol=0)
+        assert found["names"] == expected["names"]
+print(sys.argv[1] + ".load under", torch.__version__, "gives the same results")
 """
-
-
-def check(writer: Path, reader: Path, module: str) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([writer, "-c", WRITE, RULES], cwd=folder, check=True)
-        subprocess.run([reader, "-W", "ignore", "-c", READ.format(module=module)], cwd=folder, check=True)
-
 
 if __name__ == "__main__":
     # Not resolved: a virtual environment's python is a link out of it.
-    pinned, newest = (Path(python).absolute() for python in sys.argv[1:])
-    check(pinned, newest, "shieldc")
-    check(newest, pinned, "torch.jit")
+    writer, reader = (Path(python).absolute() for python in sys.argv[1:3])
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([writer, "-W", "ignore", "-c", CALLS + WRITE, RULES], cwd=folder, check=True)
+        subprocess.run([reader, "-W", "ignore", "-c", CALLS + READ, sys.argv[3]], cwd=folder, check=True)

@@ -6,6 +6,8 @@ import torch
 # The tensors are small, so more threads, here or in a subprocess, only add contention.
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
+# Importing OpenVINO would otherwise report to its makers.
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 
 @pytest.fixture(params=[torch.float16, torch.bfloat16, torch.float32, torch.float64], ids=lambda d: str(d)[6:])

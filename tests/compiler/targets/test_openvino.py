@@ -1,7 +1,5 @@
 """The guarantee in OpenVINO, which folds constants, rewrites arithmetic, and by default saves floats as float16."""
 
-import os
-
 import pytest
 import torch
 from near_thresholds import hard_scores
@@ -9,8 +7,6 @@ from support import ROOT, open_onnx
 
 import shieldc
 
-# Importing it would otherwise report to its makers.
-os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 ov = pytest.importorskip("openvino")
 
 pytestmark = pytest.mark.filterwarnings("ignore::shieldc.ShieldWarning")
