@@ -10,7 +10,7 @@ from ...spelling import counted, printable
 from .graph import Hierarchy, Place
 from .layouts.paths import PATHS_OR_PAIRS
 from .offers import Offers
-from .reading import PAIRS, Choice, Reading, Support
+from .reading import ENOUGH_LINKS, NEARLY_ALL, PAIRS, Choice, Reading, Support
 from .summary import sample_links
 
 _MOST_OFFERED = 6
@@ -120,9 +120,17 @@ def _distinct(source: Source, readings: list[Reading]) -> list[_Result]:
         if reading.support or reading.remark or not any(each.reading.support for each in results):
             with suppress(CompileError):
                 result = _build(source, reading)
-                if any(result.hierarchy.parents.values()) and not any(map(result.agrees_with, results)):
+                if _is_worth_offering(result) and not any(map(result.agrees_with, results)):
                     results.append(result)
     return sorted(results, key=lambda result: (-result.reading.support, len(result.hierarchy.roots())))
+
+
+def _is_worth_offering(result: _Result) -> bool:
+    """Any two columns give links, but a hierarchy of some size has more leaves than roots."""
+    parents = result.hierarchy.parents
+    roots, inner = len(result.hierarchy.roots()), len(set().union(*parents.values()))
+    branches = roots < max(ENOUGH_LINKS, NEARLY_ALL * (len(parents) - inner))
+    return inner > 0 and (branches or result.reading.support >= Support.SHOWN)
 
 
 def _options_for(offers: Offers, result: _Result) -> Choice | None:

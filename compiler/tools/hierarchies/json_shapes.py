@@ -12,7 +12,7 @@ from ...frontend.source import Source
 from ...tables import Row
 from .graph import Hierarchy, Place, tidy
 from .headings import CHILD, ID, LIKE_PARENT, NAME, PARENT, hints_at
-from .layouts import outlines, pairs
+from .layouts import codes, outlines, pairs, paths
 from .layouts.outlines import Node
 from .reading import PAIRS, Choice, Reading, Support
 from .table import ITEM_BREAK, Table
@@ -65,7 +65,9 @@ class Document:
         elif not isinstance(inner, dict) or not _is_mapping(inner):
             for records in self._records.values():
                 fields = list(dict.fromkeys(field for record in records for field in record))
-                if len(fields) > 1 and (len(records) > 1 or any(hints_at(CHILD, field) for field in fields)):
+                if len(fields) > 1 and (
+                    len(records) > 1 or any(hints_at(kind, field) for kind in (CHILD, PARENT) for field in fields)
+                ):
                     yield Table([_row([record.get(field) for field in fields]) for record in records], "", _row(fields))
 
     def readings(self, choice: Choice) -> Iterator[Reading]:
@@ -105,9 +107,9 @@ class Document:
 
     def _nested(self, fields: list[str], choice: Choice) -> Iterator[Reading]:
         inside = [record for field in fields for record in self._records[field]]
-        keys = [key for key in inside[0] if all(_is_scalar(record.get(key)) for record in inside)]
+        keys = [key for key in inside[0] if key not in fields and all(_is_name(record.get(key)) for record in inside)]
         hinted = [key for kind in (ID, NAME) for key in keys if hints_at(kind, key)]
-        texts = [key for key in keys if isinstance(inside[0][key], str)]
+        texts = [key for key in keys if isinstance(inside[0][key], str | dict) and not hints_at(LIKE_PARENT, key)]
         parts = [field for field in self._records if hints_at(_PART, field)]
         for key in [key for key in keys if key == choice.parent] if choice.parent else hinted[:1] or texts:
             nodes = self._outline(
@@ -128,7 +130,7 @@ class Document:
             elif _is_index(value):
                 waiting += [({_KEY: name} | record, parent, is_label) for name, record in reversed(value.items())]
             elif isinstance(value, dict):
-                if _is_scalar(value.get(key)) and (is_label or any(field in value for field in fields)):
+                if _is_name(value.get(key)) and (is_label or any(field in value for field in fields)):
                     description = next((_text(value.get(name)) for name in names if name != key), "")
                     nodes.append(Node(_text(value[key]), parent, _NOWHERE, description))
                     parent = len(nodes) - 1
@@ -164,6 +166,8 @@ def _mapping(value: Record, choice: Choice) -> Iterator[Reading]:
         yield from outlines.readings(nodes, Choice("children", "1"), choice, Support.SHOWN, False)
         return
     table = Table([_row([key, item]) for key, item in value.items()])
+    if not any(isinstance(item, list) for item in value.values()):  # Codes with their names, or ids with their paths.
+        yield from (*codes.readings(table, choice), *paths.readings(table, choice))
     is_tree = len(value) > 1 and len(dict(links)) == len(links) > len({parent for _, parent in links})
     for layout, columns in zip(PAIRS, (("1", "2"), ("2", "1")), strict=True):
         is_upright = layout == "parent-child"
@@ -205,6 +209,10 @@ def _is_mapping(value: Record) -> bool:
 
 def _is_scalar(value: Any) -> bool:
     return isinstance(value, str | int | float) and not isinstance(value, bool)
+
+
+def _is_name(value: Any) -> bool:
+    return _is_scalar(value) or (isinstance(value, dict) and bool(_text(value)))
 
 
 def _text(value: Any) -> str:

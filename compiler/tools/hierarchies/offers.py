@@ -58,7 +58,8 @@ class Offers:
     def _of_text(self, text: Text, choice: Choice) -> Iterator[Reading]:
         is_whole_line = choice.child == WHOLE_LINE and choice.parent is None
         lines = [table for table in text.whole_lines(choice) if table.rows and (is_whole_line or table.has(choice))]
-        has_paths = is_whole_line or (choice.parent is None and not (choice.has_columns and text.is_tabular))
+        is_headed = text.heads_a_path_column() or (choice.has_columns and text.is_tabular)
+        has_paths = is_whole_line or (choice.parent is None and not is_headed)
         of_lines = [each for table in lines if has_paths for each in paths.readings(table, choice, text.is_tabular)]
         yield from of_lines
         if is_whole_line or (choice.layout in (None, "paths") and not choice.has_columns and _is_settled(of_lines)):

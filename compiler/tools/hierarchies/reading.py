@@ -10,6 +10,10 @@ from .graph import Hierarchy, Layout
 PAIRS: tuple[Layout, Layout] = ("child-parent", "parent-child")
 # For --child, as in awk.
 WHOLE_LINE = "0"
+# Fewer links than this may look like a hierarchy by chance.
+ENOUGH_LINKS = 20
+# Published files have their slips, so a pattern need hold only for this share of one.
+NEARLY_ALL = 0.9
 
 
 class Choice(NamedTuple):

@@ -36,6 +36,7 @@ class Text:
         fit, count = fits[best], len(sampled[best])
         is_mostly_split = 2 * fit.split >= count
         self.is_tabular = fit.is_tight and (is_mostly_split or _is_chained(sampled[best]))
+        self._best_sample = sampled[best]
         self._padding = best if fit.holding else ""
         self.delimiters = [mark for mark in fits if fit.holding and fits[mark] == fit]
         # No name holds a tab.
@@ -53,6 +54,11 @@ class Text:
 
     def tables(self, choice: Choice, delimiter: str) -> list[Table]:
         return list(_under_headers(self._split(delimiter), delimiter, choice))
+
+    def heads_a_path_column(self) -> bool:
+        """Among others, so that a whole line is no path."""
+        tables = _under_headers(self._best_sample, self._padding, Choice())
+        return any(table.header and _filled(table.header) > 1 and table.headed(PATH) for table in tables)
 
     def whole_lines(self, choice: Choice) -> list[Table]:
         """A line is a cell, less the empty cells and the quotes that a spreadsheet puts around it."""
@@ -138,12 +144,17 @@ def _under_headers(rows: list[Row], delimiter: str, choice: Choice) -> Iterator[
     def is_stranger(row: Row) -> bool:
         return all(uses[cell] == 1 for cell in row.cells if cell)
 
+    def is_title(row: Row) -> bool:
+        """Its numbers, as in `Version,2`, may well be ids too."""
+        words = [cell for cell in row.cells if cell and not is_number(cell)]
+        return row.is_comment or _filled(row) < 2 or (bool(words) and all(uses[word] == 1 for word in words))
+
     for at, row in enumerate(rows[:_HEADER_REACH]):
-        if named <= set(map(plain, row.cells)) if named else _names_a_link(row, rows[at + 1 : at + 3]):
-            titles = [title for title in rows[:at] if not title.is_comment]
-            if named or all(_filled(title) < 2 or is_stranger(title) for title in titles):
-                yield under(row)
-                return
+        below = rows[at + 1 : at + _HEADER_REACH]
+        says_layout = _names_a_link(row, below) or (delimiter != " " and _names_paths(row, below, row is data[0]))
+        if named <= set(map(plain, row.cells)) if named else says_layout and all(map(is_title, rows[:at])):
+            yield under(row)
+            return
 
     # Any other header is a full row, below nothing but titles, whose words occur nowhere else.
     full = median_high(map(_filled, data[:_SAMPLE_LINES]))
@@ -155,7 +166,7 @@ def _under_headers(rows: list[Row], delimiter: str, choice: Choice) -> Iterator[
         if any(map(is_number, row.cells)):
             break
         table = under(row)
-        if _is_header(table, row):
+        if len(row.cells) > 1 and _is_header(table, row):
             yield table
             return
         if row is data[0] and full > 1 and table.rows and not any(map(is_stranger, table.rows[:_SAMPLE_LINES])):
@@ -177,14 +188,23 @@ def _names_a_link(row: Row, below: list[Row]) -> bool:
     return len(kinds) > 1 and kinds[0] is PARENT and not is_keyed
 
 
+def _names_paths(row: Row, below: list[Row], is_first: bool) -> bool:
+    for at, heading in enumerate(row.cells):
+        if hints_at(PATH, heading) and not row.is_comment:
+            cells = [other.cell(at) for other in below if other.cells != row.cells]
+            # A label may well be called "path", and would be the first part of the paths below it.
+            is_label = any(cell.startswith(heading) for cell in cells)
+            return not is_label and (
+                (is_first and len(row.cells) == 1) or any("/" in cell or ">" in cell for cell in cells)
+            )
+    return False
+
+
 def _is_words(cell: str) -> bool:
     return bool(cell) and not any(map(str.isdigit, cell))
 
 
 def _is_header(table: Table, row: Row) -> bool:
-    if len(row.cells) == 1:
-        # A label may well be called "path", and would be the first part of the paths below it.
-        return bool(table.headed(PATH)) and not any(cell.startswith(row.cells[0]) for cell in table.cells(0))
     hinted = {column for kind in (ANY, LEVEL, PARENT, CHILD) for column in table.headed(kind)}
     is_above_numbers = len(table.rows) > 1 and any(
         _is_words(row.cell(at)) and table.is_numeric(at) for at in table.searched

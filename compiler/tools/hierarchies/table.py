@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ...tables import Row
@@ -15,7 +15,8 @@ ITEM_BREAK = "\n"
 
 # Columns are compared in pairs, so those further right count only if an option names them.
 _MOST_SEARCHED = 50
-_WITH_POINT = re.compile(r"-?\d+\.0")
+_PYTHON_SPELLING = re.compile(r"-?\d+\.0|\[.*\]")
+_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,\[\]]+)""")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Table:
     header: Row | None = None
     # Whether the first row may be a header or may be data. There is then a table for each.
     in_doubt: bool = False
+    _cells: dict[int, list[str]] = field(default_factory=dict, init=False)
+    _values: dict[int, set[str]] = field(default_factory=dict, init=False)
 
     @cached_property
     def width(self) -> int:
@@ -34,7 +37,7 @@ class Table:
     def searched(self) -> list[int]:
         return [column for column in range(min(self.width, _MOST_SEARCHED)) if self.values(column)]
 
-    @property
+    @cached_property
     def is_regular(self) -> bool:
         """Whether no row has more cells than the header, or without one, whether all have as many."""
         if self.header:
@@ -46,32 +49,42 @@ class Table:
         return 0 if self.header or not self.rows else self.rows[0].line
 
     def cells(self, column: int) -> list[str]:
-        return [row.cell(column) for row in self.rows]
+        if column not in self._cells:
+            self._cells[column] = [row.cell(column) for row in self.rows]
+        return self._cells[column]
 
     def values(self, column: int) -> set[str]:
         if column not in self._values:
             self._values[column] = set(ITEM_BREAK.join(self.cells(column)).split(ITEM_BREAK)) - {""}
         return self._values[column]
 
-    @cached_property
-    def _values(self) -> dict[int, set[str]]:
-        return {}
-
     def is_numeric(self, column: int) -> bool:
         return all(map(is_number, self.values(column)))
 
-    def with_whole_numbers(self) -> "Table":
-        """pandas writes 1.0 for 1 in a column with gaps, such as that of the parents."""
-        columns = [at for at in self.searched if all(map(_WITH_POINT.fullmatch, self.values(at)))]
-        if len(columns) == sum(map(self.is_numeric, self.searched)) != 1 or not columns:
-            return self
-        rows = [
-            row._replace(
-                cells=[cell.removesuffix(".0") if at in columns else cell for at, cell in enumerate(row.cells)]
-            )
+    def is_key(self, column: int) -> bool:
+        """Whether each row has a value of its own."""
+        return len(self.values(column)) == len(self.rows)
+
+    @cached_property
+    def with_plain_ids(self) -> "Table":
+        """pandas writes `[1, 2]` for a list and 1.0 for 1 in a column with gaps; Rails writes 1/2 for the parent 2."""
+        respelled = {at: spellings for at in self.searched if (spellings := self._respelled(at))}
+        rows = (
+            row._replace(cells=[respelled.get(at, {}).get(cell, cell) for at, cell in enumerate(row.cells)])
             for row in self.rows
-        ]
-        return replace(self, rows=rows)
+        )
+        return replace(self, rows=list(rows)) if respelled else self
+
+    def _respelled(self, column: int) -> dict[str, str]:
+        cells = self.values(column)
+        if plain(self.heading(column)) == "ancestry":
+            return {cell: cell.rpartition("/")[2] for cell in cells}
+        if not all(map(_PYTHON_SPELLING.fullmatch, cells)):
+            return {}
+        items = {cell: ["".join(found).removesuffix(".0") for found in _ITEM.findall(cell)] for cell in cells}
+        others = set().union(*(self.values(at) for at in self.searched if at != column))
+        refers = others.isdisjoint(cells) and not all(map(others.isdisjoint, items.values()))
+        return {cell: ITEM_BREAK.join(items[cell]) for cell in cells} if refers else {}
 
     def heading(self, column: int) -> str:
         return self.header.cell(column) if self.header else ""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from ..graph import Hierarchy, Place
-from ..reading import Choice, Reading, Support
+from ..reading import NEARLY_ALL, Choice, Reading, Support
 from ..table import Table
 
 
@@ -20,7 +20,7 @@ def _support(table: Table, column: int) -> Support:
     children = [child for row in rows for child in row]
     if table.width < column + 3 or len(parents) < len(rows) or not all(children):
         return Support.UNLIKELY
-    is_tree = len(set(children)) >= 0.9 * len(children)
+    is_tree = len(set(children)) >= NEARLY_ALL * len(children)
     is_ragged = len(set(map(len, rows))) > 1
     if 2 * len(parents.intersection(children)) < len(parents):
         return Support(is_tree and is_ragged and table.delimiter != " ")

@@ -6,7 +6,7 @@ from functools import partial
 
 from ....spelling import abridged, spell_name
 from ..graph import Hierarchy, Place
-from ..reading import Choice, Reading, Support
+from ..reading import NEARLY_ALL, Choice, Reading, Support
 from ..table import Table
 
 _MARK = re.compile(r"[\W_]")
@@ -22,20 +22,27 @@ def readings(table: Table, choice: Choice) -> Iterator[Reading]:
     for column in table.searched if given is None else [given]:
         codes = table.values(column)
         is_asked = choice.layout == "codes" and column == (given or 0)
-        if not is_asked and any(
-            len(code) > _LONGEST_UNASKED or " " in code for code in codes - {table.cells(column)[0]}
-        ):
-            continue
-        if not is_asked and given is None and 2 * len(codes) < len(table.rows):
+        if not is_asked and not _may_be_codes(table, column, given is not None):
             continue
         marks = _marks(codes, choice.separator)
-        parents = _parents(codes, marks)
-        if parents:
+        if parents := _parents(codes, marks):
             support = _support(codes, parents, marks)
             asked = Choice("codes", table.choice("codes", column).child, None, choice.separator)
             yield Reading(asked, support, partial(_add_codes, table, column, parents), table.first_line)
+            if not choice.layout and marks and (doubt := _doubt(codes, parents)):
+                build = partial(_add_codes, table, column, _parents(codes, None))
+                remark = "{} lies below {}".format(*map(spell_name, doubt))
+                yield Reading(asked._replace(separator=""), support, build, table.first_line, remark)
             if is_asked and support:
                 return
+
+
+def _may_be_codes(table: Table, column: int, is_given: bool) -> bool:
+    codes = table.values(column) - {table.cells(column)[0]}  # That may be a heading.
+    if any(len(code) > _LONGEST_UNASKED or " " in code for code in codes):
+        return False
+    are_words = column > 0 and 2 * sum(map(_is_words, codes)) > len(codes)
+    return is_given or (2 * len(table.values(column)) >= len(table.rows) and not are_words)
 
 
 def _marks(codes: set[str], separator: str | None) -> re.Pattern[str] | None:
@@ -69,7 +76,7 @@ def _support(codes: set[str], parents: dict[str, str], marks: re.Pattern[str] | 
     if marks:
         marked = [code for code in codes if marks.search(code[:-1])]
         has_digits = 2 * sum(bool(_PLAIN_CODE.fullmatch(code)) for code in codes) > len(codes)
-        is_clear = has_digits and len(parents) >= max(0.9 * len(marked), len(codes) / 2, 2)
+        is_clear = has_digits and len(parents) >= max(NEARLY_ALL * len(marked), len(codes) / 2, 2)
         return Support.CLEAR if is_clear else Support.POSSIBLE
     # 12 starts with 1, but so it does in any column that counts the rows.
     numbers = [int(number[0]) for code in codes if (number := _SERIAL.search(code))]
@@ -95,15 +102,18 @@ def _add_codes(table: Table, column: int, parents: dict[str, str], hierarchy: Hi
     table.describe(hierarchy, column)
     if ranges := sorted(_ranges(set(places))):
         hierarchy.warn(places[ranges[0]], f"a range of codes is linked to none of them: {abridged(ranges, 3)}")
-    for code, start in sorted(_parents(set(places), None).items()):
-        # 1.10 comes after 1.9, and is no part of 1.1.
-        if start != parents.get(code) and _before(code) not in places:
-            advice = "if it lies below, give --separator ''"
-            hierarchy.warn(
-                places[code],
-                f"{spell_name(code)} starts with {spell_name(start)}, but is read as no part of it; {advice}",
-            )
-            break
+    if doubt := _doubt(set(places), parents):
+        code, start = map(spell_name, doubt)
+        message = f"{code} starts with {start}, but is read as no part of it; if it lies below, give --separator ''"
+        hierarchy.warn(places[doubt[0]], message)
+
+
+def _doubt(codes: set[str], parents: dict[str, str]) -> tuple[str, str] | None:
+    """A code, and one that it starts with but is not linked to. 1.10 is no such code if it comes after 1.9."""
+    starts = _parents(codes, None).items()
+    return min(
+        (link for link in starts if link[1] != parents.get(link[0]) and _before(link[0]) not in codes), default=None
+    )
 
 
 def _is_words(text: str) -> bool:

@@ -13,6 +13,10 @@ from .paths import Entry, add_paths
 
 # In a short table, a level may lack branches by chance.
 _ENOUGH_ROWS = 10
+# Two of each would pass for a table of pairs.
+_LADDERS = [("grandparent", "parent", "child")] + [
+    (f"super{noun}", noun, f"sub{noun}") for noun in ("category", "class")
+]
 
 
 def readings(table: Table, choice: Choice) -> Iterator[Reading]:
@@ -23,7 +27,7 @@ def readings(table: Table, choice: Choice) -> Iterator[Reading]:
         columns = families[0] if families else list(range(table.width))
         first, last = (0 if top is None else columns.index(top)), (-1 if bottom is None else columns.index(bottom))
         span = columns[first : last + 1 or None] or columns[last : first + 1][::-1]
-        yield _reading(table, span, Support.STATED)
+        yield _reading(table, span[::2] if _alternate(table, span) else span, Support.STATED)
     elif families:
         yield from (_reading(table, columns, Support.CLEAR) for columns in families)
     elif len(table.searched) > 1:
@@ -41,40 +45,63 @@ def _numbered(table: Table) -> list[list[int]]:
     for column in table.headed(LEVEL):
         before, number, after = LEVEL.findall(plain(table.heading(column)))[0]
         families[before, after][int(number)] = column
-    return [[columns[number] for number in sorted(columns)] for columns in families.values() if len(columns) > 1]
+    found = [[columns[number] for number in sorted(columns)] for columns in families.values() if len(columns) > 1]
+    headings = [plain(table.heading(column)) for column in range(table.width)]
+    return found + [list(map(headings.index, ladder)) for ladder in _LADDERS if set(ladder) <= set(headings)]
 
 
 def _unnumbered(table: Table) -> Iterator[Reading]:
     columns = table.searched if table.width <= len(table.searched) else list(range(table.width))
-    first, second = (table.values(column) for column in columns[:2])
-    if (
-        len(first) == len(table.rows) > len(second)
-        and table.is_numeric(columns[0])
-        and not table.is_numeric(columns[1])
-    ):
+    first, second = columns[:2]
+    if table.is_key(first) and table.is_numeric(first) and not table.is_key(second) and not table.is_numeric(second):
         columns = columns[1:]  # The rows' ids.
+    has_words = table.delimiter != " "
+    runs = _runs(table, columns) if has_words else []
+    if runs == [columns] and len(columns) > 2 and not any(map(table.is_numeric, columns)):
+        yield _reading(table, columns, Support.SHOWN)
+        return
+    is_chained = table.width == 2 and bool(table.values(first) & table.values(second))
+    repeats = len(table.values(columns[0])) < len(table.rows)
+    yield _reading(table, columns, Support(has_words and repeats and not is_chained))
+    if has_words and len(table.rows) >= _ENOUGH_ROWS and table.width > 2:
+        orders = [columns[::-1]] + [
+            each[start::2] for each in (columns, columns[::-1]) for start in (0, 1) if _alternate(table, each)
+        ]
+        runs += [run for order in orders for run in _runs(table, order)]
+    elif not table.is_numeric(columns[-1]):
+        return
+    # A last column that differs in every row may describe an example, and not a label.
+    for run in runs + [run[:-1] for run in runs if len(run) > 2 and table.is_key(run[-1])]:
+        if len(table.values(run[-2])) > 1:  # Anything divides a column that never changes.
+            yield _reading(table, run, Support.POSSIBLE)
+
+
+def _runs(table: Table, columns: list[int]) -> list[list[int]]:
+    """Stretches of columns, each of which divides the one before."""
     runs = [columns[:1]]
     for upper, lower in pairwise(columns):
         runs += [[*runs.pop(), lower]] if _branches(table, upper, lower) else [[lower]]
-    run = max(runs, key=len)
-    is_chained = table.width == 2 and bool(first & second)
-    if run == columns and len(run) > 2 and table.delimiter != " " and not any(map(table.is_numeric, run)):
-        yield _reading(table, run, Support.SHOWN)
-    elif len(run) > 1 and run != columns and (len(table.rows) >= _ENOUGH_ROWS or table.is_numeric(columns[-1])):
-        yield _reading(table, run, Support.POSSIBLE)
-        starts_with_ids = len(table.values(columns[0])) > len(table.values(run[0]))
-        yield _reading(table, columns, Support.UNLIKELY if starts_with_ids else Support.POSSIBLE)
-    else:
-        repeats = len(table.values(columns[0])) < len(table.rows) and table.delimiter != " "
-        yield _reading(table, columns, Support(repeats and not is_chained))
+    return [run for run in runs if len(run) > 1]
 
 
 def _branches(table: Table, upper: int, lower: int) -> bool:
     """Whether the lower column divides the upper one further. A name such as `other` may recur."""
     pairs = {pair for pair in zip(table.cells(upper), table.cells(lower), strict=True) if any(pair)}
     links = [pair for pair in pairs if pair[1]]
-    is_nested = all(above for above, _ in links) and 3 * len({below for _, below in links}) >= 2 * len(links)
+    is_nested = all(above for above, _ in links) and len({below for _, below in links}) >= 2 / 3 * len(links)
     return is_nested and len(pairs) > len(table.values(upper))
+
+
+def _alternate(table: Table, columns: list[int]) -> bool:
+    """Whether each level has two columns, a code and a name."""
+    twins = list(zip(columns[::2], columns[1::2], strict=False))
+    return (
+        len(table.rows) >= _ENOUGH_ROWS
+        and len(columns) > 2
+        and any(table.is_numeric(column) for column in columns)
+        and _runs(table, columns[::2]) == [columns[::2]]
+        and all(table.is_numeric(one) != table.is_numeric(other) for one, other in twins)
+    )
 
 
 def _add_levels(table: Table, columns: Sequence[int], hierarchy: Hierarchy) -> None:

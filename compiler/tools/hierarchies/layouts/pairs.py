@@ -3,40 +3,39 @@
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from functools import partial
-from itertools import chain, permutations
+from itertools import chain, compress, permutations
 
 from ....diagnostics import raise_if_any
 from ....spelling import spell_name
 from ..graph import Hierarchy, Place
-from ..headings import CHILD, LABEL, LEVEL, LIKE_PARENT, PARENT, is_number, plain
-from ..reading import PAIRS, Choice, Reading, Support
+from ..headings import CHILD, LABEL, LEVEL, LIKE_PARENT, PARENT, PLURAL, RELATION, is_number, plain
+from ..reading import ENOUGH_LINKS, NEARLY_ALL, PAIRS, Choice, Reading, Support
 from ..table import ITEM_BREAK, Table
 
-_NULLS = frozenset({"null", "none", "nan", "na", "n/a", "#n/a", "\\n", "-", "-1"})
-# With fewer links, a hierarchy that is upside down can look like a tree by chance.
-_ENOUGH_LINKS = 20
-# A depth, a rating or a flag takes few values, and they are ids too if ids count from 1.
-_LARGEST_GRADE = 20
+_NULLS = frozenset({"null", "none", "nan", "na", "n/a", "#n/a", "\\n", "-", "-1", "#"})
+# A depth, a rating or a flag takes no more values than this, and they are ids too if ids count from 1.
+_MOST_GRADES = 20
 
 
 def readings(table: Table, choice: Choice) -> Iterator[Reading]:
-    table = table.with_whole_numbers()
+    table = table.with_plain_ids
     child, parent = table.position(choice.child), table.position(choice.parent)
+    parents = (table.headed(PARENT) or table.headed(LIKE_PARENT)) if parent is None else [parent]
     if child is not None and parent is not None:
-        yield _reading(table, child, [parent], Support.STATED)
-    elif parents := table.headed(PARENT) or table.headed(LIKE_PARENT) if parent is None else [parent]:
-        others = [column for column in range(table.width) if column not in parents][
-            : max(table.searched, default=1) + 1
-        ]
+        yield _reading(table, child, parents, Support.STATED)
+    elif parents:
+        others = [column for column in table.searched or range(table.width) if column not in parents]
         yield from _with_parents(table, others if child is None else [child], parents)
+    elif choice.layout in PAIRS and not choice.has_columns and not table.header and table.width > 2:
+        # Spaces may as well be part of the names.
+        support = Support.UNLIKELY if table.delimiter == " " else Support.STATED
+        yield Reading(choice, support, partial(_refuse_wide_rows, table, 2, ()))
     else:
         for at, above in permutations(table.searched, 2):
-            is_only_pair = table.width == 2 or (not table.header and choice.layout in PAIRS and at + above == 1)
-            if child in (None, at) and (is_only_pair or _referred(table, at, above)):
-                reading = _reading(table, at, [above], _support(table, at, above))
-                if is_only_pair and not table.header and not choice.has_columns and table.width > 2:
-                    reading = reading._replace(support=Support.STATED, build=partial(_refuse_wide_rows, table, 2, ()))
-                yield reading
+            if child in (None, at) and (table.width == 2 or _referred(table, at, above)):
+                support = _support(table, at, above)
+                if support or table.width == 2 or child is not None:
+                    yield _reading(table, at, [above], support)
 
 
 def is_like_a_tree(links: Sequence[tuple[str, str]]) -> bool:
@@ -45,7 +44,7 @@ def is_like_a_tree(links: Sequence[tuple[str, str]]) -> bool:
     parent_counts = Counter(child for child, _ in distinct)
     parents = {parent for _, parent in distinct}
     single = sum(count == 1 for count in parent_counts.values())
-    return len(distinct) >= _ENOUGH_LINKS and single >= max(0.9 * len(parent_counts), 2 * len(parents))
+    return len(distinct) >= ENOUGH_LINKS and single >= max(NEARLY_ALL * len(parent_counts), 2 * len(parents))
 
 
 def _reading(table: Table, child: int, parents: list[int], support: Support) -> Reading:
@@ -55,26 +54,30 @@ def _reading(table: Table, child: int, parents: list[int], support: Support) -> 
 
 def _referred(table: Table, child: int, parent: int) -> int:
     """How many names stand in both columns."""
-    return len(_names(table, parent, child) & table.values(child))
+    shared = _names(table, parent, child) & table.values(child)
+    # Any two of several columns may share a filler.
+    is_filler = table.width > 2 and all(name.casefold() in _NULLS | {"0"} for name in shared)
+    return 0 if is_filler and not table.is_key(child) else len(shared)
 
 
 def _names(table: Table, column: int, ids: int) -> set[str]:
-    mark = _list_break(table, column, ids)
-    return (
-        {name.strip() for cell in table.values(column) for name in cell.split(mark)}
-        if mark != ITEM_BREAK
-        else table.values(column)
-    )
+    cells, mark = table.values(column), _list_break(table, column, ids)
+    return cells if mark == ITEM_BREAK else {name.strip() for cell in cells for name in cell.split(mark)}
 
 
 def _list_break(table: Table, column: int, ids: int) -> str:
-    """Cells such as `a|b` are lists if each label has one row, some cell is empty, and every part is a label."""
-    known = table.values(ids)
-    if table.delimiter and len(known) == len(table.rows) and (unknown := table.values(column) - known):
-        for mark in "|;,":
-            if all(part.strip() in known for cell in unknown for part in cell.split(mark)) and not all(
-                table.cells(column)
-            ):
+    """What splits the cells of a column, if they are lists such as `a|b`. Each label must then have one row."""
+    is_plural = column in table.headed(PLURAL)
+    # Otherwise a cell that is no label may be a root without a row.
+    if table.delimiter and table.is_key(ids) and (is_plural or not all(table.cells(column))):
+        known = table.values(ids)
+        unknown = table.values(column) - known
+        for mark in "|;, " if is_plural else "|;,":
+            lists = [cell for cell in unknown if mark in cell or not is_plural]
+            are_known = (part.strip() in known for cell in lists for part in cell.split(mark))
+            if is_plural and mark != " " and (2 * len(lists) > len(table.values(column)) or any(are_known)):
+                return mark
+            if lists and all(part.strip() in known for cell in lists for part in cell.split(mark)):
                 return mark
     return ITEM_BREAK
 
@@ -84,36 +87,38 @@ def _with_parents(table: Table, children: list[int], parents: list[int]) -> Iter
     referred = {(child, parent): _referred(table, child, parent) for child in children for parent in parents}
     if not referred:
         return
-    parent = max(referred, key=referred.__getitem__)[1]
-    most = max(referred[child, parent] for child in children)
+    best, parent = max(referred, key=referred.__getitem__)
     alike = [child for child in children if table.is_numeric(child) == table.is_numeric(parent)]
-    # A parent that is its own child, as in COCO's `person`, shows the column as well as any other.
-    fitting = [child for child in children if 2 * referred[child, parent] > most] or alike or children
-    if table.is_numeric(parent):  # A column that counts the rows holds any small number.
-        fitting = [child for child in alike if child in table.headed(CHILD)] or fitting
     stem = plain(table.heading(parent)).removeprefix("parent")
-    for hinted in (
+    # Each of these narrows the choice, unless it would leave none.
+    signs = (
+        # A column that counts the rows holds any small number.
+        [at for at in alike if at in table.headed(CHILD) and table.is_numeric(parent) and _is_full(table, at, parent)],
+        [at for at in children if 2 * referred[at, parent] > referred[best, parent]] or alike,
+        # A column that lists each label's own children has gaps at the leaves.
+        [at for at in children if _is_full(table, at, parent) and referred[at, parent]],
         table.headed(CHILD),
-        [at for at in fitting if plain(table.heading(at)) == stem],
+        [at for at in children if plain(table.heading(at)) == stem],
         table.headed(LABEL),
-    ):
-        fitting = [child for child in fitting if child in hinted] or fitting
-    if most:
-        fitting = [child for child in fitting if referred[child, parent] == max(referred[at, parent] for at in fitting)]
-    for child in fitting:
+        [at for at in children if referred[at, parent] == referred[best, parent]],
+    )
+    for columns in signs:
+        children = [child for child in children if child in columns] or children
+    for child in children:
         # Several columns such as parent1 and parent2 all count.
         joined = [at for at in parents if at == parent or (at in table.headed(PARENT) and _resolves(table, child, at))]
-        if (
-            _is_row_numbers(table, parent)
-            and table.values(parent) - table.values(child) != {"-1"}
-            and child not in alike
-        ):
-            yield _reading(table, child, [parent], Support.UNLIKELY)
-        elif most:
-            yield _reading(table, child, joined, Support.STATED)
+        if child not in alike and _is_row_numbers(table, parent):
+            support = Support.UNLIKELY
+        elif referred[best, parent]:
+            support = Support.STATED
         else:
             is_odd = table.width > 2 and child not in alike and child not in table.headed(CHILD)
-            yield _reading(table, child, [parent], Support.POSSIBLE if is_odd else Support.CLEAR)
+            support = Support.POSSIBLE if is_odd else Support.CLEAR
+        yield _reading(table, child, joined, support)
+
+
+def _is_full(table: Table, child: int, parent: int) -> bool:
+    return all(compress(table.cells(child), table.cells(parent)))
 
 
 def _resolves(table: Table, child: int, parent: int) -> bool:
@@ -142,8 +147,12 @@ def _support(table: Table, child: int, parent: int) -> Support:
         return Support.UNLIKELY if table.header else Support.POSSIBLE
     if table.width == 2 and child in listing and len(dict(links)) == len(set(links)):
         return Support.SHOWN
-    # Names of two words would pass for a tree of two levels.
-    if table.width == 2 and is_like_a_tree(links) and (referred or table.delimiter != " "):
+    # Names of two words, or names with their depths, would pass for a tree of two levels.
+    if (
+        table.width == 2
+        and is_like_a_tree(links)
+        and (referred or not (table.delimiter == " " or table.is_numeric(parent)))
+    ):
         return Support.SHOWN
     return Support(table.width == 2 or (_resolves(table, child, parent) and 2 * len(links) > len(table.rows)))
 
@@ -151,23 +160,29 @@ def _support(table: Table, child: int, parent: int) -> Support:
 def _support_for_ids(table: Table, child: int, parent: int) -> Support:
     """Whether each label has one row, in which it is a root or refers to another row."""
     ids, cells = table.values(child), table.cells(parent)
+    if not table.is_key(child) or any(cell.casefold() not in _NULLS for cell in table.values(parent) - ids - {"0"}):
+        return Support.UNLIKELY
     above = [cell for own, cell in zip(table.cells(child), cells, strict=True) if cell in ids and cell != own]
-    unknown = {cell for cell in table.values(parent) - ids if cell.casefold() not in _NULLS | {"0"}}
-    is_complete = len(ids) == len(cells) > len(above) >= len(cells) / 2 and not unknown
-    if not is_complete or _is_grades(table, parent) or len(cells) < (5 if table.delimiter == " " else 3):
+    fewest_rows = 5 if table.delimiter == " " else 3
+    if not len(cells) > len(above) >= len(cells) / 2 or len(cells) < fewest_rows or _is_grades(table, parent):
         return Support.UNLIKELY
     others = [column for column in table.searched if column not in (child, parent)]
     # Rows that list children refer to other rows too, from every column.
-    is_only_reference = not any(_resolves(table, child, at) for at in others if not table.is_numeric(at))
+    if any(_resolves(table, child, at) for at in others if not table.is_numeric(at)):
+        return Support.UNLIKELY
     if len(set(above)) < len(above):
-        return Support.CLEAR if is_only_reference else Support.UNLIKELY
-    return Support.SHOWN if others and is_only_reference and table.is_regular else Support.UNLIKELY
+        return Support.CLEAR
+    return Support.SHOWN if others and table.is_regular else Support.UNLIKELY
 
 
 def _is_grades(table: Table, column: int) -> bool:
-    values = table.values(column)
-    runs = ({str(grade) for grade in range(first, first + len(values))} for first in (0, 1))
-    return values in runs and len(values) <= _LARGEST_GRADE and (all(table.cells(column)) or len(values) == 1)
+    """Whether it holds numbers such as a depth, a year or a class, which may be ids by chance."""
+    values, is_full = table.values(column), all(table.cells(column))
+    if is_full and table.is_numeric(column) and (len(values) == 1 or _MOST_GRADES * len(values) < len(table.rows)):
+        return True
+    if len(values) > _MOST_GRADES or not (is_full or len(values) == 1):
+        return False
+    return any(values == {str(first + grade) for grade in range(len(values))} for first in (0, 1))
 
 
 def _lists(table: Table, column: int, ids: int) -> list[list[str]]:
@@ -188,15 +203,20 @@ def _refuse_wide_rows(table: Table, width: int, harmless: Container[int], hierar
 
 def _add_pairs(table: Table, child: int, parents: list[int], hierarchy: Hierarchy) -> None:
     children, listed_parents = table.values(child), table.values(parents[0])
+    for column in table.headed(RELATION):
+        if len(table.values(column)) > 1:
+            heading = spell_name(table.heading(column))
+            hierarchy.warn(Place(0), f"every row is read as a link, whatever its {heading}; delete those that are none")
     if table.header:
         # Cells past the header have shifted nothing if the parent is where it belongs, and no name ends the row.
         is_inside = max(child, *parents) + 1 < len(table.header.cells)
         harmless = {row.line for row in table.rows if is_inside and row.cell(parents[0]) in children}
         _refuse_wide_rows(table, len(table.header.written), harmless, hierarchy)
     # Where each label has a row and a name of its own, a 0 that has neither stands for no parent.
-    has_rows = table.width > 2 and len(children) == len(table.rows) and child not in table.headed(CHILD)
-    nulls = _NULLS | {"0"} if has_rows and len(listed_parents - children) == 1 else _NULLS
-    is_listing = len(listed_parents) == len(table.rows) and child in table.headed(CHILD)
+    has_rows = table.width > 2 and table.is_key(child) and child not in table.headed(CHILD)
+    has_names = any(at != child and not table.is_numeric(at) for at in table.searched)
+    nulls = _NULLS | {"0"} if has_rows and has_names and len(listed_parents - children) == 1 else _NULLS
+    is_listing = table.is_key(parents[0]) and child in table.headed(CHILD)
     for row in table.rows if is_listing and not table.delimiter else ():
         hierarchy.add(row.cell(parents[0]), Place(row.line))
     lone: dict[str, Place] = {}
@@ -209,7 +229,7 @@ def _add_pairs(table: Table, child: int, parents: list[int], hierarchy: Hierarch
             above.remove(name)
         for name in below + above if child < parents[0] else above + below:
             hierarchy.add(name, place)
-            if all(cell == name or not cell or is_number(cell) for cell in row.cells):
+            if not (below and above) and all(cell in (name, "") or is_number(cell) for cell in row.cells):
                 lone.setdefault(name, place)
         for name in below:
             for parent_name in above:

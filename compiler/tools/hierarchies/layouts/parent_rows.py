@@ -15,7 +15,7 @@ _ROOT = "-1"
 
 
 def readings(table: Table, choice: Choice) -> Iterator[Reading]:
-    table = table.with_whole_numbers()
+    table = table.with_plain_ids
     name, given = table.position(choice.child) or 0, table.position(choice.parent)
     column = next(iter(table.headed(PARENT)), name + 1) if given is None else given
     if table.delimiter == " " and not choice.has_columns:

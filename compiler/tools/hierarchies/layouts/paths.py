@@ -1,23 +1,26 @@
 """Entries such as `a/b/c` or `a > b > c`, each of which spells the way down to a label."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from ....diagnostics import raise_if_any
 from ....limits import MAX_FILE_BYTES
 from ..graph import Hierarchy, Layout, Place
-from ..headings import PATH
-from ..reading import PAIRS, WHOLE_LINE, Choice, Reading, Support
+from ..headings import ANY, PATH, hints_at
+from ..reading import ENOUGH_LINKS, NEARLY_ALL, PAIRS, WHOLE_LINE, Choice, Reading, Support
 from ..table import ITEM_BREAK, Table
 
 PATHS_OR_PAIRS = "these entries could be paths or pairs"
 
 _USUAL = ("/", " > ")
 # The others are taken unasked only if every ancestor is listed. A dot never is, since numbers have them too.
-_SEPARATORS = (*_USUAL, " / ", ">", " >> ", " -> ", " → ", " » ", " | ", "|", "::", "\\", ".")
-_LEADING_ID = re.compile(r"(\S+?)(\s+[-–:|=]\s+|[.:)]?\s+)(?=\S)")  # noqa: RUF001
+_SEPARATORS = (*_USUAL, " / ", ">", " >> ", " -> ", " → ", " » ", " | ", "|", "::", "---", "\\", ".")
+_LEADING_ID = re.compile(r"(\S+?)(\s+[-–:|=]\s+|[.:)]?\s+|(?<=\d)[,;])(?=\S)")  # noqa: RUF001
+_TRAILING_ID = re.compile(r"[ ,;](\d+|\(\d+\))$")
 
 
 class Entry(NamedTuple):
@@ -31,11 +34,16 @@ class Entry(NamedTuple):
 
 
 class _Fit(NamedTuple):
-    """How many entries have their parent listed, how many are or have an ancestor, and how many have a separator."""
-
+    # Counts of distinct paths: all, those with a separator, those whose parent is listed, those that get a link.
+    listed: int
+    deep: int
     closed: int
     linked: int
-    deep: int
+    rows: int
+
+    @property
+    def is_common(self) -> bool:
+        return 2 * self.linked >= self.rows
 
 
 def readings(table: Table, choice: Choice, is_split: bool = False) -> Iterator[Reading]:
@@ -44,26 +52,41 @@ def readings(table: Table, choice: Choice, is_split: bool = False) -> Iterator[R
     stated = table.headed(PATH) if given is None else [given]
     for column in stated or table.searched:
         texts = [(row.cell(column), Place(row.line)) for row in table.rows if row.cell(column)]
-        if any(ITEM_BREAK in text for text, _ in texts):  # A JSON list, of the parts.
-            texts = [(text.replace(ITEM_BREAK, " > "), place) for text, place in texts if stated]
-        separators = _separators("\n".join(text for text, _ in texts), choice)
-        split = {mark: _entries(texts, mark) for mark in separators}
-        fits = {mark: _fit(entries) for mark, entries in split.items()}
-        best = max((fit[:2] for fit in fits.values()), default=None)
-        tied = [mark for mark in fits if fits[mark][:2] == best]
-        for mark in [mark for mark in tied if mark != " / " or "/" not in tied]:
-            entries, fit = split[mark], fits[mark]
-            asked = Choice("paths", table.choice("paths", column).child if table.width > 1 else WHOLE_LINE, None, mark)
-            support = _support(fit, len(entries), mark, table.width == 1 and not is_split, bool(stated))
-            if is_split and not fit.closed and not choice.layout and not stated:
-                continue
-            if table.width == 1 and not stated and fit.deep:
+        # A JSON list may hold the parts of a path, or anything else.
+        is_list = any(ITEM_BREAK in text for text, _ in texts)
+        if is_list:
+            texts = [(text.replace(ITEM_BREAK, " > "), place) for text, place in texts]
+        is_alone = table.width == 1 and not is_split
+        for mark, entries, fit in _best_splits(texts, choice, is_alone):
+            support = _support(fit, mark, is_alone)
+            if stated and fit.deep:
+                support = Support.STATED if is_alone else Support.CLEAR
+            elif is_split and not fit.closed and not choice.layout:
+                support = min(support, Support(mark == " > "))
+            elif is_list:
+                support = min(support, Support.POSSIBLE)
+            elif table.width == 1 and fit.deep:
                 is_chained = chain_like_pairs(entries)
                 support = min(support, Support.POSSIBLE) if is_chained else support
-                for layout in PAIRS if not is_split and (is_chained or choice.layout in PAIRS) else ():
+                are_pairs = Support(all(len(parts) <= 2 for parts, _ in entries))
+                for layout in PAIRS if is_alone and (is_chained or choice.layout in PAIRS) else ():
                     build = partial(add_entries, entries=entries, layout=layout)
-                    yield Reading(Choice(layout, separator=mark), Support(is_chained), build, table.first_line)
+                    yield Reading(Choice(layout, separator=mark), are_pairs, build, table.first_line)
+            asked = Choice("paths", table.choice("paths", column).child if table.width > 1 else WHOLE_LINE, None, mark)
             yield Reading(asked, support, partial(add_paths, entries, mark), table.first_line)
+
+
+def _best_splits(texts: list[tuple[str, Place]], choice: Choice, is_alone: bool) -> list[tuple[str, list[Entry], _Fit]]:
+    """The separator that fits best, and any that fits as well."""
+    ranked = defaultdict(list)
+    for mark in _separators("\n".join(text for text, _ in texts), choice):
+        entries = _entries(texts, mark)
+        fit = _fit(entries)
+        support = _support(fit, mark, is_alone)
+        is_shown = support >= Support.SHOWN
+        rank = is_shown, fit.closed * is_shown, mark in _USUAL and fit.is_common, fit.closed, fit.linked, mark != " / "
+        ranked[rank].append((mark, entries, fit))
+    return ranked[max(ranked)] if ranked else []
 
 
 def _separators(text: str, choice: Choice) -> list[str]:
@@ -82,14 +105,33 @@ def _separators(text: str, choice: Choice) -> list[str]:
 
 
 def _entries(texts: list[tuple[str, Place]], separator: str) -> list[Entry]:
-    """Without leading ids, if each text has one of its own and the paths fit together better without."""
+    """Without ids, if each text has one of its own and the paths fit together better without."""
     entries = [Entry.of(text, place, separator) for text, place in texts]
-    ids = [found for text, _ in texts if (found := _LEADING_ID.match(text))]
-    if len({found[1] for found in ids}) < len(texts) or 2 * sum(found[1][-1].isdigit() for found in ids) <= len(ids):
-        return entries
-    bare = [Entry.of(text[found.end() :], place, separator) for found, (text, place) in zip(ids, texts, strict=True)]
-    is_numbered = separator == " > " and all(found[1].isdigit() and found[2] == " - " for found in ids)
-    return bare if is_numbered or _tops(bare) < _tops(entries) else entries
+    # A header such as `id,category` hides among whole lines.
+    body = texts[1:] if texts and hints_at(ANY, texts[0][0]) and not _LEADING_ID.match(texts[0][0]) else texts
+    ids = _own_ids(_LEADING_ID.match, body)
+    if 2 * sum(found[1][-1].isdigit() for found in ids) > len(ids):
+        bare = [
+            Entry.of(found.string[found.end() :], place, separator) for found, (_, place) in zip(ids, body, strict=True)
+        ]
+        is_numbered = separator == " > " and all(found[1].isdigit() and found[2] == " - " for found in ids)
+        if is_numbered or _tops(bare) < _tops(entries):
+            return bare
+    if len(texts) >= ENOUGH_LINKS and (ids := _own_ids(_TRAILING_ID.search, texts)):
+        bare = [
+            Entry.of(found.string[: found.start()], place, separator)
+            for found, (_, place) in zip(ids, texts, strict=True)
+        ]
+        with_ids, without = _fit(entries), _fit(bare)
+        counts_rows = all(found[1] == str(row) for row, found in enumerate(ids))
+        if without.listed == with_ids.listed and without.closed + counts_rows > with_ids.closed:
+            return bare
+    return entries
+
+
+def _own_ids(find: Callable[[str], re.Match[str] | None], texts: list[tuple[str, Place]]) -> list[re.Match[str]]:
+    ids = list(filter(None, takewhile(bool, (find(text) for text, _ in texts))))
+    return ids if len({found[1] for found in ids}) == len(texts) else []
 
 
 def _tops(entries: list[Entry]) -> int:
@@ -100,23 +142,23 @@ def _fit(entries: list[Entry]) -> _Fit:
     listed = {tuple(parts) for parts, _ in entries}
     deep = [path for path in listed if len(path) > 1]
     tops = {path[0] for path in deep}
-    return _Fit(sum(path[:-1] in listed for path in deep), sum(path[0] in tops for path in listed), len(deep))
+    closed, linked = sum(path[:-1] in listed for path in deep), sum(path[0] in tops for path in listed)
+    return _Fit(len(listed), len(deep), closed, linked, len(entries))
 
 
-def _support(fit: _Fit, count: int, separator: str, is_alone: bool, is_stated: bool) -> Support:
+def _support(fit: _Fit, separator: str, is_alone: bool) -> Support:
     if not fit.deep:
         return Support.UNLIKELY
-    if is_stated:
-        return Support.STATED if is_alone else Support.CLEAR
-    is_common = 2 * fit.linked >= count
-    # One ancestor may be listed by chance, unless the file holds nothing else and the separator is a usual one.
     is_plain = is_alone and separator in _USUAL
-    if fit.closed >= max(0.9 * fit.deep, 1 if is_plain else max(2, count / 3)) and separator != ".":
-        return Support.SHOWN if not is_common else Support.STATED if is_plain else Support.CLEAR
+    # One ancestor may be listed by chance, unless the file holds nothing else and the separator is a usual one.
+    if fit.closed >= max(NEARLY_ALL * fit.deep, 1 if is_plain else max(2, fit.rows / 3)) and separator != ".":
+        return Support.SHOWN if not fit.is_common else Support.STATED if is_plain else Support.CLEAR
     # Ids and addresses have slashes too, so a column among others needs more to show.
-    if is_common and separator in _USUAL and (is_alone or 3 * fit.closed >= max(2 * fit.deep, 4)):
+    is_mostly_closed = fit.closed >= max(2, 2 / 3 * fit.deep)
+    is_all_angles = separator == " > " and fit.deep >= max(ENOUGH_LINKS, NEARLY_ALL * fit.listed)
+    if fit.is_common and separator in _USUAL and (is_alone or is_mostly_closed or is_all_angles):
         return Support.SHOWN
-    return Support.POSSIBLE if is_common or is_plain else Support.UNLIKELY
+    return Support(fit.is_common or is_plain)
 
 
 def chain_like_pairs(entries: Sequence[Entry]) -> bool:
