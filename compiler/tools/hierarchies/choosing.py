@@ -14,6 +14,8 @@ from .reading import ENOUGH_LINKS, NEARLY_ALL, PAIRS, Choice, Reading, Support
 from .summary import sample_links
 
 _MOST_OFFERED = 6
+# With more labels than this, the right reading would show some sign of it.
+_MOST_WITHOUT_SIGNS = 200
 _EXPECTED = (
     "expected a table with a column of parents, paths such as a/b or a > b, a column for each level, "
     "codes such as 1.2, an indented list, JSON, a Clus ARFF header or an OBO ontology"
@@ -129,6 +131,8 @@ def _is_worth_offering(result: _Result) -> bool:
     """Any two columns give links, but a hierarchy of some size has more leaves than roots."""
     parents = result.hierarchy.parents
     roots, inner = len(result.hierarchy.roots()), len(set().union(*parents.values()))
+    if result.reading.support == Support.UNLIKELY and len(parents) > _MOST_WITHOUT_SIGNS:
+        return False
     branches = roots < max(ENOUGH_LINKS, NEARLY_ALL * (len(parents) - inner))
     return inner > 0 and (branches or result.reading.support >= Support.SHOWN)
 

@@ -1,7 +1,7 @@
 """JSON as the layouts know it: lists of records become tables, and objects inside objects become outlines."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -27,6 +27,8 @@ _PART = re.compile(r"(?:has)?parts?")
 _NOWHERE = Place(0)
 # For the key that a record stands under, which may be its id.
 _KEY = "key"
+# If each record had fields of its own, a table of them all would be quadratic.
+_MOST_FIELDS = 100
 
 
 def is_json(source: Source) -> bool:
@@ -64,7 +66,9 @@ class Document:
             )
         elif not isinstance(inner, dict) or not _is_mapping(inner):
             for records in self._records.values():
-                fields = list(dict.fromkeys(field for record in records for field in record))
+                uses = Counter(field for record in records for field in record)
+                common = dict(uses.most_common(_MOST_FIELDS))
+                fields = [field for field in uses if field in common]
                 if len(fields) > 1 and (
                     len(records) > 1 or any(hints_at(kind, field) for kind in (CHILD, PARENT) for field in fields)
                 ):

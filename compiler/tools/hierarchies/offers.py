@@ -56,14 +56,21 @@ class Offers:
                 yield from self._of_table(table, choice, [_PAIRS, _PARENT_ROWS, _LEVELS, *_BY_PARTS])
 
     def _of_text(self, text: Text, choice: Choice) -> Iterator[Reading]:
-        is_whole_line = choice.child == WHOLE_LINE and choice.parent is None
-        lines = [table for table in text.whole_lines(choice) if table.rows and (is_whole_line or table.has(choice))]
-        is_headed = text.heads_a_path_column() or (choice.has_columns and text.is_tabular)
-        has_paths = is_whole_line or (choice.parent is None and not is_headed)
-        of_lines = [each for table in lines if has_paths for each in paths.readings(table, choice, text.is_tabular)]
-        yield from of_lines
-        if is_whole_line or (choice.layout in (None, "paths") and not choice.has_columns and _is_settled(of_lines)):
+        if choice.child == WHOLE_LINE and choice.parent is None:
+            for table in text.whole_lines(choice):
+                yield from paths.readings(table, choice, text.is_tabular)
             return
+        is_by_line = choice.layout == "indented" or not text.is_headed
+        lines = [
+            table for table in (text.whole_lines(choice) if is_by_line else []) if table.rows and table.has(choice)
+        ]
+        if choice.parent is None and not (choice.has_columns and text.is_tabular):
+            of_lines = [each for table in lines for each in paths.readings(table, choice, text.is_tabular)]
+            yield from of_lines
+            # Paths with their ancestors listed leave nothing to look for in cells.
+            is_settled = any(reading.support == Support.STATED for reading in of_lines)
+            if is_settled and choice.layout in (None, "paths") and not choice.has_columns:
+                return
         rivals = text.rivals if choice.layout == "children" else []
         tables = self._split(text, choice, list(dict.fromkeys(text.delimiters + rivals)))
         # A code or a path may be followed by words, which may have commas.
@@ -121,11 +128,6 @@ class Offers:
                 f"there is no column {spell_name(missing)}; give a number from 1 to {table.width}, "
                 f"or a heading such as {abridged(headings, _MOST_HEADINGS)}"
             )
-
-
-def _is_settled(readings: list[Reading]) -> bool:
-    """Whole lines that are paths, with their ancestors listed, leave nothing to look for in cells."""
-    return any(reading.support == Support.STATED for reading in readings)
 
 
 def _is_asked(layouts: tuple[Layout, ...], choice: Choice, table: Table) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from statistics import median_high
 from typing import NamedTuple
@@ -27,9 +28,9 @@ class Text:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._lines = [line.replace("\xa0", " ") + "\n" for line in source.lines]
-        self._sample = list(islice(filter(str.strip, self._lines), _SAMPLE_LINES))
+        sample = list(islice(filter(str.strip, self._lines), _SAMPLE_LINES))
         self._rows: dict[str, list[Row]] = {}
-        sampled = {mark: [row for row in rows if not row.is_comment] for mark, rows in readings(self._sample).items()}
+        sampled = {mark: [row for row in rows if not row.is_comment] for mark, rows in readings(sample).items()}
         spaced = sampled.pop(" ")
         fits = {mark: _fit(rows, mark) for mark, rows in sampled.items()}
         best = max(fits, key=fits.__getitem__)
@@ -55,10 +56,14 @@ class Text:
     def tables(self, choice: Choice, delimiter: str) -> list[Table]:
         return list(_under_headers(self._split(delimiter), delimiter, choice))
 
-    def heads_a_path_column(self) -> bool:
-        """Among others, so that a whole line is no path."""
+    @cached_property
+    def is_headed(self) -> bool:
+        """Whether a header names a column of paths or of parents among others, so that a whole line is no label."""
         tables = _under_headers(self._best_sample, self._padding, Choice())
-        return any(table.header and _filled(table.header) > 1 and table.headed(PATH) for table in tables)
+        return any(
+            table.header and _filled(table.header) > 1 and (table.headed(PATH) or table.headed(PARENT))
+            for table in tables
+        )
 
     def whole_lines(self, choice: Choice) -> list[Table]:
         """A line is a cell, less the empty cells and the quotes that a spreadsheet puts around it."""
@@ -87,7 +92,9 @@ class Text:
                     rows.append(row._replace(cells=cells))
             margin = min((margin_of(row) for row in rows if not row.is_comment), default=0)
             self._rows[delimiter] = [
-                row._replace(cells=row.cells[margin:], written=row.written[margin:]) if not row.is_comment else row
+                row._replace(cells=row.cells[margin:], written=row.written[margin:])
+                if margin and not row.is_comment
+                else row
                 for row in rows
             ]
         return self._rows[delimiter]
@@ -210,4 +217,7 @@ def _is_header(table: Table, row: Row) -> bool:
         _is_words(row.cell(at)) and table.is_numeric(at) for at in table.searched
     )
     names_a_column = table.delimiter != " " and any(map(table.headed, (PARENT, LIKE_PARENT, PATH)))
-    return is_above_numbers or names_a_column or 2 * len(hinted) > _filled(row)
+    is_above_paths = any(
+        all(" > " in cell and not cell.startswith(row.cell(at)) for cell in table.values(at) or [""]) for at in hinted
+    )
+    return is_above_numbers or is_above_paths or names_a_column or 2 * len(hinted) > _filled(row)

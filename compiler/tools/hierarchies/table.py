@@ -65,6 +65,9 @@ class Table:
         """Whether each row has a value of its own."""
         return len(self.values(column)) == len(self.rows)
 
+    def is_varied(self, column: int) -> bool:
+        return 2 * len(self.values(column)) >= len(self.rows)
+
     @cached_property
     def with_plain_ids(self) -> "Table":
         """pandas writes `[1, 2]` for a list and 1.0 for 1 in a column with gaps; Rails writes 1/2 for the parent 2."""
@@ -96,10 +99,10 @@ class Table:
         """Of a column as an option gives it: by its heading, or by its number from 1."""
         if column is None:
             return None
-        headings = [self.heading(at) for at in range(self.width)]
-        for spellings, wanted in ((headings, column), (list(map(plain, headings)), plain(column))):
-            if wanted and wanted in spellings:
-                return spellings.index(wanted)
+        headings = self.header.cells if self.header else []
+        for spell in (str, plain):
+            if spell(column) and spell(column) in (spellings := list(map(spell, headings))):
+                return spellings.index(spell(column))
         return int(column) - 1 if column.isdecimal() and len(column) < 9 and 0 < int(column) <= self.width else None
 
     def has(self, choice: Choice) -> bool:

@@ -18,6 +18,15 @@ PARTS = {"LabelName": "/m/1", "Subcategory": [{"LabelName": "/m/2", "Part": [{"L
 ROWS = "tools -1\nsaws 0\ndrills 0\nhacksaws 1\n"
 CODES = "Code,Description\n1,Tools\n1.1,Saws\n1.1.1,Hacksaws\n"
 TWO_LEVELS = "level1,level2\ntools,saws\ntools,other\npaint,other\n"
+EBAY = {
+    "category": {"categoryId": "1"},
+    "childCategoryTreeNodes": [{"category": {"categoryId": "2"}, "parentHref": "x/1", "childCategoryTreeNodes": []}],
+}
+IMAGES = [{"id": number, "height": 4} for number in range(1, 9)]
+# Two groups of two families of three kinds, and the links between their paths.
+RANKS = [(f"g{kind // 6}", f"f{kind // 3}", f"k{kind}") for kind in range(12)]
+BY_RANK = "; ".join(f"{a}>{a}/{b}; {a}/{b}>{a}/{b}/{c}" for a, b, c in RANKS)
+LEAVES = [f"n{number}" for number in "abcdefghijklmnopqrstuvwx"]
 OTHERS = "tools\n  other\npaint\n  other\n"
 
 
@@ -117,6 +126,39 @@ def hierarchy(spelled):
         ({"tools": ["saws", "drills"], "saws": ["hacksaws"]}, "", TOOLS),
         ({"tools": {"saws": {"hacksaws": {}}, "drills": None}}, "", TOOLS),
         ({"tools": [{"saws": ["hacksaws"]}, "drills"]}, "", TOOLS),
+        ("id,name,Parents\na,A,Thing\nb,B,Thing\nc,C,a|b\n", "", "Thing>a; Thing>b; a>c; b>c"),
+        ("id,parents\n1,\n2,\n3,1 2\n", "", "1>3; 2>3"),
+        ("id,parents\na,[]\nb,[]\nc,\"['a', 'b']\"\n", "", "a>c; b>c"),
+        (
+            "Superclass\tClasses\nfish\tray, shark\ntrees\toak, palm\n",
+            "",
+            "fish>ray; fish>shark; trees>oak; trees>palm",
+        ),
+        ("taxon_id,ancestry,rank\n1,,a\n2,1,b\n3,1/2,c\n", "", IDS),
+        ("child,parent\n1.0,\na,1.0\n", "", "1.0>a"),
+        ("count,code,parent\n19,1,0\n11,7,1\n", "", "0>1; 1>7"),
+        ("Version,2\nid,parent\n1,\n2,1\n3,2\n", "", IDS),
+        ("Version,2\nid,path\n1,a\n2,a/b\n", "", "a>a/b"),
+        ("path,notes,,\na,,,\na/b,,,\n", "", "a>a/b"),
+        ("oak/tree\nfir/tree\n", "--layout child-parent", "tree>oak; tree>fir"),
+        ("a/1\na/1.5\nb/c\n", "", "a>a/1; a>a/1.5; b>b/c"),
+        ("a > b\n\tc > d\n\te\n", "", "a » b>c » d; a » b>e"),
+        ("id,category\n7,A\n9,A > B, C\n4,A > D\n", "", "A>A » B, C; A>A » D"),
+        (
+            "".join(f"/a/{name} {row}\n" for row, name in enumerate(LEAVES)),
+            "",
+            "; ".join(f"a>a/{name}" for name in LEAVES),
+        ),
+        (
+            "key,category\n" + "".join(f"{name},A > {name}\n" for name in LEAVES),
+            "",
+            "; ".join(f"A>A » {name}" for name in LEAVES),
+        ),
+        ([{"id": n, "parent": n - 1 or "#", "children": [n + 1] * (n < 4)} for n in range(1, 5)], "", f"{IDS}; 3>4"),
+        (EBAY, "", "1>2"),
+        ({"images": IMAGES, "categories": COCO[:1]}, "", "tool>saw"),
+        ({"A1": "Tools", "A1-1": "Saws", "A1-2": "Drills"}, "", "A1>A1-1; A1>A1-2"),
+        ({"0": "A", "1": "A > B", "2": "A > C"}, "", "A>A » B; A>A » C"),
         (PARTS, "", "/m/1>/m/2; /m/3"),
         (PARTS, "--part-of", "/m/1>/m/2; /m/2>/m/3"),
     ],
@@ -139,6 +181,17 @@ def test_a_file_gives_its_links(text, options, right):
             TOOLS,
         ),
         ("A,Food\nA01,Teeth\nA01B,Rinses\n", "", "cannot tell", "A>A01; A01>A01B"),
+        ("01\n01.1\n01.11\n", "", "several ways", "01>01.1; 01.1>01.11"),
+        ("grandparent,parent,child\n" + "".join(f"{a},{b},{c}\n" for a, b, c in RANKS), "", "several ways", BY_RANK),
+        ("species,genus,family\n" + "".join(f"{c},{b},{a}\n" for a, b, c in RANKS), "", "cannot tell", BY_RANK),
+        (
+            "Code,Group,Code,Family,Code,Kind\n"
+            + "".join(f"{a[1:]},{a},{b[1:]},{b},{c[1:]},{c}\n" for a, b, c in RANKS),
+            "",
+            "cannot tell",
+            BY_RANK,
+        ),
+        ('[{"sku": "x", "in": ["A", "B"]}, {"sku": "y", "in": ["A", "C"]}]', "", "cannot tell", "A>A » B; A>A » C"),
         (OTHERS, "", "several ways", "tools>other; paint>other"),
         (OTHERS, "--layout indented", "several ways", "tools>tools/other; paint>paint/other"),
         ("Reich,Stamm\nA,B\nA,C\n", "--layout levels", "several ways", "A>A/B; A>A/C"),
@@ -175,6 +228,8 @@ def test_a_large_tree_shows_which_way_up_it_is():
         "".join(
             f"{colour} {animal}{at}\n" for at, colour in enumerate("abcdefghijklmnopqrstuvwxyz") for animal in "xy"
         ),
+        "level,name\n" + "".join(f"{row % 3},{name}\n" for row, name in enumerate(LEAVES)),
+        json.dumps(IMAGES),
         '{"name": "model", "layers": 3}',
     ],
 )
@@ -199,6 +254,14 @@ def test_faults_are_located(text, options, message):
 def test_a_parent_without_a_row_gets_a_warning():
     result = run("id,name,parent\n1,Tools,\n2,Saws,1\n3,Hacksaws,22\n")
     assert result.stderr == 'in:4:1: warning: the parent "22" has no row; it becomes a root\n'
+
+
+def test_no_command_is_advised_for_a_list_of_names():
+    assert "found no hierarchy" in run("".join(f"{name}1\t{name} {name}\n" for name in LEAVES)).stderr
+
+
+def test_rows_of_several_relations_get_a_warning():
+    assert "whatever its relation" in run("child,relation,parent\nb,is_a,a\nc,regulates,a\n").stderr
 
 
 def test_a_model_may_know_labels_by_name():

@@ -11,7 +11,7 @@ from ..table import Table
 
 _MARK = re.compile(r"[\W_]")
 _PLAIN_CODE = re.compile(r"(?=.*\d)[\w.:-]+", re.ASCII)
-_RANGE = re.compile(r"(\w*\d\w*)-(\w*\d\w*)")
+_RANGE = re.compile(r"([^\W\d]*\d\w*)-([^\W\d]*\d\w*)")
 _SERIAL = re.compile(r"\d{1,9}$")
 # Text that is longer is no code, and each of its prefixes would be looked up.
 _LONGEST_UNASKED = 100
@@ -42,7 +42,7 @@ def _may_be_codes(table: Table, column: int, is_given: bool) -> bool:
     if any(len(code) > _LONGEST_UNASKED or " " in code for code in codes):
         return False
     are_words = column > 0 and 2 * sum(map(_is_words, codes)) > len(codes)
-    return is_given or (2 * len(table.values(column)) >= len(table.rows) and not are_words)
+    return is_given or (table.is_varied(column) and not are_words)
 
 
 def _marks(codes: set[str], separator: str | None) -> re.Pattern[str] | None:

@@ -13,6 +13,8 @@ from .paths import Entry, add_paths
 
 # In a short table, a level may lack branches by chance.
 _ENOUGH_ROWS = 10
+# A table with more columns holds scores or features.
+_MOST_UNASKED = 40
 # Two of each would pass for a table of pairs.
 _LADDERS = [("grandparent", "parent", "child")] + [
     (f"super{noun}", noun, f"sub{noun}") for noun in ("category", "class")
@@ -30,7 +32,7 @@ def readings(table: Table, choice: Choice) -> Iterator[Reading]:
         yield _reading(table, span[::2] if _alternate(table, span) else span, Support.STATED)
     elif families:
         yield from (_reading(table, columns, Support.CLEAR) for columns in families)
-    elif len(table.searched) > 1:
+    elif len(table.searched) > 1 and (choice.layout or table.width <= _MOST_UNASKED):
         yield from _unnumbered(table)
 
 

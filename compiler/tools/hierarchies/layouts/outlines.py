@@ -67,12 +67,10 @@ def indented(source: Source, lines: Table, cells: Sequence[Table], choice: Choic
             "this line's parent depends on the width of a tab; indent with only tabs or only spaces", line
         )
     if below or choice.layout == "indented":
-        is_clear = (
-            3 * below >= len(nodes) and parents == wide and (staircase or all(each.delimiter != "\t" for each in cells))
-        )
-        yield from readings(
-            nodes, Choice("indented", "1"), choice, Support.CLEAR if is_clear else Support.POSSIBLE, False
-        )
+        # A row of a table may start with a tab too.
+        has_cells = not staircase and any(each.delimiter == "\t" and not _is_staircase(each) for each in cells)
+        support = Support.CLEAR if 3 * below >= len(nodes) and parents == wide and not has_cells else Support.POSSIBLE
+        yield from readings(nodes, Choice("indented", "1"), choice, support, False)
 
 
 def _is_staircase(table: Table) -> bool:

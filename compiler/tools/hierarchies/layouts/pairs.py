@@ -32,10 +32,12 @@ def readings(table: Table, choice: Choice) -> Iterator[Reading]:
         yield Reading(choice, support, partial(_refuse_wide_rows, table, 2, ()))
     else:
         for at, above in permutations(table.searched, 2):
-            if child in (None, at) and (table.width == 2 or _referred(table, at, above)):
+            # Among several columns, the children's is one that seldom repeats itself.
+            is_sure = at == child or (child is None and table.width == 2)
+            is_likely = child is None and (table.is_varied(at) or at in table.headed(CHILD))
+            if (is_sure or is_likely) and (table.width == 2 or _referred(table, at, above)):
                 support = _support(table, at, above)
-                if support or table.width == 2 or child is not None:
-                    yield _reading(table, at, [above], support)
+                yield from [_reading(table, at, [above], support)] * bool(support or is_sure)
 
 
 def is_like_a_tree(links: Sequence[tuple[str, str]]) -> bool:
@@ -74,10 +76,9 @@ def _list_break(table: Table, column: int, ids: int) -> str:
         unknown = table.values(column) - known
         for mark in "|;, " if is_plural else "|;,":
             lists = [cell for cell in unknown if mark in cell or not is_plural]
-            are_known = (part.strip() in known for cell in lists for part in cell.split(mark))
-            if is_plural and mark != " " and (2 * len(lists) > len(table.values(column)) or any(are_known)):
-                return mark
-            if lists and all(part.strip() in known for cell in lists for part in cell.split(mark)):
+            are_known = [part.strip() in known for cell in lists for part in cell.split(mark)]
+            is_common = 2 * len(lists) > len(table.values(column))
+            if lists and (all(are_known) or (is_plural and mark != " " and (is_common or any(are_known)))):
                 return mark
     return ITEM_BREAK
 

@@ -50,7 +50,7 @@ def readings(table: Table, choice: Choice, is_split: bool = False) -> Iterator[R
     """`is_split`: the lines that this table takes whole look like rows of several cells."""
     given = 0 if choice.child == WHOLE_LINE else table.position(choice.child)
     stated = table.headed(PATH) if given is None else [given]
-    for column in stated or table.searched:
+    for column in stated or [at for at in table.searched if table.width == 1 or len(table.values(at)) > 1]:
         texts = [(row.cell(column), Place(row.line)) for row in table.rows if row.cell(column)]
         # A JSON list may hold the parts of a path, or anything else.
         is_list = any(ITEM_BREAK in text for text, _ in texts)
@@ -61,15 +61,16 @@ def readings(table: Table, choice: Choice, is_split: bool = False) -> Iterator[R
             support = _support(fit, mark, is_alone)
             if stated and fit.deep:
                 support = Support.STATED if is_alone else Support.CLEAR
-            elif is_split and not fit.closed and not choice.layout:
+            elif is_split and 2 * fit.closed < fit.deep and not choice.layout:
                 support = min(support, Support(mark == " > "))
             elif is_list:
                 support = min(support, Support.POSSIBLE)
             elif table.width == 1 and fit.deep:
                 is_chained = chain_like_pairs(entries)
                 support = min(support, Support.POSSIBLE) if is_chained else support
+                is_asked = choice.layout in PAIRS and mark in ("/", choice.separator)
                 are_pairs = Support(all(len(parts) <= 2 for parts, _ in entries))
-                for layout in PAIRS if is_alone and (is_chained or choice.layout in PAIRS) else ():
+                for layout in PAIRS if is_alone and (is_chained or is_asked) else ():
                     build = partial(add_entries, entries=entries, layout=layout)
                     yield Reading(Choice(layout, separator=mark), are_pairs, build, table.first_line)
             asked = Choice("paths", table.choice("paths", column).child if table.width > 1 else WHOLE_LINE, None, mark)
