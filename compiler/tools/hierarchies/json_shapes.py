@@ -170,7 +170,9 @@ def _mapping(value: Record, choice: Choice) -> Iterator[Reading]:
         yield from outlines.readings(nodes, Choice("children", "1"), choice, Support.SHOWN, False)
         return
     table = Table([_row([key, item]) for key, item in value.items()])
-    if not any(isinstance(item, list) for item in value.values()):  # Codes with their names, or ids with their paths.
+    if value and not any(
+        isinstance(item, list) for item in value.values()
+    ):  # Codes with their names, or ids with their paths.
         yield from (*codes.readings(table, choice), *paths.readings(table, choice))
     is_tree = len(value) > 1 and len(dict(links)) == len(links) > len({parent for _, parent in links})
     for layout, columns in zip(PAIRS, (("1", "2"), ("2", "1")), strict=True):

@@ -31,7 +31,7 @@ class Table:
 
     @cached_property
     def width(self) -> int:
-        return max(len(row.cells) for row in [*self.rows, *filter(None, [self.header])])
+        return max((len(row.cells) for row in [*self.rows, *filter(None, [self.header])]), default=0)
 
     @cached_property
     def searched(self) -> list[int]:

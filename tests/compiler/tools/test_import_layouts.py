@@ -230,6 +230,7 @@ def test_a_large_tree_shows_which_way_up_it_is():
         ),
         "level,name\n" + "".join(f"{row % 3},{name}\n" for row, name in enumerate(LEAVES)),
         json.dumps(IMAGES),
+        "{}",
         '{"name": "model", "layers": 3}',
     ],
 )
