@@ -16,6 +16,7 @@ from .circuit.floats import DType
 from .repairs import repair_of
 from .repairs.notes import core_of, describe_size
 from .spelling import counted, label_names, printable, rule_names, spell_place, spell_written
+from .versions import require_version
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -46,6 +47,8 @@ __all__ = [
     "triton_kernels",
     "write_target",
 ]
+
+_LEAST_TRITON = "3.7"
 
 
 def instantiate(manifest: Manifest) -> Any:
@@ -98,13 +101,14 @@ def lower(manifest: Manifest) -> Definition:
 
 def triton_kernels() -> ModuleType:
     try:
-        return import_module(".targets.triton.kernels", __package__)
+        require_version("triton", import_module("triton").__version__, _LEAST_TRITON, 'backend="triton"')
     except ModuleNotFoundError as error:
         if error.name != "triton":
             raise
         raise ShieldError(
             'backend="triton" needs triton, which runs on Linux; in a clone of shieldc, run pip install ".[triton]"'
         ) from error
+    return import_module(".targets.triton.kernels", __package__)
 
 
 def list_for_triton(definition: Definition, dtype: DType, order: int) -> "Listed":

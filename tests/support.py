@@ -97,6 +97,8 @@ def peer_layer(num_labels, path, order=None):
 
 def exported_as(shield, kind, folder):
     """What a user gets by saving the shield as "pt2" or "onnx" and opening that."""
+    if kind == "pt2":
+        require_torch("2.8")
     path = folder / f"shield.{kind}"
     shield.save(path)
     if kind == "pt2":

@@ -15,6 +15,7 @@ _ONTOLOGIES = {
     "functional syntax": r"\s*(?:Prefix\s*\(\s*[\w.-]*:\s*=\s*<|Ontology\s*\(\s*(?:<\w+:|\w+\s*\())",
     "Manchester syntax": r"\s*(?:Prefix:\s+[\w.-]*:|Ontology:)\s+<\w+:",
 }
+_XML = re.compile(r"<([\w:.-]+)[\s>].*</\1>", re.DOTALL)
 _SDD = re.compile(r"(?:\s*c\b.*\n)*\s*sdd\s+[0-9]+\s*\n\s*[LTFD]\s+[0-9]")
 
 _KEY = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s:"'][^:\n]*):(?=\s)"""
@@ -47,7 +48,7 @@ def refuse_other_formats(source: Source, role: Role) -> None:
             "convert it to OBO, as with `robot convert -i FILE -o terms.obo --check false`",
         )
         advice += _then_import(role)
-    elif start.lstrip().startswith("<?xml "):
+    elif start.lstrip().startswith("<?xml ") or _XML.fullmatch(source.text.strip()):
         kind, advice = "XML", _as_table("its links", role)
     elif _SDD.match(start):
         kind, advice = "an SDD", "give `shieldc compile` the DIMACS CNF file that it was built from"

@@ -10,6 +10,9 @@ from .native_autograd import LIBRARIES, attach, forward_op, has_own_memory, is_t
 from .native_cache import built_library
 from .native_library import Library, new_sources
 
+# Older releases of torch cannot tell compiling from exporting, so there the torch code is captured.
+_is_exporting = getattr(torch.compiler, "is_exporting", lambda: True)
+
 
 def build(manifest: Manifest) -> Kernel:
     return _NativeKernel(manifest)
@@ -34,7 +37,7 @@ class _NativeKernel:
 
         if torch.compiler.is_compiling():
             # An exported graph must run where this library is not loaded.
-            if torch.compiler.is_exporting() or torch._C._are_functorch_transforms_active():
+            if _is_exporting() or torch._C._are_functorch_transforms_active():
                 return None
             captured: Tensor = forward_op(scores, _as_float32(goal), depth, needs_gradient, self._name)[0]
             return captured

@@ -97,7 +97,8 @@ def _costs(events: Sequence[Any]) -> dict[tuple[str, ...], Cost]:
     times = [event.start_ns() for event in allocations]
     held = [0, *accumulate(event.nbytes() for event in allocations)]
 
-    runs = [(event.start_ns(), event.end_ns(), event.name()) for event in events if event.name().startswith(_PREFIX)]
+    marked = (event for event in events if event.name().startswith(_PREFIX))
+    runs = [(event.start_ns(), event.start_ns() + event.duration_ns(), event.name()) for event in marked]
     costs: dict[tuple[str, ...], Cost] = {}
     enclosing: list[tuple[int, str]] = []
     for start, end, name in sorted(runs, key=lambda run: (run[0], -run[1])):

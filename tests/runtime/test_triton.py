@@ -28,7 +28,7 @@ from shieldc.compiler.circuit.definition import Training
 from shieldc.runtime.backends import triton as triton_backend
 from shieldc.runtime.stored.plan import Plan, Program, Step
 
-triton = pytest.importorskip("triton")
+triton = pytest.importorskip("triton", minversion="3.7")
 # The interpreter computes with NumPy, which warns of each infinity.
 pytestmark = pytest.mark.filterwarnings(
     "ignore::shieldc.ShieldWarning", "ignore::RuntimeWarning:triton.runtime.interpreter"

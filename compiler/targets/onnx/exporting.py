@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ....runtime.errors import ShieldError
 from ...circuit.definition import Definition
+from ...versions import require_version
 from .graph import Graph
 from .model import INPUT, LEAST_OPSET, OPSET, standalone
 from .routines import add_shield
@@ -19,8 +20,7 @@ def exported(definition: Definition, rows: Tensor) -> Tensor:
     if torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call]
         traced: Tensor = _Traced.apply(rows, definition)  # type: ignore[no-untyped-call]
         return traced
-    if not hasattr(torch.onnx, "ops"):
-        raise ShieldError("this exporter needs torch 2.8 or later to take a shield; pass dynamo=False")
+    require_version("torch", torch.__version__, "2.8", "a shield in this exporter", "pass dynamo=False")
     graph = Graph(OPSET)
     result = add_shield(graph, definition, INPUT)
     inferred = shape_inference.infer_shapes(standalone(definition.width, graph, result), data_prop=True)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ...circuit.definition import Definition
+from ...versions import require_version
 from .module import module_of
 
 # Where each node was traced: paths, and counters that depend on what the process exported before.
@@ -25,6 +26,7 @@ class _Inference(torch.nn.Module):
 
 
 def pt2_bytes(shield: Definition, extras: dict[str, str]) -> bytes:
+    require_version("torch", torch.__version__, "2.8", "the .pt2 target", "write a .pt, .py or .onnx file instead")
     with torch.device("cpu"), torch.inference_mode(False), torch.autocast("cpu", enabled=False):
         module = _Inference(shield)
         # Two rows, since torch would take a size of 0 or 1 for a constant.

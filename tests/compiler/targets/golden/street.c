@@ -25,6 +25,12 @@
 // no state, so any number of threads may call it at once.
 // Compile with -DSHIELD_NAME=other to name these three other, other_labels and other_workspace_bytes.
 
+#if defined(__clang__) // No macro shows flags such as -funsafe-math-optimizations, so they are undone here.
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wpragmas"
+#pragma float_control(precise, on)
+#pragma clang diagnostic pop
+#endif
 // A vector holds one value for each of several rows, its lanes. A table has a vector in each slot.
 #if defined(__AVX512F__) && !defined(SHIELD_PORTABLE)
 #define VECTOR_BYTES 64
@@ -35,7 +41,7 @@
 #endif
 #define INLINE static inline __attribute__((always_inline, unused))
 typedef float vec32 __attribute__((vector_size(VECTOR_BYTES)));
-INLINE vec32 min32(vec32 a, vec32 b), max32(vec32 a, vec32 b);
+INLINE vec32 min32(vec32 a, vec32 b), max32(vec32 a, vec32 b), sum32(vec32 value);
 #define min min32
 #define max max32
 
@@ -136,7 +142,7 @@ static void correct_strata(vec32 *slot, int strata) {
 #include <stddef.h>
 #include <stdint.h>
 
-#if !defined(__GNUC__)
+#if !defined(__GNUC__) && !defined(__clang__)
 #error "this file needs the vector extensions of GCC or Clang"
 #endif
 #if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__)
@@ -196,6 +202,27 @@ INLINE vec32 max32(vec32 a, vec32 b) {
     return vmaxq_f32(a, b);
 #else
     return select32(a > b, a, b);
+#endif
+}
+
+// Hides where a value came from, so that it is neither fused with a sum nor regrouped.
+INLINE vec32 rounded32(vec32 value) {
+#if defined(__SSE2__)
+    __asm__("" : "+v"(value));
+#elif defined(__aarch64__)
+    __asm__("" : "+w"(value));
+#else
+    __asm__("" : "+m"(value));
+#endif
+    return value;
+}
+
+// On some processors, older releases of Clang ignore the pragma above. GCC has a macro for each flag that regroups.
+INLINE vec32 sum32(vec32 value) {
+#if defined(__clang__)
+    return rounded32(value);
+#else
+    return value;
 #endif
 }
 
