@@ -22,7 +22,8 @@ def results_of(shield, scores, is_ordered):
     smooth += [shield(scores, goal)] if is_ordered else [shield.nll(scores, goal), shield.marginals(scores)]
     gradients = [torch.autograd.grad(each.square().sum(), scores)[0] for each in smooth]
     exact = [goal, shield.satisfied(scores), shield.satisfied(shield(scores.detach().bfloat16()))]
-    return {"close": smooth + gradients, "exact": exact + smooth[:2] * is_ordered, "names": shield.labels + shield.rules}
+    exact += smooth[:2] * is_ordered
+    return {"close": smooth + gradients, "exact": exact, "names": shield.labels + shield.rules}
 """
 
 WRITE = """
@@ -57,3 +58,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([writer, "-W", "ignore", "-c", CALLS + WRITE, RULES], cwd=folder, check=True)
         subprocess.run([reader, "-W", "ignore", "-c", CALLS + READ, sys.argv[3]], cwd=folder, check=True)
+        if (command := reader.with_name("shieldc")).exists():
+            subprocess.run([command, "verify", "ordered_logits.pt"], cwd=folder, check=True, stdout=subprocess.DEVNULL)

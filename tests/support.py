@@ -43,6 +43,13 @@ def require_torch(version):
         pytest.skip(f"needs torch {version}")
 
 
+HAS_PT2 = torch.__version__ >= "2.8"
+
+
+def require_pt2():
+    require_torch("2.8")
+
+
 def jit_load(path):
     """Open a .pt file with torch alone; skips the test where torch cannot."""
     require_torchscript()
@@ -98,7 +105,7 @@ def peer_layer(num_labels, path, order=None):
 def exported_as(shield, kind, folder):
     """What a user gets by saving the shield as "pt2" or "onnx" and opening that."""
     if kind == "pt2":
-        require_torch("2.8")
+        require_pt2()
     path = folder / f"shield.{kind}"
     shield.save(path)
     if kind == "pt2":

@@ -5,6 +5,7 @@ are covered only because they are a release's own.
 """
 
 import hashlib
+import pickletools
 import re
 from collections.abc import Mapping
 from itertools import zip_longest
@@ -14,6 +15,7 @@ from ..targets.choosing import python_source
 from .release_1 import Release1Source
 
 CODE_MEMBER = "code/__torch__/shieldc.py"
+_DATA_MEMBER = "data.pkl"
 
 Members = Mapping[str, bytes]
 
@@ -53,9 +55,18 @@ def difference(stored: Members, written: Members) -> str:
         if method != expected:
             return f"its method `{(method or expected)[6:].partition(b'(')[0].decode()}`"
     for name in sorted({*stored, *written} - {MANIFEST_MEMBER, SOURCE_MEMBER}):
-        if stored.get(name) != written.get(name) and not _NEVER_RUN.fullmatch(name):
+        is_same = stored.get(name) == written.get(name) or _NEVER_RUN.fullmatch(name)
+        if not is_same and not (name == _DATA_MEMBER and _unmarked(stored.get(name, b"")) == _unmarked(written[name])):
             return f"its member {name}"
     return ""
+
+
+def _unmarked(pickled: bytes) -> bytes:
+    """Without the marks on objects that nothing refers to again, which later releases of torch write more of."""
+    try:
+        return pickletools.optimize(pickled)
+    except (ValueError, KeyError):
+        return pickled
 
 
 def _is_first_sample(shield: Artefact) -> bool:

@@ -231,7 +231,7 @@ def test_a_descriptor_is_written_where_it_stands(output, redirection):
     Path("link").symlink_to("/dev/stdout")
     assert run("import tree.csv -o out.txt").exit_code == 0
     result = shell(f"{{ echo before; shieldc import tree.csv -o {output}; echo after; }} {redirection} log")
-    assert result.stderr.endswith(": 2 labels, 1 rule\n")
+    assert result.stderr.endswith(": 2 labels, 1 rule\n  1 root: animal\n  depth: 2 levels\n  cat implies animal\n")
     assert Path("log").read_text() == "old\n" * (redirection == ">>") + f"before\n{Path('out.txt').read_text()}after\n"
 
 

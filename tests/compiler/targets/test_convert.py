@@ -7,6 +7,7 @@ import onnx
 import pytest
 import torch
 from click.testing import CliRunner
+from support import HAS_PT2
 
 import shieldc
 from shieldc.compiler.cli.main import main
@@ -14,7 +15,7 @@ from shieldc.compiler.cli.main import main
 RULES = 'labels animal cat "café ☕"\nanimal :- cat\nnot cat or not "café ☕"\n'
 ROW = torch.tensor([0.25, 0.75, 0.125])
 CORRECTED = [0.25, 0.25, 0.125]
-OTHERS = ["py", "pt2", "onnx", "c"]
+OTHERS = ["py", *["pt2"] * HAS_PT2, "onnx", "c"]
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import pytest
 import torch
 from near_thresholds import cuts_of, hard_scores
 from random_rules import random_rule_set
-from support import ROOT, as_target, data_file, exported_as
+from support import ROOT, as_target, data_file, exported_as, require_pt2
 
 import shieldc
 
@@ -103,7 +103,14 @@ def test_pt2_refuses_a_dtype_in_which_its_margins_would_round_away(tmp_path):
         exported(torch.rand(3, 2).half())
 
 
+def test_an_old_torch_is_told_what_pt2_needs(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch, "__version__", "2.4.1+cu121")
+    with pytest.raises(shieldc.ShieldError, match=r"needs torch 2.8 or later, and this is 2.4.1\+cu121; write a .pt"):
+        shieldc.compile(text="1 :- 0").save(tmp_path / "shield.pt2")
+
+
 def test_another_process_writes_the_same_bytes_and_needs_no_torch_for_onnx(tmp_path):
+    require_pt2()
     rules = tmp_path / "rules.txt"
     rules.write_text("0 :- 1 n2\nn3 :- 0\n")
     program = """
