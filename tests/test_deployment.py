@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 from random_rules import plain_scores
-from support import ROOT, require_torchscript
+from support import HAS_PT2, ROOT, require_pt2, require_torchscript
 
 import shieldc
 
@@ -41,7 +41,7 @@ def numbers(output):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("deployment")
     (folder / "rules.txt").write_text(SNIPPETS["Deployment"]["text"])
-    run(folder, "bash", "-ec", SNIPPETS["Deployment"]["sh"])
+    run(folder, "bash", "-ec", SNIPPETS["Deployment"]["sh"].replace(" pt2", " pt2" * HAS_PT2))
     return folder
 
 
@@ -49,6 +49,8 @@ def folder(tmp_path_factory):
 def test_python_snippet(heading, folder):
     if heading == "TorchScript":
         require_torchscript()
+    if heading == "torch.export":
+        require_pt2()
     opening = "" if heading == "Inside your own model" else WITHOUT_SHIELDC
     assert numbers(run(folder, sys.executable, "-c", opening + SNIPPETS[heading]["python"])) == CORRECTED
 

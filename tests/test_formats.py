@@ -21,7 +21,7 @@ from pathlib import Path
 import pytest
 import torch
 from click.testing import CliRunner
-from support import ROOT, import_py, jit_load, open_onnx, require_torchscript
+from support import ROOT, import_py, jit_load, open_onnx, require_pt2, require_torchscript
 
 import shieldc
 from shieldc import compat
@@ -348,6 +348,7 @@ def test_an_old_pickle_is_saved_again_under_public_names(path):
 
 
 def test_new_pickles_hold_only_public_names(tmp_path):
+    require_pt2()
     require_compiler()
     require_torchscript()
     pytest.importorskip("onnx")

@@ -15,7 +15,7 @@ import torch
 from c_support import CC, OPTIONS, assert_same, needs_compiler, random_shield, use_style
 from near_thresholds import hard_scores
 from random_rules import plain_scores
-from support import require_torchscript
+from support import require_torch, require_torchscript
 
 import shieldc
 from shieldc.compiler.seam import library_source
@@ -158,6 +158,7 @@ def test_threads_share_a_large_batch(native, reference):
 
 
 def test_torch_compile_captures_the_custom_op(native, reference, scores):
+    require_torch("2.8")
     graphs = []
 
     def recording(graph, inputs):

@@ -78,7 +78,7 @@ def test_the_code_of_a_source_file_is_itself_without_the_manifest(suffix):
     assert Path(f"shield.{suffix}").read_text("utf-8").startswith(code)
 
 
-@pytest.mark.parametrize("suffix", ["pt2", "onnx"])
+@pytest.mark.parametrize("suffix", ["pt2"] * HAS_PT2 + ["onnx"])
 def test_a_graph_has_no_code_to_show(suffix):
     assert "shieldc convert" in run("inspect", f"shield.{suffix}", "--code", status=1)
 

@@ -10,7 +10,7 @@ from c_support import NATIVE, Built, needs_compiler, use_style
 from click.testing import CliRunner
 from near_thresholds import cuts_of, hard_scores
 from random_rules import plain_scores, random_hierarchy, random_rule_set
-from support import data_file, exported_as
+from support import data_file, exported_as, require_torch
 
 import shieldc
 from shieldc.compiler.cli.main import main
@@ -156,6 +156,7 @@ def test_the_kernel_leaves_gradients_goals_and_strata_to_torch():
     native, plain = (shieldc.compile(text="0 :- 1", repair="optimal", backend=each) for each in ("native", "torch"))
     scores = plain_scores(5, 2)
     assert torch.equal(native(scores), native._kernel(scores, None, None))
+    require_torch("2.8")
     assert torch.equal(torch.compile(native, backend="aot_eager", fullgraph=True)(scores), native(scores))
     for options in ({"goal": torch.ones(5, 2)}, {"strata": 0}, {"strata": 3}):
         with pytest.raises(ValueError, match="'semantic'"):
