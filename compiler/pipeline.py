@@ -10,10 +10,12 @@ from ..runtime.stored.manifest import Manifest
 from .advice import advice
 from .choices import Choices
 from .diagnostics import Diagnostic, refuse_warnings
+from .frontend.containers import whole_number
+from .frontend.counting import check_rule_count
 from .frontend.reader import RuleFile
 from .frontend.source import Source
 from .job import Job, Observer
-from .limits import Budget
+from .limits import DEFAULT_MAX_RULES, Budget
 from .options import Options
 from .passes.assumptions import split_assumptions
 from .passes.detection import add_detection
@@ -35,6 +37,8 @@ PASSES = (
 
 
 def compile_source(source: Source, options: Options, observer: Observer) -> Manifest:
+    # A small limit is left to the passes, which say where it is passed.
+    check_rule_count(source, max(whole_number(options.max_rules) or 0, DEFAULT_MAX_RULES))
     with _collector_paused():
         job = read(source, options, observer)
         job.after("parse", job.rules.statements)

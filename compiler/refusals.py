@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from ..runtime.stored.rules import Head, Statement
 from .diagnostics import CompileError
-from .diagrams.compiling import Compiled
+from .diagrams.compiling import Compiled, Oversized
 from .ir import Clause, RuleSet
-from .limits import Budget
+from .job import Job
+from .limits import DEFAULT_MAX_RULES, Budget
+from .passes.compact import compact
+from .passes.normalise import normalise
 from .passes.order import order_labels
 from .passes.resolve import Contradiction, OverBudget, resolve
 from .passes.sat import first_unproved, impossible_values, minimal_conflict
@@ -85,6 +88,32 @@ def explaining_contradiction(rules: RuleSet) -> Iterator[None]:
 
 
 @contextmanager
+def explaining_diagram(job: Job) -> Iterator[None]:
+    try:
+        yield
+    except Oversized as oversized:
+        oversized.__traceback__ = oversized.__context__ = None  # They keep the whole search alive.
+        raise job.rules.error(oversized.message + _way_with_ordered(job), [oversized.origin], "") from None
+
+
+def _way_with_ordered(job: Job) -> str:
+    """Advice that was tried, or none."""
+    rules, budget = job.rules, Budget.of(max(job.budget.rules, DEFAULT_MAX_RULES))
+    if rules.labels.softmax:
+        return ""
+    try:
+        clauses = compact(normalise(rules, budget))
+    except CompileError:
+        return "; it is too large for ordered repair too"
+    first = (0,) * job.settings.has_detection_column + job.settings.fixed
+    # One order, with the steps of two.
+    fitting = _fitting_order(rules, clauses, ["given"], first, replace(budget, steps=2 * budget.steps))
+    if fitting is None:
+        return "; a short trial of ordered repair did not fit either"
+    return f"; try --repair ordered --order {fitting}" + ", with the default --max-rules" * (budget != job.budget)
+
+
+@contextmanager
 def explaining_resolution(
     rules: RuleSet,
     clauses: Sequence[Clause],
@@ -96,7 +125,7 @@ def explaining_resolution(
         yield
     except OverBudget as over:
         over.__traceback__ = None  # It keeps the whole clause pool alive.
-        fitting = _fitting_order(rules, clauses, choice, first, budget)
+        fitting = _fitting_order(rules, clauses, [name for name in _ORDERS_TO_SUGGEST if name != choice], first, budget)
         message = (
             f"resolution passes {over.limit} at {rules.label_as_written(over.label)}, which has "
             f"{counted(len(over.raising), 'raising rule')} and {counted(len(over.lowering), 'lowering rule')}; "
@@ -110,16 +139,13 @@ def explaining_resolution(
 def _fitting_order(
     rules: RuleSet,
     clauses: Sequence[Clause],
-    tried: str | tuple[int, ...],
+    names: Sequence[str],
     first: tuple[int, ...],
     budget: Budget,
 ) -> str | None:
     quick = replace(budget, steps=budget.steps // _SUGGESTION_SHARE)
-    for name in _ORDERS_TO_SUGGEST:
-        if name != tried:
-            try:
-                resolve(clauses, order_labels(rules, clauses, name, first, 0, quick), quick)
-            except (OverBudget, Contradiction):
-                continue
+    for name in names:
+        with suppress(OverBudget, Contradiction):
+            resolve(clauses, order_labels(rules, clauses, name, first, 0, quick), quick)
             return name
     return None

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pygments.lexers.python import PythonLexer
 from pygments.token import Token
@@ -198,14 +198,26 @@ def _table_rows(view: ShieldView, manifest: Manifest, sources: _Sources) -> Iter
             yield "derived" if rule.derived else "compiled", number, rule.rule, citation, lines, rule.split_into
 
 
+def _tokens(source: str) -> Iterator[tuple[Any, str]]:
+    """Nearly every line of a large file is a comment, numbers or a name, and the lexer would take minutes over them."""
+    code, opening, names = source.partition("\nLABELS = [")
+    lexer = PythonLexer(stripnl=False, ensurenl=False)
+    for kind, run in groupby(code.splitlines(keepends=True), _whole_line_kind):
+        lines = list(run)
+        yield from lexer.get_tokens("".join(lines)) if kind is None else ((kind, line) for line in lines)
+    yield from ((Token.Text, line) for line in (opening + names).splitlines(keepends=True))
+
+
+def _whole_line_kind(line: str) -> Any:
+    text = line.lstrip(" [")
+    return Token.Comment if text.startswith("#") else Token.Text if text[:1].isdigit() else None
+
+
 def _highlighted(source: str) -> list[list[_Span]]:
     """Blocks of whole lines, as pairs of a CSS class and plain text, which the template escapes."""
     blocks: list[list[_Span]] = [[]]
     lines = 0
-    # The lists of names, and the manifest below them, stay plain as numbers do.
-    code, opening, names = source.partition("\nLABELS = [")
-    tokens = list(PythonLexer(stripnl=False, ensurenl=False).get_tokens(code))
-    tokens += [(Token.Text, line) for line in (opening + names).splitlines(keepends=True)]
+    tokens = list(_tokens(source))
     class_of = {
         kind: next((name for parent, name in _TOKEN_CLASSES if kind[: len(parent)] == parent), "")
         for kind in {kind for kind, _ in tokens}

@@ -1,5 +1,6 @@
 """Splits the rules into independent components, and keeps the smallest diagram found for each."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,6 +31,14 @@ class Compiled:
     root: int
 
 
+@dataclass
+class Oversized(Exception):
+    """Of the component that starts at the statement `origin`."""
+
+    message: str
+    origin: int
+
+
 @dataclass(frozen=True)
 class Effort:
     budget: Budget
@@ -55,14 +64,25 @@ def compile_diagram(rules: RuleSet, groups: Iterable[list[int]], labels: Iterabl
                 f"the component of {counted(len(columns), 'label')} ({named}) "
                 f"and {counted(len(origins), 'rule')} that starts here passes {error}"
             )
-            raise rules.error(
-                message + "; try --repair ordered" * (not rules.labels.softmax), origins[:1], ""
-            ) from None
+            raise Oversized(message, origins[0]) from None
         if root is None:
             raise Contradiction(tuple(origins))
         roots.append(root)
         loose -= labels_in(statements)
     return Compiled(diagram, diagram.all_of(roots + free(diagram, loose)))
+
+
+def check_wide_groups(statements: Sequence[Statement], budget: Budget) -> None:
+    """A search of `at most k of` n meets each count at each label that no other rule has a say in."""
+    wide = [(origin, each) for origin, each in enumerate(statements) if each.bound and not each.condition]
+    uses = Counter(label for each in statements for label in each.labels) if wide else {}
+    for origin, each in wide:
+        size, shared = len(each.labels), sum(uses[label] > 1 for label in each.labels)
+        edges = each.allowed.start, each.allowed.stop - 1
+        nodes = max(max(edge - shared, 0) * max(size - edge - shared, 0) for edge in edges)
+        if nodes > budget.rules and size == len(each.literals):
+            limit = f"the limit of {budget.rules:,} nodes (--max-rules)"
+            raise Oversized(f"this group takes at least {nodes:,} nodes, past {limit}", origin)
 
 
 def labels_in(statements: Iterable[Statement]) -> set[int]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from ...runtime.stored.rules import Labels, Statement, literal_of
 from ..diagnostics import Diagnostic, Warn, raise_if_any
@@ -38,7 +39,7 @@ class _Token:
 
 
 def is_dimacs(source: Source) -> bool:
-    return any(_OPENING.match(text) for _, text in list(_content(source))[:1])
+    return any(_OPENING.match(text) for _, text in islice(_content(source), 1))
 
 
 def read_dimacs(

@@ -42,11 +42,25 @@ def order_labels(
         random.Random(seed).shuffle(start)
     elif name == "compact":
         start = compact_order(clauses, first, budget)
-    else:
-        from . import graph_orders  # networkx and scipy take longer to import than most files to compile.
+    elif name == "as-written":
+        from .written_order import as_written  # networkx and scipy take longer to import than most files to compile.
 
-        start = graph_orders.as_written(rules) if name == "as-written" else graph_orders.central_last(clauses, name)
+        start = as_written(rules)
+    else:
+        start = _central_last(rules, clauses, name, budget)
     order = list(dict.fromkeys([*start, *labels]))
     if isinstance(choice, str) and choice != name:
         order.reverse()
     return tuple(dict.fromkeys([*first, *order]))
+
+
+def _central_last(rules: RuleSet, clauses: Sequence[Clause], measure: str, budget: Budget) -> list[int]:
+    from .centralities import TooMuchWork, central_last
+
+    try:
+        return central_last(clauses, measure, budget.steps)
+    except TooMuchWork as work:
+        limit = f"the limit of {budget.steps:,} steps (it grows with --max-rules)"
+        cause = f"takes {work.steps:,} steps, past {limit}" if work.is_whole else f"does not converge within {limit}"
+        message = f"the {measure} centrality of the rules linked to this one {cause}; --order degree takes one pass"
+        raise rules.error(message, [work.origin], "") from None

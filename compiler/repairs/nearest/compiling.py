@@ -5,12 +5,21 @@ from collections.abc import Sequence
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Nearest, Plan, Program
 from ....runtime.stored.rules import label_of
-from ...diagrams.compiling import Compiled, Effort, compile_diagram, components, is_tree, labels_in, smallest
+from ...diagrams.compiling import (
+    Compiled,
+    Effort,
+    check_wide_groups,
+    compile_diagram,
+    components,
+    is_tree,
+    labels_in,
+    smallest,
+)
 from ...diagrams.diagram import Diagram
 from ...diagrams.search import TooLarge
 from ...ir import RuleSet
 from ...job import Job
-from ...refusals import check_fixed_inputs, check_satisfiable, explaining_contradiction
+from ...refusals import check_fixed_inputs, check_satisfiable, explaining_contradiction, explaining_diagram
 from ..optimal.regrets import optimal_program
 from .implications import find_implications
 from .sweeps import sweeps_of
@@ -22,6 +31,8 @@ _BUDGET_PER_RULE = 500
 
 def compile_nearest(job: Job) -> Manifest:
     rules, width = job.rules.with_softmax(), job.rules.labels.count
+    with explaining_diagram(job):
+        check_wide_groups(rules.statements, job.budget)
     check_satisfiable(rules)
     classes = [column for column in rules.labels.classes if column in rules.mentioned]
     implied = job.after("implications", find_implications(rules.statements, {*classes, *job.settings.fixed}))
@@ -37,7 +48,7 @@ def compile_nearest(job: Job) -> Manifest:
 
     decide = None
     if hard:
-        with explaining_contradiction(rules):
+        with explaining_contradiction(rules), explaining_diagram(job):
             compiled = job.after("diagram", compile_diagram(rules, hard, decided, Effort(job.budget, _COUNTED_PAST)))
         check_fixed_inputs(rules, compiled, job.settings.fixed)
         decide = optimal_program(compiled, width, agreed + given + classes)
