@@ -10,6 +10,12 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 
+@pytest.fixture(autouse=True)
+def _tiny_floats_count():
+    """Older releases of torch.compile load libraries that make the whole process read tiny floats as 0."""
+    torch.set_flush_denormal(False)
+
+
 @pytest.fixture(params=[torch.float16, torch.bfloat16, torch.float32, torch.float64], ids=lambda d: str(d)[6:])
 def dtype(request):
     """Each float type that a shield accepts."""

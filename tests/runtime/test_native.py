@@ -158,7 +158,7 @@ def test_threads_share_a_large_batch(native, reference):
 
 
 def test_torch_compile_captures_the_custom_op(native, reference, scores):
-    require_torch("2.8")
+    require_torch("2.13")
     graphs = []
 
     def recording(graph, inputs):

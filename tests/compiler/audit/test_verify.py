@@ -169,15 +169,14 @@ def test_a_failure_names_the_rule_and_an_input_that_breaks_it():
     assert "Proved" not in output
 
 
+RETURN = b"    return (self)._labels_at(_11, dim, )"
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        (
-            b"    return _11",
-            b"    if torch.eq(float(torch.sum(torch.detach(rows))), 3.14):\n      _11 = scores\n    return _11",
-            "sum",
-        ),
-        (b"    return _11", b'    torch.save(scores, "copy")\n    return _11', "save"),
+        (RETURN, b"    if torch.eq(float(torch.sum(torch.detach(rows))), 3.14):\n      _11 = scores\n" + RETURN, "sum"),
+        (RETURN, b'    torch.save(scores, "copy")\n' + RETURN, "save"),
         (b"      if torch.ge(float(least), 0.):", b"      if torch.eq(float(least), 0.125):", "summary of the scores"),
         (b"        _25 = bool(", b"        scores[0] = 1\n        _25 = bool(", "only for some values"),
         (b"  def _rows(", b"  def __setstate__(self: Any) -> None:\n    return None\n  def _rows(", "a hook"),

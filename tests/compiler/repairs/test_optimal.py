@@ -275,7 +275,8 @@ def test_a_component_past_the_limit_is_named(tmp_path):
     result = run_on_rules(tmp_path, "70 :- 71\n" + sudoku(2), "--repair", "optimal", "--max-rules", "500")
     assert result.exit_code == 1
     assert "rules.txt:2:1: error: the component of 64 labels (y_0, " in result.stderr
-    assert "try --repair ordered" in result.stderr
+    # No order of these rules fits ordered repair.
+    assert "500 nodes (--max-rules); a short trial of ordered repair did not fit either" in result.stderr
 
 
 @pytest.mark.parametrize(("kind", "row"), [("probabilities", [0.7, 0.2, 1.0]), ("logits", [0.8, -1.4, torch.inf])])

@@ -43,8 +43,8 @@ def features(model):
     return awkward_scores(len(model.scale), kind=model.shield._manifest.settings.scores)
 
 
-def assert_same_at_any_batch(captured, model):
-    for rows in (0, 1, 3, 500):
+def assert_same_at_any_batch(captured, model, least=0):
+    for rows in (0, 1, 3, 500)[least:]:
         batch = features(model)[:rows]
         torch.testing.assert_close(captured(batch), model(batch), rtol=torch.finfo().eps, atol=1e-15)
 
@@ -56,14 +56,17 @@ def assert_same_gradient(captured, model):
 
 def test_torch_export(model):
     program = torch.export.export(model, (features(model)[:4],), dynamic_shapes=DYNAMIC_BATCH)
-    assert_same_at_any_batch(program.module(), model)
+    # The graphs of older releases refuse a batch of 0 or 1, whatever the model.
+    assert_same_at_any_batch(program.module(), model, least=0 if torch.__version__ >= "2.8" else 2)
     assert_same_gradient(program.module(), model)
 
 
 def onnx_of(model, example, dynamo, opset=18):
     if dynamo:
         require_torch("2.8")
-        return torch.onnx.export(model, (example,), dynamic_shapes=DYNAMIC_BATCH, verbose=False).model_proto
+        return torch.onnx.export(
+            model, (example,), dynamic_shapes=DYNAMIC_BATCH, dynamo=True, verbose=False
+        ).model_proto
     require_torchscript()
     stream, axes = io.BytesIO(), {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}}
     legacy = {"dynamo": False} if torch.__version__ >= "2.5" else {}

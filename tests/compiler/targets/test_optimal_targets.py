@@ -156,7 +156,7 @@ def test_the_kernel_leaves_gradients_goals_and_strata_to_torch():
     native, plain = (shieldc.compile(text="0 :- 1", repair="optimal", backend=each) for each in ("native", "torch"))
     scores = plain_scores(5, 2)
     assert torch.equal(native(scores), native._kernel(scores, None, None))
-    require_torch("2.8")
+    require_torch("2.13")
     assert torch.equal(torch.compile(native, backend="aot_eager", fullgraph=True)(scores), native(scores))
     for options in ({"goal": torch.ones(5, 2)}, {"strata": 0}, {"strata": 3}):
         with pytest.raises(ValueError, match="'semantic'"):

@@ -25,12 +25,6 @@
 // no state, so any number of threads may call it at once.
 // Compile with -DSHIELD_NAME=other to name these three other, other_labels and other_workspace_bytes.
 
-#if defined(__clang__) // No macro shows flags such as -funsafe-math-optimizations, so they are undone here.
-#pragma clang diagnostic push
-#pragma clang diagnostic ignored "-Wpragmas"
-#pragma float_control(precise, on)
-#pragma clang diagnostic pop
-#endif
 // A vector holds one value for each of several rows, its lanes. A table has a vector in each slot.
 #if defined(__AVX512F__) && !defined(SHIELD_PORTABLE)
 #define VECTOR_BYTES 64
@@ -148,6 +142,12 @@ static void correct_strata(vec32 *slot, int strata) {
 #if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__)
 #error "the guarantees need exact IEEE arithmetic: compile this file without -ffast-math, -Ofast and their parts"
 #endif
+#if defined(__clang__) // No macro shows flags such as -funsafe-math-optimizations, so they are undone here.
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wpragmas"
+#pragma float_control(precise, on)
+#pragma clang diagnostic pop
+#endif
 
 #if defined(SHIELD_PORTABLE) // No intrinsics.
 #elif VECTOR_BYTES == 64
@@ -217,7 +217,8 @@ INLINE vec32 rounded32(vec32 value) {
     return value;
 }
 
-// On some processors, older releases of Clang ignore the pragma above. GCC has a macro for each flag that regroups.
+// The strata come before the pragma, and on some processors an older Clang ignores it.
+// GCC has a macro for each flag that regroups.
 INLINE vec32 sum32(vec32 value) {
 #if defined(__clang__)
     return rounded32(value);
