@@ -168,7 +168,8 @@ def _append(model: ModelProto, output: ValueInfoProto, definition: Definition, o
         raw if output.type.tensor_type.elem_type == TensorProto.FLOAT else graph.node("Cast", raw, to=TensorProto.FLOAT)
     )
     scores = graph.node("Transpose", scores, perm=tuple(order)) if order else scores
-    if _sizes(output) and len(_sizes(output) or ()) == 2 and _size(output, order[-1] if order else -1):
+    is_known_matrix = len(_sizes(output) or ()) == 2 and _size(output, order[-1] if order else -1) is not None
+    if is_known_matrix:
         result = add_shield(graph, definition, scores)
     else:
         # The 0 keeps the number of rows, so that scores of another width are an error when the model runs.

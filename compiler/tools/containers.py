@@ -15,7 +15,7 @@ from ...runtime.training.batches import device_of
 from ..spelling import abridged, counted, spell_label, spell_name
 from .score_files.correcting import CERTAIN_LOGIT
 from .score_files.headings import BadHeader, HeadingMatcher
-from .score_files.values import first_head_fault
+from .score_files.values import Mask, first_head_fault
 
 if TYPE_CHECKING:
     from ...runtime.shield import Shield
@@ -26,7 +26,10 @@ _MOST_NAMED = 5
 def correct(shield: "Shield", manifest: Manifest, data: Any, dim: int) -> Any:
     if isinstance(data, np.ndarray | Tensor):
         scores = _tensor(data, "the scores")
-        (result,) = _correct_parts(shield, manifest, [shield._generated._labels_last(scores, dim)], None)
+        scores, width = shield._generated._labels_last(scores, dim), manifest.labels.count
+        if scores.shape[-1:] != (width,):
+            raise ShieldError(f"expected scores of shape (..., {width}), found {list(scores.shape)}")
+        (result,) = _correct_parts(shield, manifest, [scores], range(width))
         return _like(data, shield._generated._labels_at(result, dim))
     if isinstance(data, Mapping):
         return _correct_mapping(shield, manifest, data, dim)
@@ -55,7 +58,7 @@ def _correct_frame(shield: "Shield", manifest: Manifest, frame: "nw.DataFrame[An
             if is_missing.any():
                 raise ShieldError(f"{place} has no score in row {is_missing.arg_true()[0]} (counted from 0)")
         parts.append(_tensor(column.to_numpy(), place).unsqueeze(-1))
-    results = _correct_parts(shield, manifest, parts, None)
+    results = _correct_parts(shield, manifest, parts, range(len(parts)))
     return frame.with_columns(
         nw.new_series(column.name, result[:, 0].numpy(), backend=frame.implementation)
         for column, result in zip(columns, results, strict=True)
@@ -97,38 +100,37 @@ def _correct_mapping(shield: "Shield", manifest: Manifest, data: Mapping[Any, An
 
 
 def _correct_parts(
-    shield: "Shield", manifest: Manifest, parts: Sequence[Tensor], labels: list[int] | None
+    shield: "Shield", manifest: Manifest, parts: Sequence[Tensor], labels: Sequence[int]
 ) -> list[Tensor]:
-    """Side by side, the parts hold `labels`, or all in order.
+    """Side by side, the parts hold `labels`.
 
     Floats come back in their widest type, since a narrower one would round the margins away. Integers and bools are
     annotations, and come back as labels in their own type.
     """
     floats = [part.dtype for part in parts if part.is_floating_point()]
     dtype, device = reduce(torch.promote_types, floats) if floats else torch.float32, device_of(shield)
-    scores = (
-        torch.cat([_as_scores(part, manifest, dtype).to(device) for part in parts], -1) if parts[0].dim() else parts[0]
-    )
-    order = None if labels is None else torch.tensor(labels, device=device)
-    scores = scores if order is None else scores.index_select(-1, order.argsort())
+    order, sizes = torch.tensor(labels, device=device), [part.size(-1) for part in parts]
+    scores = torch.cat([_as_scores(part, manifest, dtype).to(device) for part in parts], -1)[..., order.argsort()]
+    is_annotated = np.repeat([not part.is_floating_point() for part in parts], sizes)[np.argsort(labels)]
+    if is_annotated.any():
+        _check_heads(scores, is_annotated, manifest)
     corrected = shield(scores)
-    sizes = [part.size(-1) for part in parts]
-    decoded = corrected
-    if len(floats) < len(parts):
-        annotated = np.repeat([not part.is_floating_point() for part in parts], sizes)[
-            np.argsort(labels) if labels else ...
-        ]
-        rows = (scores.detach() > 0).reshape(-1, len(annotated)).float().cpu().numpy()
-        if fault := first_head_fault(rows, manifest, np.broadcast_to(annotated, rows.shape)):
-            raise ShieldError(f"row {fault[0]} (counted from 0): {fault[2]}")
-        decoded = shield._generated.read_labels(corrected)
-    values, truths = (
-        (each if order is None else each.index_select(-1, order)).split(sizes, -1) for each in (corrected, decoded)
-    )
+    decoded = shield._generated.read_labels(corrected) if is_annotated.any() else corrected
+    values, truths = (each[..., order].split(sizes, -1) for each in (corrected, decoded))
     return [
         value.to(part.device) if part.is_floating_point() else truth.to(part)
         for part, value, truth in zip(parts, values, truths, strict=True)
     ]
+
+
+def _check_heads(scores: Tensor, is_annotated: Mask, manifest: Manifest) -> None:
+    for head in manifest.labels.softmax:
+        if len(set(is_annotated[list(head.classes)])) > 1:
+            label = spell_label(head.classes[0], manifest.labels)
+            raise ShieldError(f"the softmax head of {label} mixes floats and annotations; give its classes one type")
+    rows = (scores > 0).reshape(-1, len(is_annotated)).float().cpu().numpy()
+    if fault := first_head_fault(rows, manifest, np.broadcast_to(is_annotated, rows.shape)):
+        raise ShieldError(f"row {fault[0]} (counted from 0): {fault[2]}")
 
 
 def _as_scores(part: Tensor, manifest: Manifest, dtype: torch.dtype) -> Tensor:

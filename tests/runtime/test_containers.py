@@ -144,6 +144,7 @@ def test_heads_keep_their_gradients_and_their_axis():
             "action to have 2 scores",
         ),
         (HEADS, {"action": np.zeros((4, 2)), "fraud": np.zeros(3), "queue": np.zeros((4, 3))}, "the same rows"),
+        (HEADS, {"approve": 1, "decline": 0.0, "fraud": 0.5, "queue": [0.2, 0.3, 0.5]}, "mixes floats and annotations"),
         (HEADS, {"action": [0, 0], "fraud": 0.5, "queue": [0.2, 0.3, 0.5]}, "one true class, found 0"),
     ],
 )
