@@ -47,6 +47,11 @@ class Job:
     # Whether warnings are errors.
     is_strict: bool = False
 
+    @property
+    def first(self) -> tuple[int, ...]:
+        """The labels that lead any order."""
+        return (0,) * self.settings.has_detection_column + self.settings.fixed
+
     def after(self, name: str, result: _Result) -> _Result:
         self.observer.after(name, result, self)
         return result

@@ -105,9 +105,8 @@ def _way_with_ordered(job: Job) -> str:
         clauses = compact(normalise(rules, budget))
     except CompileError:
         return "; it is too large for ordered repair too"
-    first = (0,) * job.settings.has_detection_column + job.settings.fixed
     # One order, with the steps of two.
-    fitting = _fitting_order(rules, clauses, ["given"], first, replace(budget, steps=2 * budget.steps))
+    fitting = _fitting_order(rules, clauses, ["given"], job.first, replace(budget, steps=2 * budget.steps))
     if fitting is None:
         return "; a short trial of ordered repair did not fit either"
     return f"; try --repair ordered --order {fitting}" + ", with the default --max-rules" * (budget != job.budget)

@@ -41,6 +41,7 @@ __all__ = [
     "list_for_triton",
     "lower",
     "printable",
+    "require_triton",
     "rule_names",
     "spell_place",
     "spell_written",
@@ -99,7 +100,7 @@ def lower(manifest: Manifest) -> Definition:
     return repair_of(manifest).lower()
 
 
-def triton_kernels() -> ModuleType:
+def require_triton() -> None:
     try:
         require_version("triton", import_module("triton").__version__, _LEAST_TRITON, 'backend="triton"')
     except ModuleNotFoundError as error:
@@ -108,6 +109,9 @@ def triton_kernels() -> ModuleType:
         raise ShieldError(
             'backend="triton" needs triton, which runs on Linux; in a clone of shieldc, run pip install ".[triton]"'
         ) from error
+
+
+def triton_kernels() -> ModuleType:
     return import_module(".targets.triton.kernels", __package__)
 
 

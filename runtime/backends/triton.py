@@ -29,6 +29,7 @@ _GOAL_DTYPES = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, t
 
 
 def build(manifest: Manifest) -> Kernel:
+    seam.require_triton()
     return _TritonKernel(manifest)
 
 

@@ -17,11 +17,10 @@ from .bounds import bound_heads
 
 
 def compile_strata(job: Job) -> Manifest:
-    rules, settings, budget = job.rules, job.settings, job.budget
+    rules, settings, budget, first = job.rules, job.settings, job.budget, job.first
     clauses = job.after("normalise", normalise(rules, budget))
     check_satisfiable(rules)
     clauses = job.after("compact", compact(clauses))
-    first = (0,) * settings.has_detection_column + settings.fixed
     with explaining_contradiction(rules), explaining_resolution(rules, clauses, job.order, first, budget):
         order = job.after("order", order_labels(rules, clauses, job.order, first, settings.seed, budget))
         heads = job.after("resolve", resolve(clauses, order, budget, job.observer.progress))

@@ -1,6 +1,5 @@
 """Collects the nodes and constants of an ONNX graph. Values are known by their names."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,10 +62,7 @@ class Graph:
         """Adds what `result` needs and no more, under the name `output`."""
         constants, nodes = self.needed(result)
         for name, (op, inputs, attributes) in nodes.items():
-            proto.node.add(op_type=op, input=inputs, output=[name], attribute=_spelled(attributes))
+            options = [helper.make_attribute(*each) for each in attributes]
+            proto.node.add(op_type=op, input=inputs, output=[name], attribute=options)
         proto.node.add(op_type="Identity", input=[result], output=[output])
         proto.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())
-
-
-def _spelled(attributes: Iterable[tuple[str, Any]]) -> list[Any]:
-    return [helper.make_attribute(*each) for each in attributes]

@@ -11,11 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from click.testing import CliRunner
 from random_rules import random_rule_set
+from score_commands import run, saved
 
 import shieldc
-from shieldc.compiler.cli.main import main
 from shieldc.compiler.tools.score_files import blocks
 
 RULES = 'labels "X:1" "X:2" "X:3"\nX:1 :- X:2\nX:1 :- X:3\n'
@@ -27,18 +26,6 @@ PROPAGATED = "AUTHOR none\nMODEL 1\np1\tX:2\t0.90\np1\tX:1\t0.90\np2\tX:3\t0.40\
 def _beside_a_shield(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     saved(RULES, order="as-written")
-
-
-def saved(rules, **options):
-    shield = shieldc.compile(text=rules, **options)
-    shield.save("shield.c")
-    return shield
-
-
-def run(arguments, status=0, command="apply"):
-    result = CliRunner().invoke(main, [command, "shield.c", *arguments.split()], catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
 
 
 def applied(data):

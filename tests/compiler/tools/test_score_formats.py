@@ -18,11 +18,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from click.testing import CliRunner
 from random_rules import random_rule_set
+from score_commands import run, saved
 
 import shieldc
-from shieldc.compiler.cli.main import main
 from shieldc.compiler.tools.score_files import blocks, cells, text, wide_text
 
 RULES = "labels tools saws\ntools :- saws\n"
@@ -34,18 +33,6 @@ CORRECTED = SCORES.replace("0.25", "0.75")
 def _beside_a_shield(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     saved(RULES, order="as-written")
-
-
-def saved(rules, **options):
-    shield = shieldc.compile(text=rules, **options)
-    shield.save("shield.c")
-    return shield
-
-
-def run(arguments, status=0, command="apply"):
-    result = CliRunner().invoke(main, [command, "shield.c", *arguments.split()], catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
 
 
 def applied(scores, output="out.csv"):
