@@ -10,6 +10,8 @@ import torch
 SECTIONS = (
     "inference",
     "training",
+    "circuits",
+    "options",
     "threads",
     "hierarchies",
     "targets",

@@ -10,14 +10,10 @@ from pathlib import Path
 
 import torch
 from timing import duration, print_header, print_row, race
-from workloads import DATA, GO, SCRATCH, generated, hierarchy_rules, jit_load
+from workloads import DATA, GO, SCRATCH, generated, group, hierarchy_rules, jit_load
 
 ROWS = 64
 _COMMAND = "from shieldc.compiler.cli.main import main; main()"
-
-
-def group(bound: str, size: int) -> Path:
-    return generated(f"{bound} {size}", f"{bound} of " + " ".join(map(str, range(size))), size).path
 
 
 def cases() -> list[tuple[str, Path, str]]:
@@ -26,15 +22,17 @@ def cases() -> list[tuple[str, Path, str]]:
         GO.name: GO.path,
         "DAG, 5,000 labels": generated("small", hierarchy_rules(5000, 10_000), 5000).path,
         "DAG, 50,000 labels": generated("large", hierarchy_rules(50_000, 100_000), 50_000).path,
-        "exactly 1 of 100": group("exactly 1", 100),
-        "exactly 1 of 1,000": group("exactly 1", 1000),
-        "at most 5 of 200": group("at most 5", 200),
+        "exactly 1 of 100": group("exactly 1", 100).path,
+        "exactly 1 of 1,000": group("exactly 1", 1000).path,
+        "at most 5 of 200": group("at most 5", 200).path,
         "chain, 5,000 deep": generated("chain", "\n".join(f"{i} :- {i + 1}" for i in range(5000)), 5001).path,
         "4x4 sudoku": DATA / "sudoku/sudoku_4.cnf",
         "9x9 sudoku": DATA / "sudoku/sudoku_9.cnf",
     }
     optimal = (GO.name, "exactly 1 of 1,000", "at most 5 of 200", "4x4 sudoku", "9x9 sudoku")
-    chosen = [(name, "ordered") for name in sets] + [(name, "optimal") for name in optimal]
+    nearest = (GO.name, "DAG, 50,000 labels", "exactly 1 of 1,000")
+    by_repair = {"ordered": sets, "optimal": optimal, "nearest": nearest}
+    chosen = [(name, repair) for repair, names in by_repair.items() for name in names]
     return [(name, sets[name], repair) for name, repair in chosen if sets[name].exists()]
 
 

@@ -7,7 +7,7 @@ import random
 import tempfile
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -27,11 +27,15 @@ class Workload:
     name: str
     path: Path
     labels: int
+    options: tuple[tuple[str, object], ...] = ()
+
+    def with_options(self, **options: object) -> "Workload":
+        return replace(self, options=(*self.options, *options.items()))
 
     @cache  # noqa: B019 (workloads live as long as the process)
     def artefact(self, suffix: str = ".pt") -> Path:
-        path = SCRATCH / f"{self.path.stem}{suffix}"
-        shieldc.compile(self.path, num_labels=self.labels).save(path)
+        path = Path(tempfile.mkdtemp(dir=SCRATCH)) / f"shield{suffix}"
+        shieldc.compile(self.path, num_labels=self.labels, **dict(self.options)).save(path)
         return path
 
     def scripted(self) -> Any:
@@ -82,6 +86,10 @@ def generated(name: str, text: str, labels: int) -> Workload:
     path = SCRATCH / f"{''.join(filter(str.isalnum, name))}.txt"
     path.write_text(text)
     return Workload(name, path, labels)
+
+
+def group(bound: str, size: int) -> Workload:
+    return generated(f"{bound} {size}", f"{bound} of " + " ".join(map(str, range(size))), size)
 
 
 def hierarchy_rules(labels: int, rules: int) -> str:
