@@ -122,8 +122,9 @@ def log_probabilities(case, scores, kind, labellings):
     logits = (scores if kind == "logits" else scores.logit()).clamp(-30, 30)
     true, false = torch.nn.functional.logsigmoid(logits), torch.nn.functional.logsigmoid(-logits)
     for head in case.heads:
-        weights = (scores[:, head] if kind == "logits" else scores[:, head].clamp(min=1e-30).log()).clamp(-1e300, 1e300)
-        true[:, head], false[:, head] = (weights - weights.amax(1, keepdim=True)).clamp(min=-30).log_softmax(1), 0
+        weights = scores[:, head] if kind == "logits" else scores[:, head].clamp(min=1e-30).log()
+        gaps = (weights - weights.amax(1, keepdim=True)).nan_to_num(0.0)  # Equal infinities tie.
+        true[:, head], false[:, head] = gaps.clamp(min=-30).log_softmax(1), 0
     return true @ labellings.double().t() + false @ (~labellings).double().t()
 
 

@@ -45,6 +45,7 @@ _PLAIN_OPERATORS: dict[str, Callable[..., Any]] = {
     "__contains__": operator.contains,
     "is_grad_enabled": torch.is_grad_enabled,
     "append": list.append,
+    "extend": list.extend,
     "len": len,
     "list": list,
     "slice": lambda values, start=None, stop=None, step=1: values[start:stop:step],

@@ -15,7 +15,7 @@ from functools import reduce
 
 from ...runtime.stored.plan import Op, Step
 from .formulas import Formula, Value, apply, number, select
-from .routines import Map, Phase, Routine
+from .routines import Map, Phase, Routine, written
 
 _ZERO = number(0)
 
@@ -138,11 +138,11 @@ class _Tape:
                 self._gradients[step.formula] = gradients_of(step.formula)
             smooth = [arg for arg, each in zip(args, self._gradients[step.formula], strict=True) if each]
         self._varying.update(out[place] for arg in smooth for place in self._varying_places(arg, len(out)))
-        self.latest.update(zip(_written(step), out, strict=True))
+        self.latest.update(zip(written(step), out, strict=True))
 
     def pull_back(self, step: Step | Map) -> None:
         """Hands the gradient of a recorded step's results on to its operands."""
-        out = _written(step)
+        out = written(step)
         shares = [self.shares.pop(slot, []) if slot in self._varying else [] for slot in out]
         if not any(shares):
             return
@@ -206,7 +206,7 @@ class _Tape:
         def by_operand(slots: range) -> list[tuple[int, ...]]:
             return [tuple(slots[first : first + step.size]) for first in range(0, len(slots), step.size)]
 
-        picked = self._map(_IS_PICKED, len(operands), [operands, (*_written(step),) * count])
+        picked = self._map(_IS_PICKED, len(operands), [operands, (*written(step),) * count])
         ties = self._step("add", by_operand(picked))
         shares = self._map(_EVEN_SHARE, len(operands), [picked, (*ties,) * count, (*gradient,) * count])
         return [dict(enumerate(slots)) for slots in by_operand(shares)]
@@ -228,14 +228,10 @@ class _Tape:
         return range(self.slots - size, self.slots)
 
 
-def _written(step: Step | Map) -> range:
-    return step.out if isinstance(step, Map) else range(step.out, step.out + step.size)
-
-
 def _needed(steps: Sequence[Step | Map], results: Sequence[int]) -> Phase:
     read, kept = set(results), []
     for step in reversed(steps):
-        if not read.isdisjoint(_written(step)):
+        if not read.isdisjoint(written(step)):
             read.update(*step.args)
             kept.append(step)
     return tuple(reversed(kept))

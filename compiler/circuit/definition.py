@@ -29,16 +29,14 @@ class Tracing:
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Routines that run in float64."""
+    """The losses work in float32 or float64, and the marginals in float64."""
 
     # Its one result is minus the log of the probability that the rules hold.
     semantic_loss: Routine
-    # It loads the scores and then the goal. Its results are minus the logs of the goal's probability and of that of
-    # the rules given the goal, and then 1 if the rules apply to the goal.
-    with_goal: Routine
-    # Of those three results; `nll` also of the semantic loss.
-    nll: Formula
-    is_impossible: Formula
+    # It loads the scores and then the goal. Its results are the row's loss, and 1 if the goal breaks the rules.
+    nll: Routine
+    # The same in about half the time, for a goal with no unknown label.
+    nll_of_whole_goal: Routine
     marginals: Routine
 
 

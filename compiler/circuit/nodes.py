@@ -34,7 +34,8 @@ class Circuit:
     def negation(self, node: int) -> int:
         return self._intern(Node("not", (node,)))
 
-    def combine(self, op: Lattice, operands: Iterable[int]) -> int:
+    def combine(self, op: Op, operands: Iterable[int]) -> int:
+        """An operand that is given twice counts once."""
         args = tuple(sorted(set(operands)))
         return args[0] if len(args) == 1 else self._intern(Node(op, args))
 

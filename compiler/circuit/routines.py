@@ -52,6 +52,10 @@ class Routine:
         return chain(self.before, *self.strata, self.after)
 
 
+def written(step: Step | Map) -> range:
+    return step.out if isinstance(step, Map) else range(step.out, step.out + step.size)
+
+
 def runs_of(steps: Iterable[Step | Map]) -> Iterator[Map | list[Step]]:
     """Each map, and each run of steps between them."""
     for kind, run in groupby(steps, type):
@@ -63,7 +67,7 @@ def for_gradient(routine: Routine) -> Routine:
     """A routine with the same gradient, less the steps that only its values need."""
     wanted, read, kept = set(routine.results), set[int](), list[Step | Map]()
     for step in reversed(list(routine.steps)):
-        out = step.out if isinstance(step, Map) else range(step.out, step.out + step.size)
+        out = written(step)
         if isinstance(step, Map) and read.isdisjoint(out) and step.formula.result.op == "like":
             step = replace(step, formula=replace(step.formula, result=step.formula.result.args[1]))
         if not (read.isdisjoint(out) and wanted.isdisjoint(out)):
@@ -99,13 +103,18 @@ class Builder:
         self._slots += size
         return range(self._slots - size, self._slots)
 
+    def step(self, op: Op, args: Sequence[Sequence[int]]) -> range:
+        """A step into spare slots."""
+        out = self.spare(len(args[0]))
+        self._phase.append(Step(op, out.start, tuple(map(tuple, args))))
+        return out
+
     def reduce(self, op: Op, groups: Sequence[Sequence[int]]) -> list[int]:
         """For each group of slots, one that holds their `op`."""
         results = [group[0] for group in groups]
         for size in sorted({len(group) for group in groups} - {1}):
             places = [place for place, group in enumerate(groups) if len(group) == size]
-            out = self.spare(len(places))
-            self._phase.append(Step(op, out.start, tuple(zip(*(groups[place] for place in places), strict=True))))
+            out = self.step(op, list(zip(*(groups[place] for place in places), strict=True)))
             for place, slot in zip(places, out, strict=True):
                 results[place] = slot
         return results

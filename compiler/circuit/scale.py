@@ -10,6 +10,8 @@ from .formulas import Value, apply, constant, number, select
 
 # The probability of the lowest logit.
 _LEAST_PROBABILITY = 1 / (1 + math.exp(LOGIT_LIMIT))
+# The log of how far the highest is from 1, as float64 has it.
+_LEAST_LOG = math.log1p(-(1 - _LEAST_PROBABILITY))
 
 
 class Scale:
@@ -111,12 +113,22 @@ class Scale:
         smooth = self._log_odds(score.at_least(_LEAST_PROBABILITY).at_most(nearly_one).called("limited"))
         return self._log_odds(score.at_least(0).at_most(1).called("probability")).called("exact").like(smooth)
 
-    def limited_logit(self, score: Value) -> Value:
-        """In float64, within the limit, and without regard to thresholds."""
+    def limited(self, score: Value) -> Value:
+        """Within the limit on logits, and without regard to thresholds."""
         if self.is_logits:
             return score.at_least(-LOGIT_LIMIT).at_most(LOGIT_LIMIT)
-        probability = score.at_least(_LEAST_PROBABILITY).at_most(1 - _LEAST_PROBABILITY).called("probability")
-        return apply("log", probability) - apply("log", 1 - probability)
+        # Not a minimum: in float32 the upper limit rounds to 1, and a score of 1 would tie with it.
+        return select(
+            score - 1 > -_LEAST_PROBABILITY, number(1 - _LEAST_PROBABILITY), score.at_least(_LEAST_PROBABILITY)
+        )
+
+    def log_truth(self, limited: Value) -> Value:
+        return self.log_falsity(-limited) if self.is_logits else apply("log", limited)
+
+    def log_falsity(self, limited: Value) -> Value:
+        if self.is_logits:
+            return -apply("log1p", apply("exp", limited))
+        return apply("log1p", -limited).at_least(_LEAST_LOG)
 
     def score(self, logit: Value) -> Value:
         """From a logit that is measured from the threshold, within the limit, and at least `least_logit` in size."""

@@ -1,19 +1,24 @@
 """The distribution over valid labellings: independent labels and heads, given the rules (Ahmed et al., 2022).
 
-The program of regrets.py gives it, once its minima and maxima are soft. A literal then costs minus the log of its
-probability, and so does the root, whose probability is that the rules hold. A regret becomes minus the log of the
-probability that a part is used, and so each label's margin becomes the log-odds of its marginal.
+Each literal weighs the log of its probability, and sums.py gives the log of the probability that the rules hold.
+
+Marginals come from the program of regrets.py, once its minima and maxima are soft. A regret then becomes minus the log
+of the probability that a part is used, and so each label's margin becomes the log-odds of its marginal.
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import LOGIT_LIMIT, Op, Program, Step
+from ....runtime.stored.rules import literal_of
 from ...circuit.definition import Likelihood, start_on
-from ...circuit.formulas import Formula, Value, apply, number, select
+from ...circuit.formulas import Value, apply, number, select
 from ...circuit.routines import Routine
 from ...circuit.scale import Scale
 from ...circuit.softmax import Heads
+from .sums import Sums
 from .weights import fixed_flags
 
 # The cost of going against what is given: more than that of all other labels together.
@@ -24,167 +29,189 @@ _SOFT: dict[Op, Op] = {"min": "soft_min", "max": "soft_max"}
 def likelihood_of(manifest: Manifest, programs: Iterable[Program]) -> Likelihood:
     """The programs are over different labels, and cover every rule."""
     programs = tuple(programs)
-
-    def is_impossible(alone: Value, ruled: Value, applies: Value) -> Value:
-        return alone + ruled * applies > _GIVEN / 2
-
-    def nll(alone: Value, ruled: Value, applies: Value, without: Value) -> Value:
-        """A goal that breaks the rules adds nothing."""
-        return select(is_impossible(alone, ruled, applies), number(0), alone + (ruled - without) * applies)
-
+    sums = Sums(programs) if programs else None
     return Likelihood(
-        semantic_loss=_Distribution(manifest, has_goal=False).improbability(programs),
-        with_goal=_Distribution(manifest, has_goal=True).improbability(programs),
-        nll=Formula.of(nll),
-        is_impossible=Formula.of(is_impossible),
-        marginals=_Distribution(manifest, has_goal=False).marginals(programs),
+        semantic_loss=_Distribution(manifest, programs, has_goal=False).semantic_loss(sums),
+        nll=_Distribution(manifest, programs, has_goal=True).nll(sums, is_whole=False),
+        nll_of_whole_goal=_Distribution(manifest, programs, has_goal=True).nll(sums, is_whole=True),
+        marginals=_Distribution(manifest, programs, has_goal=False).marginals(),
     )
 
 
-class _Distribution:
-    """Gives each column a logit. A class's is the log of its probability, so that picking one class gives a softmax."""
+class _Weights(NamedTuple):
+    """The slots that hold the log of the probability of each label, of its negation, and of each class in its head."""
 
-    def __init__(self, manifest: Manifest, has_goal: bool) -> None:
-        self._manifest, width, classes = manifest, manifest.labels.count, manifest.labels.classes
-        columns = [*sorted(set(range(width)).difference(classes)), *classes]
+    true: range
+    false: range
+    classes: range
+
+
+class _Distribution:
+    """Builds one routine. The columns of labels are loaded first, then those of classes, and then the goal's."""
+
+    def __init__(self, manifest: Manifest, programs: Sequence[Program], has_goal: bool) -> None:
+        width, classes = manifest.labels.count, manifest.labels.classes
+        self._manifest, self._programs = manifest, programs
+        self._columns = columns = [*sorted(set(range(width)).difference(classes)), *classes]
         self._slot_of = {column: slot for slot, column in enumerate(columns)}
         self._build = build = start_on(manifest, columns + [column + width for column in columns] * has_goal)
+        build.widens = True
         self._labels, self._classes = range(width - len(classes)), range(width - len(classes), width)
         self._heads = Heads(build, manifest, self._classes)
-        self._logits = build.spare(width)
         self._is_fixed = [
             fixed_flags(columns[span.start : span.stop], manifest.settings.fixed)
             for span in (self._labels, self._classes)
         ]
-        self._weigh_labels(Scale(manifest.settings, columns[: len(self._labels)]))
-        if classes:
-            self._weigh_classes()
-        self._of_goal = self._condition(range(width, 2 * width)) if has_goal else []
+        self._weights = _Weights(*self._weigh_labels(), self._weigh_classes())
 
-    def improbability(self, programs: Sequence[Program]) -> Routine:
-        """Minus the log of the probability that the rules hold. With a goal, see `Likelihood.with_goal`."""
-        build, costs = self._build, []
-        for program in programs:
-            costs.append(self._run(program, strata=1)[program.cost])
-            if classes := [
-                self._slot_of[each] for each in program.columns[: program.ruled] if self._slot_of[each] in self._classes
-            ]:
-                note = "That one class of each head is true costs this much in the diagram, but is certain."
-                costs += build.new(lambda logit: -_softplus(logit), [self._logits[slot] for slot in classes], note=note)
+    def semantic_loss(self, sums: Sums | None) -> Routine:
         zero = self._constant(0)
-        ruled = self._where_detected(build.reduce("add", [costs or [zero]]), [zero])
-        return build.routine([*self._of_goal[:1], *ruled, *self._of_goal[1:]])
+        logs = sums.add(self._build, [self._by_literal(self._weights, zero)], zero) if sums else [zero]
+        return self._build.routine(self._where_detected(self._build.new(lambda log: 0 - log, logs), [zero]))
 
-    def marginals(self, programs: Sequence[Program]) -> Routine:
-        build, logits, labels = self._build, self._logits, len(self._labels)
-        free = [
-            *build.new(
-                lambda logit: apply("sigmoid", logit), logits[:labels], note="The probabilities before any rule."
-            ),
-            *build.new(lambda logit: apply("exp", logit), logits[labels:]),
-        ]
+    def nll(self, sums: Sums | None, is_whole: bool) -> Routine:
+        def log_ratio(with_goal: Value, without: Value) -> Value:
+            """How much likelier the rules are to hold, given the goal. Fixed labels that break them break any goal."""
+            return with_goal - without.at_least(-_GIVEN / 4)
+
+        def if_present(log: Value, goal: Value) -> Value:
+            """No rule applies to a goal that has no object, or a false detection would never be unlearned."""
+            return select(_evidence(goal, None) > -0.5, log, number(0))
+
+        def is_impossible(log: Value) -> Value:
+            return select(-log > _GIVEN / 2, number(1), number(0))
+
+        def nll(log: Value, is_impossible: Value) -> Value:
+            """A goal that breaks the rules adds nothing."""
+            return select(is_impossible > 0, number(0), 0 - log)
+
+        build, width, zero = self._build, len(self._columns), self._constant(0)
+        logs, given = self._condition(range(width, 2 * width), is_whole)
+        if sums:
+            ways = [self._by_literal(weights, zero) for weights in (given, self._weights)]
+            if is_whole:
+                both = sums.add(build, ways[:1], zero, "max") + sums.add(build, ways[1:], zero)
+            else:
+                both = sums.add(build, ways, zero)
+            ruled: Sequence[int] = build.new(log_ratio, both[:1], both[1:])
+            if self._manifest.settings.detection_threshold is not None:
+                ruled = self._where_detected(build.new(if_present, ruled, [width]), [zero])
+            logs += ruled
+        log = build.reduce("add", [logs])
+        impossible = build.new(is_impossible, log)
+        return build.routine([*build.new(nll, log, impossible), *impossible])
+
+    def marginals(self) -> Routine:
+        build, (true, false, classes) = self._build, self._weights
+        logits = [*build.new(lambda true, false: true - false, true, false), *classes]
+        free = build.new(lambda log: apply("exp", log), [*true, *classes], note="The probabilities before any rule.")
         results = list(free)
-        for program in programs:
-            margins = self._run(program, strata=3)[: program.ruled]
-            found = build.new(
-                lambda margin: apply("sigmoid", margin), margins, note="The probabilities given the rules."
-            )
+        for program in self._programs:
             slots = [self._slot_of[column] for column in program.columns[: program.ruled]]
+            margins = self._soft_margins(program, [logits[slot] for slot in slots])
+            note = "The probabilities given the rules."
+            found = build.new(lambda margin: apply("sigmoid", margin), margins, note=note)
             for slot, result in zip(slots, self._where_detected(found, [free[slot] for slot in slots]), strict=True):
                 results[slot] = result
         return build.routine([results[self._slot_of[column]] for column in range(len(results))])
 
-    def _weigh_labels(self, scale: Scale) -> None:
-        is_fixed = self._is_fixed[0]
+    def _weigh_labels(self) -> tuple[range, range]:
+        scale, is_fixed = Scale(self._manifest.settings, self._columns[: len(self._labels)]), self._is_fixed[0]
 
-        def logit_of(score: Value) -> Value:
-            """Logits within the limit. A fixed label is as good as certain."""
-            logit = scale.limited_logit(score).called("logit")
-            return select(is_fixed > 0, (scale.side(score) * _GIVEN).like(0), logit) if is_fixed else logit
+        def unless_fixed(log: Value, side: Value) -> Value:
+            return select(is_fixed > 0, (side.at_most(0) * _GIVEN).like(0), log) if is_fixed else log
 
-        self._build.map(logit_of, self._logits[: len(self._labels)], self._labels)
+        def log_truth(limited: Value, score: Value) -> Value:
+            """The log of each label's probability. A fixed label is as good as certain."""
+            return unless_fixed(scale.log_truth(limited), scale.side(score))
 
-    def _weigh_classes(self) -> None:
-        build, heads, is_fixed, out = self._build, self._heads, self._is_fixed[1], self._logits[len(self._labels) :]
+        def log_falsity(limited: Value, score: Value) -> Value:
+            return unless_fixed(scale.log_falsity(limited), -scale.side(score))
+
+        limited = self._build.new(scale.limited, self._labels)
+        return self._build.new(log_truth, limited, self._labels), self._build.new(log_falsity, limited, self._labels)
+
+    def _weigh_classes(self) -> range:
+        build, heads, is_fixed = self._build, self._heads, self._is_fixed[1]
+        if not self._classes:
+            return range(0)
 
         def log_weight(score: Value) -> Value:
             """Finite, and so is its gradient. In a head that sums to 1, the limit below comes first."""
-            is_logit = self._manifest.settings.scores == "logits"
-            return score.at_least(-1e300).at_most(1e300) if is_logit else apply("log", score.at_least(1e-30))
+            return apply("log", score.at_least(1e-30))
 
         def below_top(weight: Value, top: Value) -> Value:
-            """The limit applies only once the head's largest is taken off."""
-            return (weight - top).at_least(-LOGIT_LIMIT)
+            """The limit applies only once the head's largest, which may be infinite, is taken off."""
+            return select(apply("eq", weight, top), number(0), weight - top).like(weight - top).at_least(-LOGIT_LIMIT)
 
-        build.map(log_weight, out, self._classes)
-        build.map(below_top, out, out, heads.shared("max", out))
+        def unless_fixed(weight: Value, is_top: Value) -> Value:
+            """A fixed head is as good as certain."""
+            return select(is_fixed > 0, (is_top - 1) * _GIVEN, weight) if is_fixed else weight
+
+        out = self._classes if self._manifest.settings.scores == "logits" else build.new(log_weight, self._classes)
+        out = build.new(below_top, out, heads.shared("max", out))
         if is_fixed:
-            note = "A fixed head is as good as certain."
-            build.map(
-                lambda weight, is_top: select(is_fixed > 0, (is_top - 1) * _GIVEN, weight),
-                out,
-                out,
-                heads.is_top,
-                note=note,
-            )
-        self._normalise(out)
+            out = build.new(unless_fixed, out, heads.is_top)
+        return self._normalised(out)[0]
 
-    def _normalise(self, weights: range) -> list[int]:
-        """Returns the log of each head's sum."""
-        sums = self._heads.reduced("soft_max", weights)
-        sums = list(self._build.new(lambda log_sum: log_sum, sums)) if not set(sums).isdisjoint(weights) else sums
-        self._build.map(lambda weight, log_sum: weight - log_sum, weights, weights, self._heads.for_classes(sums))
-        return sums
+    def _condition(self, goal: range, is_whole: bool) -> tuple[list[int], _Weights]:
+        """Slots that add up to the log of the goal's probability before any rule, and the weights given the goal.
 
-    def _condition(self, goal: range) -> list[int]:
-        """Makes the known labels certain. The goal has no say in those that are fixed.
-
-        Returns the slots of minus the log of its probability before any rule, and of whether the rules apply to it.
+        The goal has no say in the labels that are fixed.
         """
-        build, logits, labels = self._build, self._logits, len(self._labels)
 
-        def evidence(goal: Value, is_fixed: Value | None) -> Value:
-            known = select(goal > 0.5, number(1), select(apply("eq", abs(goal), goal), number(-1), number(0)))
-            return known * (1 - is_fixed) if is_fixed else known
+        def log_of_known(true: Value, false: Value, known: Value) -> Value:
+            """The log of the probability of each label that is known."""
+            return true * known.at_least(0) - false * known.at_most(0)
 
-        def cross_entropy(logit: Value, known: Value) -> Value:
-            """Of each label that is known."""
-            return _softplus((-logit * known).called("wrongness")) * abs(known)
+        def true_given(true: Value, known: Value) -> Value:
+            """A label that is known is as good as certain."""
+            given = true * (1 - abs(known)) + known.at_most(0) * _GIVEN
+            return given.like(0) if is_whole else given
 
-        def given(logit: Value, known: Value) -> Value:
-            """A label that is known becomes certain."""
-            return select(apply("eq", known, 0), logit, known * _GIVEN)
+        def false_given(false: Value, known: Value) -> Value:
+            return true_given(false, -known)
 
         def allowed(weight: Value, known: Value, true_classes: Value) -> Value:
             """A class is ruled out if it is known to be false, or if another is known to be true."""
             return select(true_classes - known > 0, weight - _GIVEN, weight)
 
+        build, (true, false, classes), labels = self._build, self._weights, len(self._labels)
         note = "1 for a label that is known to be true, -1 if false, and 0 if it is unknown."
-        known = build.new(lambda goal: evidence(goal, self._is_fixed[0]), goal[:labels], note=note)
-        terms = list(build.new(cross_entropy, logits[:labels], known))
-        build.map(given, logits[:labels], logits[:labels], known)
-        applies = self._constant(1)
-        if self._manifest.settings.detection_threshold is not None:
-            why = "No rule applies to a goal that has no object, or a false detection would never be unlearned."
-            (applies,) = build.new(lambda known: (known + 1).at_most(1), known[:1], note=why)
-        if self._classes:
-            known = build.new(lambda goal: evidence(goal, self._is_fixed[1]), goal[labels:], note=note)
+        known = build.new(lambda goal: _evidence(goal, self._is_fixed[0]), goal[:labels], note=note)
+        logs = list(build.new(log_of_known, true, false, known))
+        true, false = build.new(true_given, true, known), build.new(false_given, false, known)
+        if classes:
+            known = build.new(lambda goal: _evidence(goal, self._is_fixed[1]), goal[labels:], note=note)
             true_classes = self._heads.shared("add", build.new(lambda known: known.at_least(0), known))
-            build.map(allowed, logits[labels:], logits[labels:], known, true_classes)
-            terms += build.new(lambda log_sum: -log_sum, self._normalise(logits[labels:]))
-        return [*build.reduce("add", [terms]), applies]
+            classes, log_sums = self._normalised(build.new(allowed, classes, known, true_classes))
+            classes = build.new(lambda share: share.like(0), classes) if is_whole else classes
+            logs += log_sums
+        return logs, _Weights(true, false, classes)
 
-    def _run(self, program: Program, strata: int) -> list[int]:
-        """Returns the slot that each of the program's has become."""
+    def _normalised(self, weights: range) -> tuple[range, list[int]]:
+        """The logs of the classes' shares, and of each head's sum."""
+        sums = self._heads.reduced("soft_max", weights)
+        return self._build.new(lambda weight, log_sum: weight - log_sum, weights, self._heads.for_classes(sums)), sums
+
+    def _by_literal(self, weights: _Weights, zero: int) -> dict[int, int]:
+        """A class that is not picked weighs nothing: the one that is has its whole head's probability."""
+        slots = chain(zip(weights.true, weights.false, strict=True), ((weight, zero) for weight in weights.classes))
+        return {
+            literal_of(column, negated): pair[negated]
+            for column, pair in zip(self._columns, slots, strict=True)
+            for negated in (False, True)
+        }
+
+    def _soft_margins(self, program: Program, logits: Sequence[int]) -> list[int]:
         build = self._build
-        inputs = [self._logits[self._slot_of[column]] for column in program.columns[: program.ruled]]
-        slot_of = build.room_for(program, build.new(lambda logit: logit, inputs))
+        slot_of = build.room_for(program, build.new(lambda logit: logit, logits))
         zero, tie_break, impossible = slot_of[len(program.columns) :][:3]
         for slot, value in (zero, 0), (tie_break, 0), (impossible, _GIVEN):
             build.fill(slot, number(value), "")
         never = len(program.columns) + 2
-        build.add_moved((_softened(step, never) for steps in program.strata[:strata] for step in steps), slot_of)
-        return slot_of
+        build.add_moved((_softened(step, never) for steps in program.strata for step in steps), slot_of)
+        return slot_of[: program.ruled]
 
     def _where_detected(self, values: Sequence[int], otherwise: Sequence[int]) -> Sequence[int]:
         if self._manifest.settings.detection_threshold is None:
@@ -203,6 +230,11 @@ class _Distribution:
         return slot
 
 
+def _evidence(goal: Value, is_fixed: Value | None) -> Value:
+    known = select(goal > 0.5, number(1), select(apply("eq", abs(goal), goal), number(-1), number(0)))
+    return known * (1 - is_fixed) if is_fixed else known
+
+
 def _softened(step: Step, never: int) -> Step:
     if step.op not in _SOFT:
         return step
@@ -211,8 +243,3 @@ def _softened(step: Step, never: int) -> Step:
         rows = (list(dict.fromkeys(row)) for row in zip(*args, strict=True))
         args = tuple(zip(*(row + [never] * (len(args) - len(row)) for row in rows), strict=True))
     return Step(_SOFT[step.op], step.out, args)
-
-
-def _softplus(logit: Value) -> Value:
-    """Within the limit, or far below it, so that exp cannot overflow."""
-    return apply("log1p", apply("exp", logit))

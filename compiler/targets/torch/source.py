@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ....runtime.stored.manifest import digest
 from ....runtime.stored.plan import OPS, Program, Step
 from ...circuit.definition import Definition, Tracing
-from ...circuit.routines import Map, Routine, for_gradient
+from ...circuit.routines import Map, Routine, for_gradient, written
 from ..rendering import Notes, render
 from .maps import Speller
 from .replay import ReplayWriter
@@ -19,6 +19,8 @@ _CACHED_VALUES = 1 << 18
 _VALUES_PER_STEP = 1 << 16
 # ...as long as the table stays this small.
 _MOST_VALUES = 1 << 23
+# Autograd's ops cost more each, so their steps cover more.
+_VALUES_PER_REPLAYED_STEP = 1 << 17
 
 # A key fills the 53 bits of a float64: 20 for the fraction that names its column, 32 for the score, and one
 # for the goal. The logarithms of two float32 values differ by 2**-24 or more, and span less than 210.
@@ -35,7 +37,7 @@ class TorchSource:
         # The name of the one buffer follows the rules, so that a checkpoint of other rules does not match.
         rules = [(each.literals, each.condition, each.bound, each.count) for each in shield.statements]
         self.anchor = f"rules_{digest(str((shield.width, rules)))[:8]}"
-        routine, training = shield.correct, shield.training
+        routine, training, replayed = shield.correct, shield.training, _replayed(shield)
         steps, replays = StepWriter(tables), ReplayWriter(tables)
         truth = truth_tables(shield.statements, shield.width, tables)
         self._context = {
@@ -56,15 +58,14 @@ class TorchSource:
                 Speller(tables, smooth=True).lines(each, ["score"])[1] for each in (shield.truth, shield.falsity)
             ],
             "trace": training.tracing and self._trace(training.tracing, shield.width, steps),
-            "replays": {name: replays.lines(each) for name, each in _replayed(shield).items()},
-            "nll": training.likelihood and Speller(tables, smooth=True).body(training.likelihood.nll),
-            "is_impossible": training.likelihood and Speller(tables).body(training.likelihood.is_impossible),
+            "replays": {name: replays.lines(each) for name, each in replayed.items()},
             # Formulas need to know the dtype.
             "dtype": ", dtype" * any(isinstance(step, Map) for phase in routine.strata for step in phase),
             "listed_ops": steps.finish_listing(),
             "replayed_ops": replays.finish_listing(),
             "truth": truth,
             "block_rows": _block_rows(routine.slots, routine.steps, _CACHED_VALUES),
+            "replay_rows": {name: _replayed_rows(each) for name, each in replayed.items()},
             "truth_rows": max(16, _CACHED_VALUES * 4 // (truth.reads + shield.width)),
         }
 
@@ -125,13 +126,17 @@ def _replayed(shield: Definition) -> dict[str, Routine]:
     training, readings = shield.training, shield.readings
     routines = {} if training.tracing else {"replay": for_gradient(shield.correct)}
     if likelihood := training.likelihood:
-        routines.update(
-            semantic_loss=likelihood.semantic_loss, with_goal=likelihood.with_goal, marginals=likelihood.marginals
-        )
+        routines.update(vars(likelihood))
     heads = {"labels": readings.labels} if readings else {}
     if readings and not all(statement.is_tautology for statement in shield.statements):
         heads["literals"] = readings.truths
     return routines | heads
+
+
+def _replayed_rows(routine: Routine) -> int:
+    reads = [len(written(step)) * len(step.args) for step in routine.steps]
+    amortising = _VALUES_PER_REPLAYED_STEP * len(reads) // max(sum(reads), 1)
+    return max(min(max(amortising, 128), _MOST_VALUES // routine.slots), 16)
 
 
 def _block_rows(slots: int, steps: Iterable[Step | Map], cached_values: int) -> int:

@@ -54,6 +54,26 @@ def test_gradients(seed, repair, with_heads, tmp_path):
     assert torch.autograd.grad(shield.nll(extreme, goals(case, len(extreme), seed)), extreme)[0].isfinite().all()
 
 
+@pytest.mark.parametrize(("repair", "with_heads"), SETTINGS)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_large_batch_of_whole_goals_takes_a_shorter_way_to_the_same(seed, repair, with_heads):
+    case, kind = random_case(seed, with_heads), KINDS[seed % 2]
+    shield = shieldc.compile(text=case.text, num_labels=case.width, repair=repair, scores=kind)
+    scores, goal = case.scores(300, kind, seed).requires_grad_(), (goals(case, 900, seed)[::3] > 0)
+    found, expected = shield.nll(scores, goal), plain.nll(case, scores, kind, goal.double())
+    torch.testing.assert_close(found, expected, rtol=1e-10, atol=1e-10)
+    torch.testing.assert_close(torch.autograd.grad(found, scores), torch.autograd.grad(expected, scores))
+
+
+@pytest.mark.parametrize("target", ["shield", "pt"])
+def test_the_losses_have_second_derivatives_even_at_ties(target, tmp_path):
+    shield = as_target(shieldc.compile(text="exactly 1 of 0 1 2\n3 :- 0", repair="optimal"), target, tmp_path)
+    scores = torch.tensor([[0.5] * 4, [0.2, 0.7, 0.6, 0.4]], dtype=torch.float64, requires_grad=True)
+    goal = torch.tensor([[1, 0, 0, 1], [0, -1, -1, -1]])
+    assert torch.autograd.gradgradcheck(lambda each: shield.loss(each, "semantic"), scores)
+    assert torch.autograd.gradgradcheck(lambda each: shield.nll(each, goal), scores)
+
+
 def test_for_a_full_goal_it_is_cross_entropy_less_the_semantic_loss():
     shield = shieldc.compile(text="softmax of 0 1 2\nsoftmax of 5 6\n3 :- 0", num_labels=7, scores="logits")
     scores = torch.randn(2, 4, 7, generator=torch.Generator().manual_seed(0))
@@ -74,6 +94,11 @@ def test_fixed_labels_are_given_and_undetected_rows_have_no_rules(repair):
     found = torch.stack([shield.nll(row, torch.ones(3)) for row in scores])
     torch.testing.assert_close(found, -torch.tensor([0.8, 0.8 * 0.25, 0.2 * 0.25]).log())
     torch.testing.assert_close(shield.nll(scores[0], torch.zeros(3)), -torch.tensor(0.2 * 0.75).log())
+
+
+def test_a_row_whose_fixed_labels_break_an_assumption_adds_nothing():
+    shield = shieldc.compile(text="assume not 0 or not 1\n2 :- 0\nnot 2 :- 1", repair="optimal", fixed=[0, 1])
+    assert shield.nll(torch.tensor([0.9, 0.9, 0.3]), torch.ones(3)) == 0
 
 
 def test_with_no_rules_they_are_those_of_independent_labels():
