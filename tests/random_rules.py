@@ -1,5 +1,6 @@
 """Seeded rule sets, and the inputs on which a shield is most likely to go wrong."""
 
+import itertools
 import math
 import random
 from dataclasses import dataclass
@@ -50,6 +51,21 @@ def random_hierarchy(seed):
     rng = random.Random(seed)
     num_labels = rng.randint(4, 24)
     return _rule_set(rng, num_labels, _hierarchy(rng, rng.sample(range(num_labels), num_labels)))
+
+
+def random_cliques(seed):
+    """Options for `shieldc.compile`: groups of exclusive labels, some written as pairs, among other rules."""
+    rng = random.Random(seed)
+    labels, lines = rng.sample(range(26), 26), []
+    for group in (labels[:9], labels[9:15], labels[13:20]):
+        pairs = [f"not {a} or not {b}" for a, b in itertools.combinations(group, 2)]
+        lines += rng.choice([pairs, [f"at most 1 of {' '.join(map(str, group))}"]])
+    lines.append(" or ".join(map(str, labels[:9])))
+    for _ in range(7):
+        head, *body = rng.sample(labels[9:], rng.choice([2, 3]))
+        lines.append(f"not {head} :- " + ", ".join(rng.choice(["", "not "]) + str(label) for label in body))
+    lines += [f"{labels[25]} :- {labels[2]}", f"not {labels[24]}"]
+    return {"text": "\n".join(lines), "num_labels": 27, "order": labels[20:24] + rng.sample(labels[:20], 20)}
 
 
 def _hierarchy(rng, labels):

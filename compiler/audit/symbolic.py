@@ -4,6 +4,7 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -97,6 +98,10 @@ class SymbolicRun(Interpreter, ABC):
             return _UNKNOWN, _UNKNOWN
         if short in ("new_full", "new_zeros"):
             return super().operate(name, [torch.empty(0, dtype=dtype), *arguments[1:]], {})
+        if short == "cummax" and arguments[1:] == [0]:
+            parts = (Symbols(part, dtype) for part in symbolic[0].ids)
+            largest = accumulate(parts, lambda *pair: Symbols(self._pointwise("maximum", list(pair), dtype), dtype))
+            return Symbols(torch.stack([part.ids for part in largest]), dtype), None
         ids = self._compute(short, arguments, dtype)
         if out is None:
             return Symbols(ids, dtype)

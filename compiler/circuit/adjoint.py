@@ -12,8 +12,10 @@ would need fewer of them, but it is a scatter, whose order a target would have t
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import chain
 
 from ...runtime.stored.plan import Op, Step
+from .exclusions import by_doubling
 from .formulas import Formula, Value, apply, number, select
 from .routines import Map, Phase, Routine, written
 
@@ -24,7 +26,7 @@ def adjoint(routine: Routine, width: int) -> Routine:
     """Loads `width` columns of scores, then the gradient of each result, and leaves the gradient of each score."""
     columns = (*routine.columns, *range(width, width + len(routine.results)))
     tape = _Tape(routine, loaded=len(columns))
-    for step in routine.steps:
+    for step in chain.from_iterable(map(by_doubling, routine.steps)):
         tape.record(step)
     recorded = tuple(tape.steps)
 

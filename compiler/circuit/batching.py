@@ -47,16 +47,20 @@ def _batch_stratum(circuit: Circuit, roots: Iterable[int], placed: set[int]) -> 
     # Each node runs as late as it can, minima at even distances from the end and maxima at odd ones.
     # That lines up the like steps of different heads.
     distance = dict.fromkeys(needed, 0)
-    levels: defaultdict[tuple[int, bool], Batch] = defaultdict(list)
+    levels: defaultdict[tuple[int, bool, bool], Batch] = defaultdict(list)
     for number in sorted(needed, reverse=True):
         node = circuit.nodes[number]
         level = distance[number] + (distance[number] + (node.op == "max")) % 2
         # Roots overwrite their labels' slots, so they cannot share a step with partial results.
-        levels[level, number not in is_root].append(number)
-        for arg in node.args:
+        levels[level, number not in is_root, node.op == "exclude"].append(number)
+        for arg in node.args[:1] if node.op == "exclude" else node.args:
             if arg in distance:
                 distance[arg] = max(distance[arg], level + 1)
-    return [batch for key in sorted(levels, reverse=True) for batch in split_by_width(circuit, levels[key])]
+    return [
+        batch
+        for (*_, is_clique), nodes in sorted(levels.items(), reverse=True)
+        for batch in ([sorted(nodes)] if is_clique else split_by_width(circuit, nodes))
+    ]
 
 
 def split_by_width(circuit: Circuit, nodes: Batch) -> list[Batch]:

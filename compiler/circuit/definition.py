@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.plan import Program
 from ...runtime.stored.rules import Statement
+from .exclusions import has_cliques, in_closed_form
 from .floats import DTYPES, DType, rounded
 from .formulas import Formula, Value, apply, number, select
 from .routines import Builder, Routine
@@ -67,6 +68,9 @@ class Definition:
     scores: str
     statements: tuple[Statement, ...]
     correct: Routine
+    # Cliques run ahead of their strata, and so does what reads them. This is then each column's stratum, or 0 for the
+    # core: a call that stops before it must put back what the strata found in that column's slot.
+    stratum_of: tuple[int, ...]
     training: Training
     # Why a score outside [0, 1] is refused, if it is, and why a dtype is.
     range_error: str
@@ -82,9 +86,13 @@ class Definition:
     applies: Formula | None
     readings: Readings | None
 
+    def strata_by_slot(self, columns: Sequence[int]) -> list[int]:
+        """`stratum_of`, for the slots that those columns are loaded into."""
+        return [self.stratum_of[column] for column in columns[: len(self.stratum_of)]]
+
 
 def start(manifest: Manifest) -> Builder:
-    program, classes = manifest.plan.correct, set(manifest.labels.classes)
+    program, classes = in_closed_form(manifest.plan.correct), set(manifest.labels.classes)
     scale = Scale(manifest.settings, (label for label in program.columns[: program.ruled] if label not in classes))
     return Builder(program, manifest.labels.count, scale)
 
@@ -97,7 +105,7 @@ def start_on(manifest: Manifest, columns: Sequence[int]) -> Builder:
 def tracing_of(manifest: Manifest, with_goal: Program) -> Tracing:
     scale = Scale(manifest.settings, range(manifest.labels.count))
     centre, uncentre = (Formula.of(each) if scale.is_shifted else None for each in (scale.centred, scale.uncentred))
-    return Tracing(manifest.plan.correct, with_goal, scale.certain, centre, uncentre)
+    return Tracing(in_closed_form(manifest.plan.correct), in_closed_form(with_goal), scale.certain, centre, uncentre)
 
 
 def finish(manifest: Manifest, build: Builder, training: Training, loses_nan: bool) -> Definition:
@@ -124,6 +132,7 @@ def finish(manifest: Manifest, build: Builder, training: Training, loses_nan: bo
         scores=settings.scores,
         statements=manifest.statements,
         correct=build.routine(),
+        stratum_of=_stratum_of(manifest) if has_cliques(manifest.plan.correct) else (),
         training=training,
         range_error="expected probabilities in [0, 1]; for logits, compile with --scores logits" * checks_range,
         dtype_errors={
@@ -139,6 +148,11 @@ def finish(manifest: Manifest, build: Builder, training: Training, loses_nan: bo
         applies=applies,
         readings=_readings(manifest) if manifest.labels.softmax else None,
     )
+
+
+def _stratum_of(manifest: Manifest) -> tuple[int, ...]:
+    numbers = {head.label: number for number, heads in enumerate(manifest.strata, 1) for head in heads}
+    return tuple(numbers.get(column, 0) for column in range(manifest.labels.count))
 
 
 def _readings(manifest: Manifest) -> Readings:

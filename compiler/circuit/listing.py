@@ -21,6 +21,9 @@ class Listing:
 
     formulas: dict[int, str] = field(default_factory=dict)
     slots: dict[int, str] = field(default_factory=dict)
+    has_clique: bool = False
+    # The maxima of a clique's earlier members, which have no slot in the plan.
+    parts: list[str] = field(default_factory=list)
 
 
 def list_strata(program: Program, names: Sequence[str], negation: str) -> Iterator[Listing]:
@@ -36,10 +39,21 @@ def list_strata(program: Program, names: Sequence[str], negation: str) -> Iterat
     for steps in program.strata:
         listing = Listing()
         for step in steps:
-            operands = [[held[slot] for slot in dict.fromkeys(slots)] for slots in zip(*step.args, strict=True)]
-            listing.slots = {slot: held[slot] for arg in step.args for slot in arg} | listing.slots
+            args = step.args[:1] if step.op == "exclude" else step.args
+            operands = [[held[slot] for slot in dict.fromkeys(slots)] for slots in zip(*args, strict=True)]
+            listing.slots = {slot: held[slot] for arg in args for slot in arg} | listing.slots
+            listing.has_clique |= step.op == "exclude"
+            earlier: list[str] = []
             for slot, texts in enumerate(operands, step.out):
-                text = _formula(step.op, texts, negation)
+                if step.op != "exclude":
+                    text = _formula(step.op, texts, negation)
+                else:
+                    earlier = [] if step.args[1][slot - step.out] == slot else [*earlier, held[slot - 1]]
+                    if sum(map(len, earlier)) > _LONGEST_INLINE // 2:
+                        parts += 1
+                        listing.parts.append(f"<part {parts}> = {_formula('max', earlier, negation)}")
+                        earlier = [f"<part {parts}>"]
+                    text = _member(texts[0], earlier, negation)
                 if slot < len(program.columns):
                     listing.formulas[program.columns[slot]] = f"{held[slot]} = {text}"
                 elif len(text) > _LONGEST_INLINE:
@@ -64,6 +78,14 @@ def list_results(
 
 def _formula(op: str, operands: Sequence[str], negation: str) -> str:
     return negation + operands[0] if op == "not" else f"{op}({', '.join(operands)})"
+
+
+def _member(operand: str, earlier: Sequence[str], negation: str) -> str:
+    """Of a clique."""
+    if not earlier:
+        return operand
+    own = operand[4:-1] if operand.startswith("min(") else operand
+    return f"min({own}, {negation}{earlier[0] if len(earlier) == 1 else _formula('max', earlier, negation)})"
 
 
 def legend(slots: Iterable[tuple[int, str]]) -> list[str]:

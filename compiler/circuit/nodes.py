@@ -42,6 +42,16 @@ class Circuit:
     def arithmetic(self, op: Literal["add", "sub"], left: int, right: int) -> int:
         return self._intern(Node(op, (left, right)))
 
+    def exclusive(self, operands: Iterable[int]) -> list[int]:
+        """The members of a clique. Each is its operand, held below the negations of the members before it."""
+        members: list[int] = []
+        for operand in operands:
+            members.append(self.member(operand, *members[-1:]))
+        return members
+
+    def member(self, operand: int, *previous: int) -> int:
+        return self._intern(Node("exclude", (operand, *previous)))
+
     def extend(self, op: Lattice, node: int, others: Iterable[int]) -> int:
         """`op` of a partial result and some others; one wider node if the partial result is an `op` too."""
         inner = self.nodes[node]

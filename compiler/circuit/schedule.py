@@ -66,6 +66,9 @@ def _place_results(circuit: Circuit, strata: Sequence[list[Batch]], slot: dict[i
 
 
 def _step(circuit: Circuit, batch: Batch, slot: dict[int, int]) -> Step:
+    if circuit.nodes[batch[0]].op == "exclude":
+        pairs = ((*circuit.nodes[node].args, node)[:2] for node in batch)
+        return Step("exclude", slot[batch[0]], tuple(zip(*((slot[a], slot[b]) for a, b in pairs), strict=True)))
     width = max(len(circuit.nodes[node].args) for node in batch)
     rows = []
     for node in batch:

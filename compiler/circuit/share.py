@@ -36,6 +36,8 @@ def share_prefixes(circuit: Circuit) -> Circuit:
             for start, stop in zip([0, *lengths], [*lengths, len(args)], strict=True):
                 partial = [shared.combine(node.op, partial + [renamed[arg] for arg in args[start:stop]])]
             renamed[number] = partial[0]
+        elif node.op == "exclude":
+            renamed[number] = shared.member(*map(renamed.__getitem__, node.args))
         elif node.op == "not":
             renamed[number] = shared.negation(renamed[node.args[0]])
         else:

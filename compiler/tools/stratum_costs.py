@@ -74,9 +74,10 @@ def _table(manifest: Manifest, costs: dict[tuple[str, ...], Cost]) -> str:
     blanks = [""] * (len(phases) - len(split))
     outside = {phase: costs[phase,].total_seconds for phase in split}
     for number, (name, *sizes) in enumerate(parts, 1):
-        seconds = {phase: by_ends[phase, str(number)].total_seconds for phase in split}
-        outside = {phase: outside[phase] - seconds[phase] for phase in split}
-        times = [spell_seconds(each / _CALLS) for each in seconds.values()]
+        # A stratum that runs ahead is timed with the one that it runs in.
+        seconds = {phase: cost.total_seconds for phase in split if (cost := by_ends.get((phase, str(number))))}
+        outside = {phase: outside[phase] - seconds.get(phase, 0) for phase in split}
+        times = [spell_seconds(seconds[phase] / _CALLS) if phase in seconds else "above" for phase in split]
         table.append([name, *(f"{size:,}" if size else "" for size in sizes), *times, *blanks])
     table.append(["in and out", "", "", *(spell_seconds(each / _CALLS) for each in outside.values()), *blanks])
     table.append(["total", "", "", *(spell_seconds(costs[phase,].total_seconds / _CALLS) for phase in phases)])

@@ -4,13 +4,15 @@ import hashlib
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
 from ..errors import ShieldError
+from .group_rules import GroupRules, Run
 from .plan import MAX_LABELS, Nearest, Plan, Program
 from .rules import Labels, Naturals, Statement, Strata, label_of
 
 FORMAT = 2
+_MISFIT = "its manifest is damaged: the parts do not fit together"
 
 Coherency = Literal["strong", "pishield", "none"]
 Scores = Literal["probabilities", "logits"]
@@ -66,6 +68,12 @@ class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return sum(len(head.rules) for stratum in self.strata for head in stratum)
 
 
+class _Stored(Manifest, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """From format 2 on, these stand for some of the rules of the strata."""
+
+    runs: tuple[Run, ...] | UnsetType = UNSET
+
+
 class _Header(Struct):
     format: int
 
@@ -75,7 +83,20 @@ def digest(text: str) -> str:
 
 
 def encode(manifest: Manifest) -> bytes:
-    return msgspec.json.encode(manifest)
+    groups = GroupRules(manifest.statements if manifest.format > 1 else (), manifest.order)
+    strata, runs = groups.packed(manifest.strata)
+    fields = structs.asdict(structs.replace(manifest, strata=strata))
+    return msgspec.json.encode(_Stored(**fields, runs=runs or UNSET))
+
+
+def _unpacked(stored: _Stored) -> Manifest:
+    fields = structs.asdict(stored)
+    if runs := fields.pop("runs"):
+        try:
+            fields["strata"] = GroupRules(stored.statements, stored.order).unpacked(stored.strata, runs)
+        except KeyError:
+            raise ShieldError(_MISFIT) from None
+    return Manifest(**fields)
 
 
 def decode(data: bytes) -> Manifest:
@@ -86,12 +107,12 @@ def decode(data: bytes) -> Manifest:
             raise ShieldError(
                 f"it has format version {version}, and this shieldc reads up to {FORMAT}; upgrade shieldc"
             )
-        manifest = msgspec.json.decode(data, type=Manifest)
+        manifest = _unpacked(msgspec.json.decode(data, type=_Stored))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         advice = "; if a later shieldc wrote it, upgrade shieldc" * ("unknown field" in str(error))
         raise ShieldError(f"its manifest is damaged: {error}{advice}") from error
     if version < 1 or (version == 1) != (manifest.seal is UNSET) or not _is_consistent(manifest):
-        raise ShieldError("its manifest is damaged: the parts do not fit together")
+        raise ShieldError(_MISFIT)
     return manifest
 
 
@@ -124,12 +145,13 @@ def _has_fitting_plan(manifest: Manifest) -> bool:
         return False
     if repair == "optimal":
         return with_goal is None and _is_regret_program(correct, count)
+    ops = ("min", "max", "not", *["exclude"] * (manifest.format > 1))
     return all(
         program is not None
         and len(program.strata) == len(manifest.strata)
         and program.is_well_formed(count)
         and not program.constants
-        and all(step.op in ("min", "max", "not") for steps in program.strata for step in steps)
+        and all(step.op in ops for steps in program.strata for step in steps)
         for program in (correct, with_goal)
     )
 
@@ -142,6 +164,7 @@ def _is_regret_program(program: Program, count: int) -> bool:
     unruled, steps = range(program.ruled, count), [step for stratum in program.strata for step in stratum]
     return (
         program.cost not in unruled
+        and all(step.op != "exclude" for step in steps)
         and all(step.out >= count or step.out + step.size <= program.ruled for step in steps)
         and set(unruled).isdisjoint(slot for step in steps for arg in step.args for slot in arg)
     )
@@ -157,6 +180,7 @@ def _fits_nearest(manifest: Manifest, nearest: Nearest) -> bool:
     return (
         program.is_well_formed(count)
         and (len(program.columns), len(program.strata)) == (count, 1)
+        and all(step.op != "exclude" for step in program.strata[0])
         and all(each.ruled and _is_regret_program(each, count) for each in (nearest.decide, nearest.rest) if each)
         and nearest.plain <= bounded == len(nearest.lowest) <= sigmoid <= len(ruled)
         and max(nearest.highest + nearest.lowest, default=0) < program.slots

@@ -10,10 +10,10 @@ from msgspec import Meta, Struct
 
 from .rules import Natural, Naturals
 
-# The soft ones, such as log(exp(a) + exp(b)), are for likelihoods. No stored plan has them.
-Op = Literal["min", "max", "not", "add", "sub", "soft_min", "soft_max"]
+# No stored plan has the last three. The soft ones, such as log(exp(a) + exp(b)), are for likelihoods.
+Op = Literal["min", "max", "not", "add", "sub", "exclude", "running_max", "soft_min", "soft_max"]
 OPS: tuple[Op, ...] = get_args(Op)
-_OPERANDS = {"not": 1, "add": 2, "sub": 2, "soft_min": 0, "soft_max": 0}
+_OPERANDS = {"not": 1, "add": 2, "sub": 2, "exclude": 2, "running_max": 0, "soft_min": 0, "soft_max": 0}
 
 # A fact is a bound by this logit. Optimal repair holds its output within it.
 LOGIT_LIMIT = 30.0
@@ -22,7 +22,12 @@ MAX_LABELS = 500_000
 
 
 class Step(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_fields=True):
-    """For each i, slot `out + i` becomes `op` of the slots `args[0][i]`, `args[1][i]` and so on."""
+    """For each i, slot `out + i` becomes `op` of the slots `args[0][i]`, `args[1][i]` and so on.
+
+    Two ops work in order, and `args[1][i]` is an earlier result of the step. In `running_max` it is a fixed distance
+    back, and the first few repeat `args[0][i]`. In `exclude` it is the result just before, or its own for the first
+    member of a clique: `args[0][i]` is then held below the negation of each earlier member's result.
+    """
 
     op: Op
     out: Natural

@@ -15,21 +15,25 @@ A plain minimum or maximum of such keys counts each rule exactly as the goal pre
 breaks a rule can carry a head over to the other goal's keys, and its floor and ceiling stop that.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ....runtime.stored.manifest import Settings
-from ....runtime.stored.rules import Head, Rule, Strata, is_negated, label_of, literal_of
+from ....runtime.stored.rules import Head, Rule, is_negated, label_of, literal_of
 from ...circuit.nodes import Circuit, Lattice
+from .cliques import Timetable
 
 _DUAL: dict[Lattice, Lattice] = {"min": "max", "max": "min"}
 # Past this many pairs of rules, it is quicker to swap the bounds than to find out whether they can cross.
 _MOST_PAIRS_COMPARED = 10_000
 
 
-def bound_heads(strata: Strata, num_labels: int, settings: Settings, with_goal: bool) -> Circuit:
+def bound_heads(timetable: Timetable, num_labels: int, settings: Settings, with_goal: bool) -> Circuit:
     lowering = _Lowering(num_labels, settings, with_goal)
-    for stratum in strata:
-        lowering.circuit.strata.append({head.label: lowering.correct(head) for head in stratum})
+    for heads, cliques in zip(*timetable, strict=True):
+        corrected = {head.label: lowering.correct(head) for head in heads}
+        for clique in cliques:
+            corrected.update(lowering.correct_clique(clique))
+        lowering.circuit.strata.append(corrected)
     return lowering.circuit
 
 
@@ -47,6 +51,21 @@ class _Lowering:
             self._absorbing = {"max": self._value(self._certain), "min": self._value(self._certain ^ 1)}
 
     def correct(self, head: Head) -> int:
+        return self._settled(head, self._held(head))
+
+    def correct_clique(self, clique: Sequence[Head]) -> Iterator[tuple[int, int]]:
+        among = {(literal_of(head.label),) for head in clique}
+        held = [self._held(Head(head.label, tuple(r for r in head.rules if r.body not in among))) for head in clique]
+        if self._with_goal:  # A member that the goal makes true excludes the later ones, whatever else lowers it.
+            held = [
+                score if self.circuit.nodes[score].is_leaf else self._settled(head, score)
+                for head, score in zip(clique, held, strict=True)
+            ]
+        for head, score in zip(clique, self.circuit.exclusive(held), strict=True):
+            yield head.label, self._settled(head, score)
+
+    def _held(self, head: Head) -> int:
+        """Its score, between the bounds of its rules."""
         circuit = self.circuit
         # Keyed by the op that applies them: raising rules are a maximum, lowering rules a minimum.
         long: dict[Lattice, list[Rule]] = {"max": [], "min": []}
@@ -70,16 +89,20 @@ class _Lowering:
         for op in (last, _DUAL[last]):
             if short[op]:
                 score = circuit.extend(op, score, [self._body(op, rule) for rule in short[op]])
+        return score
 
-        if self._with_goal and long["min"]:
-            score = circuit.extend("max", score, [circuit.leaf("floor", head.label)])
-        if self._with_goal and long["max"]:
-            score = circuit.extend("min", score, [circuit.leaf("ceiling", head.label)])
-        self._values[literal_of(head.label)] = score
-        for op, constant in self._absorbing.items():
-            if any(not rule.body for rule in short[op]):
-                self._values[literal_of(head.label)] = constant
-                self._values[literal_of(head.label, True)] = self._absorbing[_DUAL[op]]
+    def _settled(self, head: Head, score: int) -> int:
+        """Keeps it to its goal's keys, and notes what later heads read of it."""
+        circuit, literal = self.circuit, literal_of(head.label)
+        if self._with_goal:
+            signs = {rule.head for rule in head.rules}
+            if literal ^ 1 in signs:
+                score = circuit.extend("max", score, [circuit.leaf("floor", head.label)])
+            if literal in signs:
+                score = circuit.extend("min", score, [circuit.leaf("ceiling", head.label)])
+        self._values[literal] = score
+        for fact in (rule.head for rule in head.rules if self._absorbing and not rule.body):
+            self._values[fact], self._values[fact ^ 1] = self._absorbing["max"], self._absorbing["min"]
         return score
 
     def _bounds(self, op: Lattice, rules: Sequence[Rule], head: Head) -> list[int]:

@@ -14,6 +14,7 @@ from ...passes.resolve import resolve
 from ...passes.stratify import stratify
 from ...refusals import check_fixed, check_satisfiable, explaining_contradiction, explaining_resolution
 from .bounds import bound_heads
+from .cliques import timetable_of
 
 
 def compile_strata(job: Job) -> Manifest:
@@ -30,8 +31,9 @@ def compile_strata(job: Job) -> Manifest:
 
 
 def assemble(job: Job, order: tuple[int, ...], strata: Strata) -> Manifest:
-    count, ruled = job.rules.labels.count, job.rules.mentioned
+    count, ruled, timetable = job.rules.labels.count, job.rules.mentioned, timetable_of(strata)
     correct, with_goal = (
-        schedule(share_prefixes(bound_heads(strata, count, job.settings, goal)), count, ruled) for goal in (False, True)
+        schedule(share_prefixes(bound_heads(timetable, count, job.settings, goal)), count, ruled)
+        for goal in (False, True)
     )
     return job.manifest(Plan(job.after("schedule", correct), with_goal), order, strata)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from operator import itemgetter
 
 from ....runtime.stored.manifest import Manifest, Settings
 from ....runtime.stored.rules import Head
@@ -13,25 +14,38 @@ from ..repair import Comments
 
 # A large group gives each member a rule for every other, which would make the comments quadratic.
 _LONGEST_RUN = 12
+_CLOSED_FORM = (
+    "Labels that exclude each other are corrected at once, in slots past those below. With `before` for the largest",
+    "earlier entry, q = min(s, not before(s)), and the result is min(s, not before(q)).",
+)
 
 
 def stratum_comments(manifest: Manifest) -> Iterator[Comments]:
     """Each head's rules, from the strata, and then its formula, from the plan."""
     plan, scale = manifest.plan, Scale(manifest.settings, [])
     names = [spell_label(label, manifest.labels) for label in range(manifest.labels.count)]
-    rules = [{head.label: list(_rules(head, manifest)) for head in heads} for heads in manifest.strata]
+    rules = {head.label: list(_rules(head, manifest)) for heads in manifest.strata for head in heads}
+    place_of = {head.label: (number, head.label) for number, heads in enumerate(manifest.strata, 1) for head in heads}
     for listings in (
         list_strata(plan.correct, [*names, f"{scale.certain:g}"], "1 - " if scale.total else "-"),
         list_strata(plan.with_goal or plan.correct, [*names, "<true>"], "-"),
     ):
-        yield [list(_stratum(*each)) for each in zip(rules, listings, strict=True)]
+        yield [list(_stratum(number, listing, rules, place_of)) for number, listing in enumerate(listings, 1)]
 
 
-def _stratum(rules: dict[int, list[str]], listing: Listing) -> Iterator[str]:
-    for label, lines in rules.items():
-        yield from lines
-        yield from wrapped(f"    {listing.formulas.get(label, '')}", ", ", 8)
-    yield from legend(listing.slots.items())
+def _stratum(
+    number: int, listing: Listing, rules: dict[int, list[str]], place_of: dict[int, tuple[int, int]]
+) -> Iterator[str]:
+    for stratum, places in groupby(sorted(filter(None, map(place_of.get, listing.formulas))), itemgetter(0)):
+        if stratum != number:
+            yield f"Stratum {stratum} runs here too:"
+        for _, label in places:
+            yield from rules[label]
+            yield from wrapped(f"    {listing.formulas[label]}", ", ", 8)
+    if listing.has_clique:
+        yield from _CLOSED_FORM
+    yield from (line for part in listing.parts for line in wrapped(part, ", ", 8))
+    yield from legend(listing.slots.items()) if listing.slots else ()
 
 
 def _rules(head: Head, manifest: Manifest) -> Iterator[str]:

@@ -65,7 +65,9 @@ class CRoutine:
     The first `depth` sections are strata. From the first stratum that has a map, they go to `after`.
     """
 
-    def __init__(self, name: str, routine: Routine, notes: Sequence[Sequence[str]] = ()) -> None:
+    def __init__(
+        self, name: str, routine: Routine, notes: Sequence[Sequence[str]] = (), stratum_of: Sequence[int] = ()
+    ) -> None:
         strata = [[each for each in phase if isinstance(each, Step)] for phase in routine.strata]
         self.depth = next((at for at, steps in enumerate(strata) if len(steps) < len(routine.strata[at])), len(strata))
         self.name, self.results, self.slot_of = name, routine.results, slot_of(routine.columns)
@@ -82,7 +84,7 @@ class CRoutine:
         for number, phase in enumerate(routine.strata[self.depth :], self.depth):
             self.after += [f"Stratum {number + 1}", *(notes[number] if notes else ()), *self._parts(phase, _AT_ONCE)]
         self.after += self._parts(routine.after, _AT_ONCE)
-        self.steps = CSteps(name, self._sections, routine.slots, routine.total, 32)
+        self.steps = CSteps(name, self._sections, routine.slots, routine.total, 32, stratum_of)
         self.slots = max(self.slots, self.steps.slots)
         self.slot_type = index_type(self.slots)
 

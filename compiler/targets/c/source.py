@@ -48,11 +48,15 @@ def c_file(definition: Definition, notes: Notes) -> str:
 
 def library_source(definition: Definition) -> LibrarySource:
     """It is rendered without notes, so no text of a user's gets into it."""
-    correct, tracing = CRoutine("correct", definition.correct), definition.training.tracing
+    routine, tracing = definition.correct, definition.training.tracing
+    correct = CRoutine("correct", routine, stratum_of=definition.strata_by_slot(routine.columns))
     # A key has no room for a score that was centred.
     programs = {"keys": tracing.correct, "goal": tracing.with_goal} if tracing and not tracing.centre else {}
     applies = [CMap(Map(definition.applies, range(1), ([0],)), "row", 1)] if programs and definition.applies else []
-    traced = {name: CSteps(name, each.strata, each.slots, 0.0, 64) for name, each in programs.items()}
+    traced = {
+        name: CSteps(name, each.strata, each.slots, 0.0, 64, definition.strata_by_slot(each.columns))
+        for name, each in programs.items()
+    }
     text = render(
         "c/library.c.j2",
         definition=definition,

@@ -29,14 +29,26 @@ class _Assignment(NamedTuple):
 
 
 class CSteps:
-    """Sections of steps on vectors of floats with that many `bits`. `not x` is `total - x`."""
+    """Sections of steps on vectors of floats with that many `bits`. `not x` is `total - x`.
 
-    def __init__(self, name: str, sections: Sequence[Sequence[Step]], slots: int, total: float, bits: int) -> None:
+    With `stratum_of` each of the first slots, it can stop after any stratum though steps run ahead.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        sections: Sequence[Sequence[Step]],
+        slots: int,
+        total: float,
+        bits: int,
+        stratum_of: Sequence[int] = (),
+    ) -> None:
         self.name, self.bits, self._total = name, bits, literal(total)
         self._sections = [[each for step in steps for each in _in_sequence(step, slots)] for steps in sections]
         assignments = list(chain(*self._sections))
         self.ops = sorted({each.op for each in assignments})
-        self.slots = max(slots, max((each.out + 1 for each in assignments), default=0))
+        self.slots = max(slots, max((each.out + 1 for each in assignments), default=0)) + len(stratum_of)
+        self.stratum_of, self.entry = stratum_of, f"{name}_{'first_' * bool(stratum_of)}strata"
         self.reads = sum(len(each.operands) for each in assignments)
         self.is_inline = not assignments or self.reads + _ASSIGNMENT_SIZE * len(assignments) <= MOST_INLINE_SIZE
         # The arrays hold counts too, none of which exceeds the reads.
@@ -59,10 +71,14 @@ class CSteps:
                 entries = [f"op_{op}, {count}, {len(slots)}", *map(", ".join, slots)]
                 yield from wrapped(",   ".join(entries) + ",", ", ", 4)
 
-    def declarations(self, names: Mapping[int, str], depth: int) -> Iterator[list[str]]:
-        """For each of the first `depth` sections, the lines that declare the names which it is the first to use."""
+    def busy_sections(self, depth: int) -> list[int]:
+        """Those of the first `depth` that have steps, counted from 1."""
+        return [number for number, section in enumerate(self._sections[:depth], 1) if section]
+
+    def declarations(self, names: Mapping[int, str], numbers: Sequence[int]) -> Iterator[list[str]]:
+        """For each of these sections, the lines that declare the names which it is the first to use."""
         waiting = dict(names)
-        for section in self._sections[:depth]:
+        for section in (self._sections[number - 1] for number in numbers):
             new = sorted({slot for each in section for slot in (each.out, *each.operands) if slot in waiting})
             members = ", ".join(f"{waiting.pop(slot)} = {slot}" for slot in new)
             yield wrapped(f"enum {{ {members} }};", ", ", 7) if new else []
@@ -78,6 +94,8 @@ def _kind(assignment: _Assignment) -> tuple[str, int]:
 
 def _in_sequence(step: Step, spare: int) -> list[_Assignment]:
     """Assignments that, run one by one, act like the step, which reads everything before it writes."""
+    if step.op == "running_max":
+        return [_Assignment("max", out, pair) for out, pair in enumerate(zip(*step.args, strict=True), step.out)]
     assignments = [
         _Assignment(step.op, out, tuple(dict.fromkeys(operands)) if step.op in LATTICE_OPS else operands)
         for out, operands in enumerate(zip(*step.args, strict=True), step.out)

@@ -5,6 +5,7 @@ from itertools import chain
 import numpy as np
 
 from ...circuit.definition import Definition
+from ...circuit.exclusions import by_doubling
 from ...circuit.formulas import Formula
 from ...circuit.routines import Map
 from .graph import Graph
@@ -26,7 +27,7 @@ def add_shield(graph: Graph, definition: Definition, scores: str) -> str:
     table = {slot: columns[column] for slot, column in enumerate(routine.columns)}
     numbers = Numbers(graph, pick(graph, columns[:1]))
     total = numbers.matrix([[routine.total]])
-    for step in routine.steps:
+    for step in chain.from_iterable(map(by_doubling, routine.steps)):
         operands = [[table[slot] for slot in arg] for arg in step.args]
         if isinstance(step, Map):
             table.update(

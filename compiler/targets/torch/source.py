@@ -1,6 +1,6 @@
 """Renders a definition as torch code. TorchScript files, `.py` files and `Shield` all run this same code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ....runtime.stored.manifest import digest
 from ....runtime.stored.plan import OPS, Program, Step
@@ -49,6 +49,7 @@ class TorchSource:
             "columns": tables.add("columns", routine.columns),
             "results": tables.add("results", routine.results),
             "strata": steps.strata("stratum", routine.strata),
+            "ahead": self._ahead("stratum_of", shield, routine.columns),
             "before": steps.phase("before", routine.before),
             "after": steps.phase("after", routine.after),
             "keep_nan": Speller(tables, across=True).body(shield.keep_nan),
@@ -57,7 +58,7 @@ class TorchSource:
             "literals": [
                 Speller(tables, smooth=True).lines(each, ["score"])[1] for each in (shield.truth, shield.falsity)
             ],
-            "trace": training.tracing and self._trace(training.tracing, shield.width, steps),
+            "trace": training.tracing and self._trace(training.tracing, shield, steps),
             "replays": {name: replays.lines(each) for name, each in replayed.items()},
             # Formulas need to know the dtype.
             "dtype": ", dtype" * any(isinstance(step, Map) for phase in routine.strata for step in phase),
@@ -92,7 +93,8 @@ class TorchSource:
         }
         return render(template, **self._context, **flavour, notes=notes or Notes(), tables=self.tables, call=call)
 
-    def _trace(self, tracing: Tracing, width: int, steps: StepWriter) -> dict[str, object]:
+    def _trace(self, tracing: Tracing, shield: Definition, steps: StepWriter) -> dict[str, object]:
+        width = shield.width
         smooth, goal = Speller(self.tables, smooth=True, across=True), tracing.with_goal
         floors = range(len(goal.columns), len(goal.columns) + len(goal.floors))
         ceilings = range(floors.stop, floors.stop + len(goal.ceilings))
@@ -108,9 +110,13 @@ class TorchSource:
             "plain": self._sweep("", tracing.correct, width),
             "goal": self._sweep("goal_", goal, width),
             "strata": steps.strata("goal_stratum", goal.strata),
+            "ahead": self._ahead("goal_stratum_of", shield, goal.columns),
             "limits": [(op, self.tables.add(name, labels), slots) for op, name, labels, slots in limits if labels],
             "rows": _block_rows(goal.slots, (step for each in goal.strata for step in each), _CACHED_VALUES // 2),
         }
+
+    def _ahead(self, name: str, shield: Definition, columns: Sequence[int]) -> str:
+        return self.tables.add(name, shield.strata_by_slot(columns)) if shield.stratum_of else ""
 
     def _sweep(self, prefix: str, program: Program, width: int) -> dict[str, object]:
         slot_of = sorted(range(len(program.columns)), key=program.columns.__getitem__)

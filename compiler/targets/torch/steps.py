@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from ....runtime.stored.plan import OPS, Step
+from ...circuit.exclusions import columns_of
 from ...circuit.routines import Map, Phase, runs_of
 from .maps import Speller
 from .tables import Tables
@@ -74,8 +75,11 @@ class StepWriter:
 
     def _listed(self, steps: Sequence[Step]) -> int:
         for step in steps:
-            self._steps += [OPS.index(step.op), step.out, step.size, len(step.args), len(self._slots)]
-            self._slots += chain.from_iterable(step.args)
+            # A running maximum has its length in place of a width.
+            is_running = step.op == "running_max"
+            width = step.size // columns_of(step) if is_running else len(step.args)
+            self._steps += [OPS.index(step.op), step.out, step.size, width, len(self._slots)]
+            self._slots += step.args[0] if is_running else chain.from_iterable(step.args)
         self._ends.append(len(self._steps) // 5)
         return len(self._ends) - 1
 
@@ -95,6 +99,9 @@ class StepWriter:
             span = spans[position]
             return ("{}", [span]) if span else (self._gather(name, step.args[position]), [])
 
+        if step.op == "running_max":
+            text, used = (_block(span), []) if (span := spans[0]) else read(0)
+            return [(f"self._running_max({text}, {_block(out)}, {step.size // columns_of(step)})", used)]
         if step.op == "not":
             text, used = read(0)
             return [(f"torch.sub(total, {text}, out={{}})", [*used, out])]

@@ -16,8 +16,8 @@ import triton
 import triton.language as tl
 
 # The ops from 0 up are formulas.
-STEP_OPS = {"min": -1, "max": -2, "add": -3, "sub": -4, "not": -5}
-_MIN, _MAX, _ADD, _SUB, _NOT = map(tl.constexpr, STEP_OPS.values())
+STEP_OPS = {"min": -1, "max": -2, "running_max": -2, "add": -3, "sub": -4, "not": -5}
+_MIN, _MAX, _ADD, _SUB, _NOT = map(tl.constexpr, dict.fromkeys(STEP_OPS.values()))
 
 _TAGS = tl.constexpr(1 << 20)
 _LIFT = tl.constexpr(1 << 32)
@@ -130,10 +130,11 @@ def _sweep(
     step = steps + 1
     for _ in range(tl.load(steps)):
         op, out, size, arity = tl.load(step), tl.load(step + 2), tl.load(step + 3), tl.load(step + 4)
+        stratum = tl.load(step + 1)
         if op >= 0:
             if run_map is not None:
                 run_map(op, table, out, size, step + 5, numbers, ROWS)
-        elif tl.load(step + 1) <= depth:
+        elif (stratum <= depth) & ((stratum >= 0) | (depth < -stratum)):
             for place in range(size):
                 operands = step + 5 + place * arity
                 result = tl.load(table + tl.load(operands) * ROWS)
