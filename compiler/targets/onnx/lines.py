@@ -18,6 +18,10 @@ def lines_of(matrix: str, height: int) -> list[Line]:
     return [(matrix, number, height) for number in range(height)]
 
 
+def in_one_matrix(lines: Iterable[Line]) -> bool:
+    return len(set(map(matrix_of, lines))) == 1
+
+
 def stack(graph: Graph, lines: Sequence[Line]) -> str:
     """The lines as one matrix."""
     runs = [list(run) for _, run in groupby(lines, matrix_of)]

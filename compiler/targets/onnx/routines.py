@@ -9,7 +9,7 @@ from ...circuit.exclusions import by_doubling
 from ...circuit.formulas import Formula
 from ...circuit.routines import Map
 from .graph import Graph
-from .lines import Line, lines_of, matrix_of, pick, pool, stack
+from .lines import Line, in_one_matrix, lines_of, matrix_of, pick, pool, stack
 from .numbers import Numbers
 from .ops import add_formula
 
@@ -18,12 +18,16 @@ _STEPS = {"min": "Min", "max": "Max", "not": "Sub", "add": "Sum", "sub": "Sub"}
 _MOST_SINGLE_RESULTS = 10
 # Past this many operands, one gather and a reduction beat a gather for each.
 _MOST_SEPARATE_OPERANDS = 24
+# From this share of a matrix's lines on, a formula of all of them beats copying out those that are wanted.
+_LEAST_SHARE = 0.9
 
 
 def add_shield(graph: Graph, definition: Definition, scores: str) -> str:
     """The corrected scores. Both have the shape (batch, labels)."""
     routine = definition.correct
-    columns = lines_of(graph.node("Transpose", scores, perm=(1, 0)), definition.width)
+    transposed = graph.node("Transpose", scores, perm=(1, 0))
+    # The shape stays. Without this, ONNX Runtime moves the transposition past a formula, and then does it twice.
+    columns = lines_of(graph.node("Reshape", transposed, graph.constant([definition.width, -1])), definition.width)
     table = {slot: columns[column] for slot, column in enumerate(routine.columns)}
     numbers = Numbers(graph, pick(graph, columns[:1]))
     total = numbers.matrix([[routine.total]])
@@ -44,6 +48,11 @@ def _mapped(numbers: Numbers, formula: Formula, operands: list[list[Line]], size
     graph = numbers.graph
     read = {value.name for value in formula.without("like").uses if value.op == "input"}
     whole = [lines for name, lines in zip(formula.inputs, operands, strict=True) if name in read and len(lines) == size]
+    is_uniform = all(value.is_scalar for value in formula.uses if value.op == "constant")
+    if is_uniform and len(operands) == len(whole) == 1 and _is_most_of_a_matrix(whole[0]):
+        matrix, _, height = whole[0][0]
+        result = add_formula(numbers, formula, [matrix], np.arange(height)[:, None])
+        return [(result, number, height) for _, number, _ in whole[0]]
     # Elements go in the order in which the least scattered operand lies, which often spares copying it.
     leader = min(whole, key=lambda lines: len(set(map(matrix_of, lines))), default=[any_line] * size)
     order = sorted(range(size), key=leader.__getitem__)
@@ -52,6 +61,11 @@ def _mapped(numbers: Numbers, formula: Formula, operands: list[list[Line]], size
     if not whole:
         result = graph.node("Expand", result, graph.node("Shape", stack(graph, leader)))
     return [(result, number, size) for number in np.argsort(order).tolist()]
+
+
+def _is_most_of_a_matrix(lines: list[Line]) -> bool:
+    _, _, height = lines[0]
+    return in_one_matrix(lines) and len(lines) >= _LEAST_SHARE * height
 
 
 def _stepped(graph: Graph, op: str, operands: list[list[Line]], total: str) -> list[Line]:
@@ -73,7 +87,7 @@ def _stepped(graph: Graph, op: str, operands: list[list[Line]], total: str) -> l
     ):
         return reduce(matrix, keepdims=1)
     if len(operands) <= _MOST_SEPARATE_OPERANDS:
-        if size <= _MOST_SINGLE_RESULTS:
+        if size <= _MOST_SINGLE_RESULTS and not all(map(in_one_matrix, operands)):
             return [(combine([pick(graph, [line]) for line in lines]), 0, 1) for lines in zip(*operands, strict=True)]
         return lines_of(combine([stack(graph, operand) for operand in operands]), size)
     if is_lattice:

@@ -82,6 +82,17 @@ def test_maps_and_steps_in_any_mix():
         assert torch.equal(target(scores[:rows]), expected[:rows])
 
 
+@pytest.mark.parametrize("offset", [number(1), each(*range(19))], ids=["alike", "each_its_own"])
+def test_a_map_of_nearly_every_column_leaves_the_other(offset):
+    read = [*range(19, 7, -1), *range(7)]
+    target = opened(
+        20, [Map(Formula.of(lambda value: value + offset), range(20, 39), (read,))], results=[*range(20, 39), 7]
+    )
+    scores = torch.rand(5, 20, generator=torch.Generator().manual_seed(0))
+    moved = scores[:, read] + torch.tensor(offset.numbers["float32"])
+    assert torch.equal(target(scores), torch.cat([moved, scores[:, 7:8]], 1))
+
+
 @pytest.mark.parametrize(("operands", "size"), [(3, 20), (25, 1), (101, 3), (20_000, 1)])
 def test_a_long_sum_ignores_the_batch(operands, size):
     args = [random.Random(each).choices(range(50), k=size) for each in range(operands)]
