@@ -1,5 +1,6 @@
 """Collects the nodes and constants of an ONNX graph. Values are known by their names."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,13 @@ class Node(NamedTuple):
     attributes: tuple[tuple[str, Any], ...]
 
 
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    """As an attribute. Of the graphs around it, it may read only inputs, since `needed` does not look inside."""
+
+    proto: GraphProto
+
+
 class Graph:
     """Equal nodes and equal constants are made once. A node comes after its inputs."""
 
@@ -23,6 +31,10 @@ class Graph:
         self._opset, self._prefix = opset, prefix
         self._nodes: dict[Node, str] = {}
         self._constants: dict[tuple[str, tuple[int, ...], bytes], str] = {}
+
+    def inner(self, name: str) -> "Graph":
+        """For a subgraph, whose names must differ from those around it."""
+        return Graph(self._opset, f"{self._prefix}{name}/")
 
     def node(self, op: str, *inputs: str, **attributes: object) -> str:
         name = f"{self._prefix}{op.lower()}_{len(self._nodes)}"
@@ -62,7 +74,10 @@ class Graph:
         """Adds what `result` needs and no more, under the name `output`."""
         constants, nodes = self.needed(result)
         for name, (op, inputs, attributes) in nodes.items():
-            options = [helper.make_attribute(*each) for each in attributes]
+            options = [
+                helper.make_attribute(key, each.proto if isinstance(each, Subgraph) else each)
+                for key, each in attributes
+            ]
             proto.node.add(op_type=op, input=inputs, output=[name], attribute=options)
         proto.node.add(op_type="Identity", input=[result], output=[output])
         proto.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())

@@ -4,8 +4,8 @@ from onnx import ModelProto, TensorProto, helper
 
 from ....runtime.stored.embedded import ONNX_KEY
 from ...circuit.definition import Definition
+from .blocks import add_shield_in_blocks
 from .graph import Graph
-from .routines import add_shield
 
 # Fixed, so that a newer onnx package does not write files that older runtimes refuse.
 OPSET = 18
@@ -18,7 +18,7 @@ INPUT, _OUTPUT = "scores", "corrected"
 
 def onnx_bytes(definition: Definition, manifest: bytes) -> bytes:
     graph = Graph(OPSET)
-    model = standalone(definition.width, graph, add_shield(graph, definition, INPUT))
+    model = standalone(definition.width, graph, add_shield_in_blocks(graph, definition, INPUT))
     helper.set_model_props(model, {ONNX_KEY: manifest.decode()})
     data: bytes = model.SerializeToString(deterministic=True)
     return data
