@@ -66,6 +66,12 @@ class Shield(torch.nn.Module):
         result = kernel(last(scores, dim), last(goal, dim), strata)
         return None if result is None else self._generated._labels_at(result, dim)
 
+    def _fused_loss(self, scores: Tensor, goal: Tensor | None, dim: int) -> Tensor | None:
+        if self._kernel is None or not isinstance(scores, Tensor) or (goal is not None and goal.shape != scores.shape):
+            return None
+        last = self._generated._labels_last
+        return self._kernel.loss(last(scores, dim), last(goal, dim))
+
     @torch.jit.export
     def decode(self, scores: Tensor, dim: int = -1) -> Tensor:
         """The labels of the corrected scores: bool, of the same shape. A softmax head is read by its largest score."""
@@ -79,6 +85,10 @@ class Shield(torch.nn.Module):
 
         A negative or NaN label is unknown, and is summed out. A goal that breaks the rules adds nothing.
         """
+        if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+            fused = self._fused_loss(scores, goal, dim) if isinstance(goal, Tensor) else None
+            if fused is not None:
+                return fused
         loss: Tensor = self._generated.nll(scores, goal, dim)
         return loss
 
@@ -96,7 +106,14 @@ class Shield(torch.nn.Module):
 
     @torch.jit.export
     def loss(self, scores: Tensor, tnorm: str = "godel", dim: int = -1) -> Tensor:
-        """One minus the mean truth of the statements under "godel", "product" or "lukasiewicz"."""
+        """One minus the mean truth of the statements under "godel", "product" or "lukasiewicz".
+
+        "semantic" is the mean of minus the log of the probability that the rules hold.
+        """
+        if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+            fused = self._fused_loss(scores, None, dim) if tnorm == "semantic" else None
+            if fused is not None:
+                return fused
         loss: Tensor = self._generated.loss(scores, tnorm, dim)
         return loss
 

@@ -15,6 +15,9 @@ class Kernel(Protocol):
     def __call__(self, scores: Tensor, goal: Tensor | None, strata: int | None) -> Tensor | None:
         """As `Shield.forward`, or None to leave the call to the torch code, which also words every error."""
 
+    def loss(self, scores: Tensor, goal: Tensor | None) -> Tensor | None:
+        """Likewise for `Shield.nll`, or without a goal for the semantic loss."""
+
 
 def build_kernel(manifest: Manifest, backend: Backend) -> Kernel | None:
     if backend not in get_args(Backend):

@@ -52,6 +52,9 @@ class _NativeKernel:
             corrected = attach(scores, (self._library, corrected, sources))
         return corrected
 
+    def loss(self, scores: Tensor, goal: Tensor | None) -> Tensor | None:
+        return None
+
     def _fits(self, scores: object, goal: object, strata: object) -> bool:
         return (
             isinstance(scores, Tensor)

@@ -61,6 +61,9 @@ class _TritonKernel:
         results: Tensor = _correct(rows, goal_rows, self._name, min(depth, self._depth), wants_sources)[0]
         return results.reshape(scores.shape)
 
+    def loss(self, scores: Tensor, goal: Tensor | None) -> Tensor | None:
+        return None
+
     def _takes(self, scores: Tensor, goal: Tensor | None, strata: int | None) -> bool:
         if not (
             isinstance(scores, Tensor)
