@@ -16,7 +16,9 @@ from .stored_script import StoredScript, Unverifiable
 # The symbol of a value about which nothing is known. Those below it are signals, and those above number terms.
 ANYTHING = 1 << 40
 # Operators that only move values around, and so can run on the symbols themselves.
-_MOVES = frozenset({"contiguous", "detach", "embedding", "index_select", "reshape", "select", "slice", "t", "view"})
+_MOVES = frozenset(
+    {"clone", "contiguous", "detach", "embedding", "index_select", "reshape", "select", "slice", "t", "view"}
+)
 _SHAPES = frozenset({"dim", "is_contiguous", "numel", "size"})
 _REDUCTIONS = {"amin": "minimum", "amax": "maximum", "sum": "add"}
 _POINTWISE = frozenset({"abs", "add", "clamp", "maximum", "minimum", "mul", "sign", "sub", "threshold"})

@@ -64,9 +64,8 @@ def _closed(step: Step, spare: int) -> Iterator[Step]:
             cells, columns = range(start, start + len(rows) * len(rows[0])), len(rows[0])
             own = tuple(values[cell] for cell in cells)
             yield Step("running_max", room[start], (own, (*own[:columns], *room[start : cells.stop - columns])))
+            yield Step("not", room[start], (tuple(room[start : cells.stop]),))
             start = cells.stop
-        if room:
-            yield Step("not", room.start, (tuple(room),))
         bounds = tuple(scores[place] if place in starts else room[cell_of[place - 1]] for place in wanted)
         if wanted:
             yield Step("min", out, (tuple(scores[place] for place in wanted), bounds))

@@ -38,6 +38,8 @@ class Value:
     args: tuple["Value", ...] = ()
     name: str = ""
     numbers: Mapping[DType, Numbers] = field(default_factory=dict)
+    # Of a `select`: that a NaN in the other operand may come through. It can then be made of minima and maxima.
+    may_spread_nan: bool = False
 
     @property
     def is_scalar(self) -> bool:
@@ -93,6 +95,11 @@ def apply(op: str, *operands: Operand) -> Value:
 
 def select(condition: Value, if_true: Value, if_false: Value) -> Value:
     return apply("select", condition, if_true, if_false)
+
+
+def pick(condition: Value, if_true: Value, if_false: Value) -> Value:
+    """A `select` on a comparison, between values that are NaN together or not at all."""
+    return replace(select(condition, if_true, if_false), may_spread_nan=True)
 
 
 def number(value: float) -> Value:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from ...runtime.stored.manifest import Settings
 from ...runtime.stored.plan import LOGIT_LIMIT
 from .floats import DType, cut_of, epsilon, rounded, rounded_down, widened
-from .formulas import Value, apply, constant, number, select
+from .formulas import Value, apply, constant, number, pick, select
 
 # The probability of the lowest logit.
 _LEAST_PROBABILITY = 1 / (1 + math.exp(LOGIT_LIMIT))
@@ -46,7 +46,13 @@ class Scale:
 
     def off_threshold(self, score: Value) -> Value:
         """A score on the threshold is false. It, and any too close for every reader to agree on, moves to its side."""
-        return self.held(score, self.is_true(score)) if self.is_shifted else self.off_middle(score)
+        if not self.is_shifted:
+            return self.off_middle(score)
+        if self.is_logits or len(set(self.thresholds)) != 1:
+            return self.held(score, self.is_true(score))
+        # The next float above a probability is true already.
+        most_false = self._each("most_false", lambda each, dtype: cut_of(each, False, dtype).most_false)
+        return score.at_most(apply("above", score, self._cut(), most_false)).like(score)
 
     def off_middle(self, score: Value) -> Value:
         """A score on the threshold is false. It, and any too close for every reader to agree on, moves to its side.
@@ -67,7 +73,7 @@ class Scale:
         """The score, strictly on the side of its threshold that was decided."""
         least_true = self._each("least_true", lambda each, dtype: cut_of(each, self.is_logits, dtype).least_true)
         most_false = self._each("most_false", lambda each, dtype: cut_of(each, self.is_logits, dtype).most_false)
-        return select(is_true, score.at_least(least_true), score.at_most(most_false)).like(score)
+        return pick(is_true, score.at_least(least_true), score.at_most(most_false)).like(score)
 
     def on_side(self, value: Value, margin: Value) -> Value:
         """A centred score on the wrong side of the threshold moves just to the side that was decided."""
@@ -87,7 +93,7 @@ class Scale:
         least_above = constant("least_above", lambda dtype: 0.5 + self._epsilon(dtype) / 2)
         # The limits hold even where a runtime divides by multiplying with the reciprocal.
         below = (score / self._span(0)).called("below")
-        return select(score > self._cut(), above.at_least(least_above).like(above), below.at_most(0.5).like(below))
+        return pick(score > self._cut(), above.at_least(least_above).like(above), below.at_most(0.5).like(below))
 
     def uncentred(self, value: Value) -> Value:
         """Maps the middle back to each label's threshold."""
@@ -102,7 +108,7 @@ class Scale:
     def restored(self, value: Value, centred: Value, given: Value) -> Value:
         """A score that no rule moved comes back as it was given. Others are mapped back, and kept on their side."""
         moved = self.uncentred(value).called("moved")
-        score = select(apply("eq", value, centred), given, moved).like(moved).called("score")
+        score = pick(apply("eq", value, centred), given, moved).like(moved).called("score")
         return self.held(score, value > self.middle)
 
     def logit(self, score: Value) -> Value:

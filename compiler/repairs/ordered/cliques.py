@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ....runtime.stored.rules import Head, Rule, Strata, is_negated, label_of
 
 # Fewer heads take less time one after another.
-_SMALLEST = 4
+_SMALLEST = 5
 
 
 class Timetable(NamedTuple):

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...circuit.floats import widened
-from ...circuit.formulas import Formula, Value, infix
+from ...circuit.formulas import Formula, Value, apply, infix
 from .tables import Table, Tables, reading
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "gt": ">", "eq": "=="}
@@ -15,6 +15,7 @@ _CALLS = {
     "max": "torch.maximum({}, {})",
     "is_nan": "torch.isnan({})",
     "select": "torch.where({}, {}, {})",
+    "one_if_equal": "{}.clone().eq_({})",
     "side": "torch.threshold({}, 0.0, -1.0).sign()",
     "above": "torch.threshold({}, {}, {})",
     "sigmoid": "self._sigmoid({})",
@@ -39,7 +40,7 @@ class Speller:
 
     def lines(self, formula: Formula, inputs: Sequence[str], out: str = "") -> tuple[list[str], str]:
         """Assignments, and then the result: an expression, or a statement that writes it to `out`."""
-        formula = formula if self.smooth else formula.without("like")
+        formula = formula if self.smooth else _without_picks(formula.without("like"))
         result, last = formula.result, list[str]()
 
         def spelled(value: Value, args: list[str]) -> str:
@@ -92,6 +93,21 @@ class Speller:
         }
         table = reading(f'"{self.tables.named(value.name, each_dtype)}_" + dtype', self.smooth)
         return table if self.across else f"{table}.unsqueeze(1)"
+
+
+def _without_picks(formula: Formula) -> Formula:
+    """On the CPU, `where` and a comparison take as long as twenty minima."""
+
+    def rewritten(value: Value, args: list[Value]) -> Value:
+        if not value.may_spread_nan:
+            return replace(value, args=tuple(args))
+        (left, right), if_true, if_false = args[0].args, *args[1:]
+        excess = left if set(right.numbers.values()) == {0} else left - right
+        sign = apply("one_if_equal", left, right) - 0.5 if args[0].op == "eq" else apply("above", excess, 0, -1)
+        gate = (sign * math.inf).called("gate")
+        return if_true.at_most(gate).at_least(if_false.at_most(-gate)).called(value.name)
+
+    return replace(formula, result=formula.fold(rewritten))
 
 
 def _number(value: float) -> str:

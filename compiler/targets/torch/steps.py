@@ -11,7 +11,7 @@ from itertools import chain, islice
 
 from ....runtime.stored.plan import OPS, Step
 from ...circuit.exclusions import columns_of
-from ...circuit.routines import Map, Phase, runs_of
+from ...circuit.routines import Map, Phase, runs_of, written
 from .maps import Speller
 from .tables import Tables
 
@@ -46,12 +46,12 @@ class StepWriter:
         steps_only = [[step for step in phase if isinstance(step, Step)] for phase in strata]
         if is_long and list(map(len, steps_only)) == list(map(len, strata)):
             return [Stratum(listed=self._listed(steps)) for steps in steps_only]
-        written = []
+        done = []
         for number, steps in enumerate(strata, 1):
             known = len(self._tables)
             lines = self.phase(f"{name}_{number}", steps, is_long)
-            written.append(Stratum(lines, list(islice(reversed(self._tables), len(self._tables) - known))[::-1]))
-        return written
+            done.append(Stratum(lines, list(islice(reversed(self._tables), len(self._tables) - known))[::-1]))
+        return done
 
     def phase(self, name: str, phase: Phase, is_long: bool = False) -> list[str]:
         lines: list[str] = []
@@ -84,14 +84,22 @@ class StepWriter:
         return len(self._ends) - 1
 
     def _lines(self, name: str, steps: Sequence[Step]) -> list[str]:
-        calls = [call for step in steps for call in self._calls(f"{name}_{step.op}", step)]
+        calls: list[_Call] = []
+        for before, step in zip([None, *steps], steps, strict=False):
+            if before and before.op == "running_max" and step == Step("not", before.out, (tuple(written(before)),)):
+                calls[-1] = f"torch.sub(total, {self._running(name, before)}, out={_block(written(step))})", []
+            else:
+                calls += self._calls(name, step)
         uses = Counter(span for _, spans in calls for span in spans)
         names = {span: _name(span) for span, count in uses.items() if count > 1}
         lines = [f"{name} = {_slice(span)}" for span, name in names.items()]
         return lines + [text.format(*(names.get(span) or _slice(span) for span in spans)) for text, spans in calls]
 
     def _calls(self, name: str, step: Step) -> list[_Call]:
-        out = range(step.out, step.out + step.size)
+        out = written(step)
+        if step.op == "running_max":
+            return [(f"{_block(out)}.copy_({self._running(name, step)})", [])]
+        name = f"{name}_{step.op}"
         # The first operand must have the shape of the result; the others may broadcast.
         spans = [_span(arg[:1] if place and len(set(arg)) == 1 else arg) for place, arg in enumerate(step.args)]
 
@@ -99,9 +107,6 @@ class StepWriter:
             span = spans[position]
             return ("{}", [span]) if span else (self._gather(name, step.args[position]), [])
 
-        if step.op == "running_max":
-            text, used = (_block(span), []) if (span := spans[0]) else read(0)
-            return [(f"self._running_max({text}, {_block(out)}, {step.size // columns_of(step)})", used)]
         if step.op == "not":
             text, used = read(0)
             return [(f"torch.sub(total, {text}, out={{}})", [*used, out])]
@@ -123,6 +128,10 @@ class StepWriter:
             calls.append((f"torch.{_PAIRWISE[step.op]}({left[0]}, {right[0]}, out={{}})", [*left[1], *right[1], out]))
             left = "{}", [out]
         return calls
+
+    def _running(self, name: str, step: Step) -> str:
+        values = _block(span) if (span := _span(step.args[0])) else self._gather(f"{name}_members", step.args[0])
+        return f"self._running_max({values}, {step.size // columns_of(step)})"
 
     def _gather(self, name: str, slots: Sequence[int]) -> str:
         return f"table.index_select(0, {self._tables.add(name, slots)})"

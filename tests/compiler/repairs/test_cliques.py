@@ -30,6 +30,7 @@ def steps(shield):
 
 def with_and_without(monkeypatch, seed, **options):
     options = {**random_cliques(seed), **OPTIONS[seed % 4], **options}
+    monkeypatch.setattr(cliques, "_SMALLEST", 3)
     closed = shieldc.compile(**options)
     monkeypatch.setattr(cliques, "_SMALLEST", 1000)
     plain = shieldc.compile(**options | {"backend": "torch"})
@@ -90,8 +91,8 @@ def test_a_clique_takes_as_many_steps_whatever_its_size_and_however_it_is_writte
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_it_verifies_and_profiles(seed, tmp_path):
-    shield, path = shieldc.compile(**random_cliques(seed), **OPTIONS[seed]), str(tmp_path / "shield.pt")
+def test_it_verifies_and_profiles(seed, monkeypatch, tmp_path):
+    shield, path = with_and_without(monkeypatch, seed)[0], str(tmp_path / "shield.pt")
     shield.save(path)
     assert verify(path).failures == ()
     rows = CliRunner().invoke(main, ["profile", path, "--batch-size", "2"]).stdout.splitlines()
