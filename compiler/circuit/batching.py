@@ -8,8 +8,9 @@ An op costs microseconds however small it is, so narrow nodes are padded with a 
 wider ones, as long as the padding costs less than a step of their own.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
+from itertools import chain
 
 from .nodes import Circuit
 
@@ -17,6 +18,8 @@ Batch = list[int]
 
 # The fixed cost of a step, in slots read.
 STEP_COST = 24
+# How many earlier steps a partial result may try to join.
+_MOST_HOSTS = 8
 
 
 def batch_nodes(circuit: Circuit) -> list[list[Batch]]:
@@ -32,7 +35,29 @@ def batch_nodes(circuit: Circuit) -> list[list[Batch]]:
         strata.append(batches)
     if core := sorted(negation_of[node] for node in negation_of if circuit.nodes[node].is_leaf):
         strata[0].insert(0, core)
-    return strata
+    return _hoisted(circuit, strata)
+
+
+def _hoisted(circuit: Circuit, strata: list[list[Batch]]) -> list[list[Batch]]:
+    """A partial result that is ready long before it is needed joins an earlier step, if that saves its own."""
+    roots = {root for corrected in circuit.strata for root in corrected.values()}
+    position: dict[int, int] = {}
+    hosts: defaultdict[str, deque[Batch]] = defaultdict(lambda: deque(maxlen=_MOST_HOSTS))
+    for number, batch in enumerate(chain.from_iterable(strata)):
+        op = circuit.nodes[batch[0]].op
+        if op not in ("min", "max") or batch[0] in roots:
+            position.update(dict.fromkeys(batch, number))
+            continue
+        ready = max(position.get(arg, -1) for node in batch for arg in circuit.nodes[node].args)
+        later = (each for each in hosts[op] if position[each[0]] > ready)
+        if host := next((each for each in later if len(split_by_width(circuit, each + batch)) == 1), None):
+            position.update(dict.fromkeys(batch, position[host[0]]))
+            host += batch
+            batch.clear()
+        else:
+            position.update(dict.fromkeys(batch, number))
+            hosts[op].append(batch)
+    return [list(filter(None, batches)) for batches in strata]
 
 
 def _batch_stratum(circuit: Circuit, roots: Iterable[int], placed: set[int]) -> list[Batch]:
