@@ -71,9 +71,9 @@ class CSteps:
                 entries = [f"op_{op}, {count}, {len(slots)}", *map(", ".join, slots)]
                 yield from wrapped(",   ".join(entries) + ",", ", ", 4)
 
-    def busy_sections(self, depth: int) -> list[int]:
-        """Those of the first `depth` that have steps, counted from 1."""
-        return [number for number, section in enumerate(self._sections[:depth], 1) if section]
+    def busy_sections(self, depth: int, notes: Sequence[Sequence[str]]) -> list[int]:
+        """Those of the first `depth` that have steps or comments, counted from 1."""
+        return [number + 1 for number in range(depth) if self._sections[number] or (notes and notes[number])]
 
     def declarations(self, names: Mapping[int, str], numbers: Sequence[int]) -> Iterator[list[str]]:
         """For each of these sections, the lines that declare the names which it is the first to use."""
