@@ -19,11 +19,11 @@ DTYPE_NUMBERS = {torch.int64: 4, torch.float16: 5, torch.float32: 6, torch.float
 
 _TENSOR_OPERATORS = frozenset(
     """
-    __or__ abs add add_ addcmul amax amin aminmax any arange argsort bitwise_not cat ceil_ channel_shuffle chunk
-    clamp clamp_ clone constant_pad_nd contiguous copy_ cummax detach dim div embedding eq eq_ exp expand fill_ gather ge gt
-    index_select is_contiguous isnan le log log_ logit logit_ lt maximum minimum mul mul_ nan_to_num nan_to_num_ ne neg
-    new_empty new_full new_ones new_zeros numel permute reciprocal relu_ reshape round rsub select sigmoid sign size
-    slice sort split squeeze sub sub_ sum t threshold to unsqueeze view where
+    __or__ abs add add_ addcmul amax amin aminmax any arange argsort bitwise_not cat ceil_ channel_shuffle chunk clamp
+    clamp_ clone constant_pad_nd contiguous copy_ cummax detach dim div embedding eq eq_ exp expand fill_ gather ge gt
+    index_select is_contiguous isnan le log log_ logit logit_ lt maximum minimum mul mul_ nan_to_num nan_to_num_ ne
+    neg new_empty new_full new_ones new_zeros numel permute reciprocal relu_ reshape round rsub select sigmoid sign
+    size slice sort split squeeze sub sub_ sum t threshold to unsqueeze view where
     """.split()  # noqa: SIM905
 )
 # torch.ops finds an overload by trying each and wording why it does not fit, which is too slow for the strata.
