@@ -105,6 +105,16 @@ _INCLUDE = re.compile(
 _QUOTED_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|(?:#|//).*')
 _OPTION = re.compile(r"\W*option[\s\u200b\ufeff]*([^\s=:]*)\s*[=:]?\s*(.*)", re.IGNORECASE)
 
+# The part of rules.lark that large files are made of: `head :- body` and `a or b`, with no range or odd space.
+_NAME = r'(?:(?!(?:labels|ordering|softmax|option|at|exactly|not|of|or)\b|[0-9]+e)\w++(?::\w++)*+|"[^"\\]*+")'
+_LITERAL = rf"(?:not ++)?{_NAME}"
+_COMMON = re.compile(
+    rf" *+(?:(?P<decimal>[0-9]++\.[0-9]++) ++|(?P<word>[a-z][0-9]++) ++)?(?P<first>{_LITERAL})"
+    rf"(?:(?P<arrow> *+:- *+){_LITERAL}(?:(?:, *+| ++){_LITERAL})*+|(?: ++or ++{_LITERAL})*+)(?P<end>)\.? *+(?:#.*)?",
+    re.IGNORECASE,
+)
+_COMMON_ATOM = re.compile(r'(?:or +)?(?:(not) +)?(\w+(?::\w+)*|"[^"]*")', re.IGNORECASE)
+
 
 class _Lines(Transformer[Token, Line | None]):
     """The rules of grammars/rules.lark. Each takes a list, since `v_args` would add a tenth to the time."""
@@ -176,6 +186,9 @@ def parse_lines(source: Source, errors: list[Diagnostic], is_plain: bool) -> Ite
                 errors.append(source.at(number, found.end(1) + 1, f'write `include "{path}"`'))
             yield number, Include(path, found.end(1) + 1)
             continue
+        if found := _COMMON.fullmatch(text):
+            yield number, _common_claim(found)
+            continue
         try:
             line: object = _parser().parse(text, start="start")
         except (UnexpectedCharacters, UnexpectedToken) as error:
@@ -188,6 +201,25 @@ def parse_lines(source: Source, errors: list[Diagnostic], is_plain: bool) -> Ite
             line, taken = _continued(line, source.lines, number)
         if isinstance(line, Line):
             yield number, line
+
+
+def _common_claim(found: re.Match[str]) -> Claim:
+    """What lark would make of the line, in a sixth of the time."""
+    atoms = [
+        Atom(_token("NOT", each, 1) if each[1] else None, _token("QUOTED" if each[2][0] == '"' else "WORD", each, 2))
+        for each in _COMMON_ATOM.finditer(found.string, found.start("first"), found.start("end"))
+    ]
+    tag = _token("DECIMAL", found, "decimal") if found["decimal"] else None
+    tag = _token("WORD", found, "word") if found["word"] else tag
+    column = found.start("first") + 1
+    if found["arrow"]:
+        return Claim(column, (atoms[0],), tuple(atoms[1:]), has_head=True, tag=tag)
+    return Claim(column, tuple(atoms), tag=tag)
+
+
+def _token(kind: str, found: re.Match[str], group: int | str) -> Token:
+    start = found.start(group)
+    return Token(kind, found[group], start, 1, start + 1)
 
 
 def _continued(line: Declaration | SoftmaxLine, lines: Sequence[str], first: int) -> tuple[Line, int]:
