@@ -1,14 +1,11 @@
 """The compiler: rule text in, manifest out. It never imports torch."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from msgspec import structs
 
 from ..runtime.stored.manifest import Manifest
 from .advice import advice
 from .choices import Choices
+from .collector import collector_paused
 from .diagnostics import Diagnostic, refuse_warnings
 from .frontend.containers import whole_number
 from .frontend.counting import check_rule_count
@@ -39,7 +36,7 @@ PASSES = (
 def compile_source(source: Source, options: Options, observer: Observer) -> Manifest:
     # A small limit is left to the passes, which say where it is passed.
     check_rule_count(source, max(whole_number(options.max_rules) or 0, DEFAULT_MAX_RULES))
-    with _collector_paused():
+    with collector_paused():
         job = read(source, options, observer)
         job.after("parse", job.rules.statements)
         check_assumptions(job.rules)
@@ -65,15 +62,3 @@ def read(source: Source, options: Options, observer: Observer) -> Job:
     is_by_default = not (rules.ordering or rules.labels.softmax or {"repair", "order"} & choices.chosen.keys())
     budget = Budget.of(choices.values["max_rules"])
     return Job(add_detection(rules, settings), settings, order, budget, observer, is_by_default, is_strict)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The passes make millions of small objects and no cycles; scanning them would double the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

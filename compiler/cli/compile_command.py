@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from ..collector import collector_paused
 from ..options import Options
 from ..outputs import check_writable, replacing
 from ..repairs.notes import describe_size
@@ -16,6 +17,7 @@ from .reporting import compile_and_report
 @click.argument("rules")
 @target_options
 @compiler_options
+@collector_paused()
 def command(rules: str, output: str, target: str | None, print_after: tuple[str, ...], **options: Any) -> None:
     """Compile RULES into a standalone module."""
     inputs = [rules, *option_files(options)]

@@ -5,6 +5,7 @@ import click
 from ...runtime.files import file_error
 from ...runtime.stored.archive import Artefact
 from ..audit.inspecting import json_text, source_text, strata_text, summary_text
+from ..collector import collector_paused
 from ..outputs import check_writable, replacing
 from .paths import echo_summary, refuse_to_overwrite
 
@@ -15,6 +16,7 @@ from .paths import echo_summary, refuse_to_overwrite
 @click.option("--strata", is_flag=True, help="Print each stratum's rules, with the lines that they come from.")
 @click.option("--json", "as_json", is_flag=True, help="Print the labels, options, rules and strata as JSON.")
 @click.option("--html", metavar="FILE", help="Verify the shield, and write a self-contained report.")
+@collector_paused()
 def command(shield: str, code: bool, strata: bool, as_json: bool, html: str | None) -> None:
     """Show what SHIELD holds: by default, a summary."""
     if code + strata + as_json + (html is not None) > 1:

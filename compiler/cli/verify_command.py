@@ -4,12 +4,14 @@ import textwrap
 
 import click
 
+from ..collector import collector_paused
 from .paths import refuse_to_read_twice
 
 
 @click.command("verify")
 @click.argument("shield")
 @click.argument("rules", required=False)
+@collector_paused()
 def command(shield: str, rules: str | None) -> None:
     """Prove that the code in SHIELD enforces exactly RULES, or the rules that it carries."""
     refuse_to_read_twice(shield, rules)

@@ -8,6 +8,7 @@ from ...runtime.files import StrPath, file_error
 from ...runtime.stored.archive import MANIFEST_NAME, SOURCE_NAME
 from ...runtime.stored.embedded import manifest_comment
 from ...runtime.stored.manifest import Manifest, encode
+from ..collector import collector_paused
 from ..outputs import replacing
 from ..repairs import repair_of
 from ..repairs.notes import notes_of
@@ -64,6 +65,7 @@ def target_for(path: StrPath, suffix: str | None = None) -> Target:
     return target
 
 
+@collector_paused()
 def write_target(manifest: Manifest, path: StrPath) -> None:
     data = target_for(path)(manifest)
     with replacing(path) as stream:
