@@ -16,6 +16,10 @@ _MOST_CITED = 20
 _DETECTION = "<detection score>"
 
 
+def labels_in(statements: Iterable[Statement]) -> set[int]:
+    return set(map(label_of, {literal for each in statements for literal in each.literals + each.condition}))
+
+
 @dataclass(frozen=True)
 class RuleSet:
     source: Source
@@ -28,7 +32,7 @@ class RuleSet:
 
     @cached_property
     def mentioned(self) -> set[int]:
-        return set().union(*(statement.labels for statement in self.statements))
+        return labels_in(self.statements)
 
     @cached_property
     def written(self) -> list[tuple[Statement, ...]]:

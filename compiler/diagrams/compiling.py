@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from ...runtime.stored.rules import Statement, literal_of
-from ..ir import RuleSet
+from ..ir import RuleSet, labels_in
 from ..limits import Budget
 from ..passes.compact_order import MOST_LABELS_FOR_MIN_FILL
 from ..passes.resolve import Contradiction
@@ -83,10 +83,6 @@ def check_wide_groups(statements: Sequence[Statement], budget: Budget) -> None:
         if nodes > budget.rules and size == len(each.literals):
             limit = f"the limit of {budget.rules:,} nodes (--max-rules)"
             raise Oversized(f"this group takes at least {nodes:,} nodes, past {limit}", origin)
-
-
-def labels_in(statements: Iterable[Statement]) -> set[int]:
-    return set().union(*(statement.labels for statement in statements))
 
 
 def free(diagram: Diagram, labels: Iterable[int]) -> list[int]:

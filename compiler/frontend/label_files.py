@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from ...runtime.stored.rules import Labels, Softmax, Statement
 from ..diagnostics import CompileError, raise_if_any
+from ..ir import labels_in
 from ..limits import MAX_LABELS
 from ..spelling import counted
 from ..tables import Row, read_rows, readings
@@ -129,7 +130,7 @@ def settle_labels(
     heads: tuple[Softmax, ...] = (),
 ) -> Labels:
     listed = set(ordering).union(*(head.classes for head in heads))
-    count = count or max(listed.union(*(statement.labels for statement in statements)), default=-1) + 1
+    count = count or max(listed | labels_in(statements), default=-1) + 1
     if not count:
         raise source.error("the file has no rules and no labels; give --num-labels for a shield that changes nothing")
     return Labels(count, names, heads)

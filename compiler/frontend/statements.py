@@ -156,10 +156,11 @@ class _Reader:
         if claim.number is not None and not claim.number.isdigit():
             return True
         # Before a `:-` rule, any word that changes nothing is a tag.
-        tag = str(claim.tag or "")
-        is_idle = claim.has_head and tag.isidentifier() and tag.casefold() != "never"
-        if claim.tag and claim.tag.type == "WORD" and not is_idle and formulas.is_special(tag):
-            return True
+        if claim.tag and claim.tag.type == "WORD":
+            tag = claim.tag.value
+            is_idle = claim.has_head and tag.isidentifier() and tag.casefold() != "never"
+            if not is_idle and formulas.is_special(tag):
+                return True
         is_bodiless = claim.has_head and not claim.condition
         # `and b` reads as a fact with a tag.
         first_word = following.tag if isinstance(following, Claim) and not following.has_head else None
@@ -219,12 +220,13 @@ class _Reader:
         return file.lines, line - 1
 
     def _plain(self, number: int, claim: Claim) -> Statement:
-        errors, tag = len(self._errors), str(claim.tag or "")
+        errors, tag = len(self._errors), claim.tag.value if claim.tag else ""
         if tag.casefold() in (ASSUMED, "always") and self.formulas and not self._columns.knows(tag):
             tag = tag.casefold()
         elif claim.tag:
-            entries = (entry for _, entry in claim.atoms + claim.condition)
-            uses_names = self._columns.has_names and not all(INDEX.fullmatch(str(each)) for each in entries)
+            uses_names = self._columns.has_names and not all(
+                INDEX.fullmatch(str(entry)) for _, entry in claim.atoms + claim.condition
+            )
             self._check_tag(number, claim.tag, claim.has_head, uses_names)
         literals = self._literals(number, claim.atoms, is_group=claim.bound is not None)
         condition = self._literals(number, claim.condition)
@@ -258,16 +260,17 @@ class _Reader:
         return tuple(literals)
 
     def _meaning(self, line: int, entry: Entry, is_negated: bool) -> Iterable[int]:
-        if not isinstance(entry, Range) and entry.value in self._known:
-            return (self._known[entry.value] ^ is_negated,)
-        with reporting(self._source, line, entry, self._errors):
+        try:
             if not isinstance(entry, Range):
-                self._known[entry.value] = self._columns.literal(entry.value)
-                return (self._known[entry.value] ^ is_negated,)
+                if (literal := self._known.get(entry.value)) is None:
+                    literal = self._known[entry.value] = self._columns.literal(entry.value)
+                return (literal ^ is_negated,)
             if is_negated:
                 raise BadLabel("`not` before a range could mean none of it or not all of it; list the literals")
             return map(literal_of, self._labels(entry))
-        return ()
+        except BadLabel as error:
+            self._fail(line, entry, str(error))
+            return ()
 
     def _literals_of(self, entry: Entry) -> Iterable[int]:
         return map(literal_of, self._labels(entry)) if isinstance(entry, Range) else [self._columns.literal(str(entry))]

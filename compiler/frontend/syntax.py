@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib import resources
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -113,7 +113,9 @@ _COMMON = re.compile(
     rf"(?:(?P<arrow> *+:- *+){_LITERAL}(?:(?:, *+| ++){_LITERAL})*+|(?: ++or ++{_LITERAL})*+)(?P<end>)\.? *+(?:#.*)?",
     re.IGNORECASE,
 )
-_COMMON_ATOM = re.compile(r'(?:or +)?(?:(not) +)?(\w+(?::\w+)*|"[^"]*")', re.IGNORECASE)
+_COMMON_ATOM = re.compile(r'(?<!\w)(?!or\b)(?:(not) +)?(\w+(?::\w+)*|"[^"]*")', re.IGNORECASE)
+# Neighbouring lines mostly share a tag, and a head or a body.
+_RECENT_TOKENS = 256
 
 
 class _Lines(Transformer[Token, Line | None]):
@@ -204,22 +206,28 @@ def parse_lines(source: Source, errors: list[Diagnostic], is_plain: bool) -> Ite
 
 
 def _common_claim(found: re.Match[str]) -> Claim:
-    """What lark would make of the line, in a sixth of the time."""
+    """What lark would make of the line, in a fraction of the time."""
+    start, (decimal, word, _, arrow, _) = found.start("first"), found.groups()
     atoms = [
-        Atom(_token("NOT", each, 1) if each[1] else None, _token("QUOTED" if each[2][0] == '"' else "WORD", each, 2))
-        for each in _COMMON_ATOM.finditer(found.string, found.start("first"), found.start("end"))
+        _atom(each[1], each[2], *each.span()) for each in _COMMON_ATOM.finditer(found.string, start, found.start("end"))
     ]
-    tag = _token("DECIMAL", found, "decimal") if found["decimal"] else None
-    tag = _token("WORD", found, "word") if found["word"] else tag
-    column = found.start("first") + 1
-    if found["arrow"]:
-        return Claim(column, (atoms[0],), tuple(atoms[1:]), has_head=True, tag=tag)
-    return Claim(column, tuple(atoms), tag=tag)
+    kind = "DECIMAL" if decimal else "WORD"
+    tag = _token(kind, decimal or word, found.start("decimal" if decimal else "word")) if decimal or word else None
+    if arrow:
+        return Claim(start + 1, (atoms[0],), tuple(atoms[1:]), True, None, None, tag)
+    return Claim(start + 1, tuple(atoms), tag=tag)
 
 
-def _token(kind: str, found: re.Match[str], group: int | str) -> Token:
-    start = found.start(group)
-    return Token(kind, found[group], start, 1, start + 1)
+@lru_cache(_RECENT_TOKENS)
+def _atom(negation: str | None, name: str, start: int, end: int) -> Atom:
+    at = end - len(name)
+    token = Token("QUOTED" if name[0] == '"' else "WORD", name, at, 1, at + 1)
+    return Atom(_token("NOT", negation, start) if negation else None, token)
+
+
+@lru_cache(_RECENT_TOKENS)
+def _token(kind: str, text: str, start: int) -> Token:
+    return Token(kind, text, start, 1, start + 1)
 
 
 def _continued(line: Declaration | SoftmaxLine, lines: Sequence[str], first: int) -> tuple[Line, int]:

@@ -12,12 +12,11 @@ from ...diagrams.compiling import (
     compile_diagram,
     components,
     is_tree,
-    labels_in,
     smallest,
 )
 from ...diagrams.diagram import Diagram
 from ...diagrams.search import TooLarge
-from ...ir import RuleSet
+from ...ir import RuleSet, labels_in
 from ...job import Job
 from ...refusals import check_fixed_inputs, check_satisfiable, explaining_contradiction, explaining_diagram
 from ..optimal.regrets import optimal_program
