@@ -50,9 +50,13 @@ def _given_columns(job: Job) -> set[int]:
 
 def _is_contest(statement: Statement, given: set[int]) -> bool:
     """Whether it is a group or an exclusion, between labels that may be corrected."""
-    literals = statement.literals if statement.bound else statement.literals + statement.escapes
-    free = [literal for literal in literals if label_of(literal) not in given]
-    return len(free) > 1 and bool(statement.bound or all(map(is_negated, free))) and not statement.is_tautology
+    free = 0
+    for literal in statement.literals if statement.bound else statement.literals + statement.escapes:
+        if label_of(literal) not in given:
+            if not (statement.bound or is_negated(literal)):
+                return False
+            free += 1
+    return free > 1 and not statement.is_tautology
 
 
 def _rules_with_heads(job: Job) -> Iterator[tuple[int, Statement]]:

@@ -19,10 +19,11 @@ _LARGEST_EXACT_HEAD = 1000
 
 
 def tautologies(rules: RuleSet) -> list[Diagnostic]:
+    always = {origin for origin, statement in enumerate(rules.statements) if statement.is_tautology}
     return [
         rules.at(parts.start, "this rule is always true, so it changes nothing", "warning")
-        for parts in written_rules(rules.statements)
-        if all(rules.statements[origin].is_tautology for origin in parts)
+        for parts in (written_rules(rules.statements) if always else ())
+        if always.issuperset(parts)
     ]
 
 

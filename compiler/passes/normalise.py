@@ -10,7 +10,7 @@ network gives no scores for those.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 
 from ...runtime.stored.rules import Statement
@@ -29,10 +29,17 @@ def normalise(rules: RuleSet, budget: Budget) -> tuple[Clause, ...]:
     return tuple(clauses.values())
 
 
-def clauses_of(statement: Statement) -> Iterator[tuple[int, ...]]:
-    escapes = statement.escapes
+def clauses_of(statement: Statement) -> Iterable[tuple[int, ...]]:
+    literals = statement.literals + statement.escapes
     # Looking for a clash in each clause is the main cost of a large group, and most groups have none.
-    may_clash = len(statement.labels) < len(statement.literals) + len(escapes)
+    may_clash = len(statement.labels) < len(literals)
+    if not (statement.bound or may_clash):
+        return [tuple(sorted(literals))]
+    return _spelled_out(statement, may_clash)
+
+
+def _spelled_out(statement: Statement, may_clash: bool) -> Iterator[tuple[int, ...]]:
+    escapes = statement.escapes
     for members, size in _choices(statement):
         for chosen in combinations(members, size):
             literals = chosen + escapes

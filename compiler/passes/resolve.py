@@ -73,6 +73,13 @@ class ClausePool:
     def eliminate(self, label: int) -> Head:
         positive, negative = literal_of(label), literal_of(label, True)
         raising, lowering = self._take(positive), self._take(negative)
+        if raising and lowering:
+            self._add_resolvents(label, raising, lowering)
+        self._check(label, raising, lowering)
+        rules = [_as_rule(positive, clause) for clause in raising] + [_as_rule(negative, clause) for clause in lowering]
+        return Head(label, tuple(rules))
+
+    def _add_resolvents(self, label: int, raising: list[Clause], lowering: list[Clause]) -> None:
         resolvents: dict[frozenset[int], tuple[Clause, Clause]] = {}
         for literals, first, second in self._resolvents(label, raising, lowering):
             resolvents.setdefault(literals, (first, second))
@@ -85,9 +92,6 @@ class ClausePool:
                 self._drop_supersets(literals)
                 self._add(Clause(tuple(sorted(literals)), origins))
             self._check(label, raising, lowering)
-        self._check(label, raising, lowering)
-        rules = [_as_rule(positive, clause) for clause in raising] + [_as_rule(negative, clause) for clause in lowering]
-        return Head(label, tuple(rules))
 
     def _resolvents(
         self, label: int, raising: list[Clause], lowering: list[Clause]

@@ -16,12 +16,21 @@ from ..limits import SAT_CONFLICTS
 
 def minimal_conflict(statements: Sequence[Statement], num_labels: int) -> list[int]:
     """Statements that cannot all hold, none of which can be spared; empty if no conflict is found."""
+    if all(map(_holds_of_no_labels, statements)):
+        return []
     with _Formula(statements, num_labels, switched=False) as formula:
         if formula.solve() is not False:
             return []
     with _Formula(statements, num_labels, switched=True) as formula:
         suspects = formula.core(range(len(statements)))
     return _shrink(statements, num_labels, suspects or range(len(statements)))
+
+
+def _holds_of_no_labels(statement: Statement) -> bool:
+    """With every label false, as in any hierarchy. That is far quicker to check than to load a solver."""
+    return (
+        not all(map(is_negated, statement.condition)) or sum(map(is_negated, statement.literals)) in statement.allowed
+    )
 
 
 def _shrink(statements: Sequence[Statement], num_labels: int, suspects: Sequence[int]) -> list[int]:
