@@ -4,8 +4,9 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
-from ..runtime.stored.rules import Labels, Rule, Softmax, Statement, first_parts, is_negated, label_of
+from ..runtime.stored.rules import Labels, Rule, Softmax, Statement, first_parts
 
 KEYWORDS = frozenset({"at", "exactly", "labels", "least", "most", "not", "of", "or", "ordering"})
 INDEX = re.compile(r"(n|y_)?([0-9]+)")
@@ -13,6 +14,8 @@ INDEX = re.compile(r"(n|y_)?([0-9]+)")
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
 # A rule is cited by each compiled rule that follows from it.
 _LONGEST_NAME = 80
+# A name is spelled again for each rule that has it.
+_RECENT_NAMES = 1 << 16
 
 
 def printable(text: str) -> str:
@@ -27,6 +30,7 @@ def is_word(text: str) -> bool:
     return text.isprintable() and first.isidentifier() and all(part and f"_{part}".isidentifier() for part in others)
 
 
+@lru_cache(_RECENT_NAMES)
 def spell_name(name: str) -> str:
     if is_word(name) and name.casefold() not in KEYWORDS and not INDEX.fullmatch(name):
         return name
@@ -38,16 +42,16 @@ def in_quotes(name: str) -> str:
 
 
 def spell_label(label: int, labels: Labels) -> str:
-    name = labels.unique_name(label)
+    name = labels.names and labels.unique_name(label)
     return spell_name(name) if name else f"y_{label}"
 
 
 def spell_literal(literal: int, labels: Labels) -> str:
-    return ("not " if is_negated(literal) else "") + spell_label(label_of(literal), labels)
+    return "not " * (literal & 1) + spell_label(literal >> 1, labels)
 
 
 def spell_literals(literals: Iterable[int], labels: Labels, separator: str = ", ") -> str:
-    return separator.join(spell_literal(literal, labels) for literal in literals)
+    return separator.join([spell_literal(literal, labels) for literal in literals])
 
 
 def spell_rule(rule: Rule, labels: Labels) -> str:
@@ -105,7 +109,10 @@ def spell_place(statement: Statement) -> str:
 
 def spell_lines(origins: Iterable[int], statements: Sequence[Statement]) -> str:
     """For example "line 3", "lines 3, 7-9" or "aml, line 7; common.txt line 3". An option's statement has line 0."""
-    cited = sorted(map(statements.__getitem__, origins), key=lambda each: (each.file, each.line))
+    cited = [statements[origin] for origin in origins]
+    if len(cited) == 1 and cited[0].line and not (cited[0].name or cited[0].file):
+        return f"line {cited[0].line}"
+    cited.sort(key=lambda each: (each.file, each.line))
     lines: defaultdict[str, list[int]] = defaultdict(list)
     for each in cited:
         if each.line:

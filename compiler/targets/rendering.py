@@ -1,10 +1,10 @@
 """The Jinja environment that every target renders with."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
+from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
@@ -43,15 +43,13 @@ def _environment() -> Environment:
     return environment
 
 
-def _wrapped_list(values: list[int] | list[list[int]]) -> str:
-    text = str(values)
-    if len(text) <= _WIDTH - 20:
+def _wrapped_list(values: list[Any], indent: str = "\n") -> str:
+    if len(values) < _WIDTH and len(text := str(values)) <= _WIDTH - 20:
         return text
+    inner = indent + "    "
     if isinstance(values[0], list):
-        body = "\n".join(f"{_wrapped_list(row)}," for row in values if isinstance(row, list))
+        lines = [_wrapped_list(row, inner) for row in values]
     else:
         each_line = _WIDTH // (len(str(max(values))) + 2)
-        body = "\n".join(
-            f"{str(values[start : start + each_line])[1:-1]}," for start in range(0, len(values), each_line)
-        )
-    return f"[\n{textwrap.indent(body, '    ')}\n]"
+        lines = [str(values[start : start + each_line])[1:-1] for start in range(0, len(values), each_line)]
+    return f"[{inner}{f',{inner}'.join(lines)},{indent}]"

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ....runtime.stored.rules import Statement, is_negated, label_of, written_rules
+from ....runtime.stored.rules import Statement, written_rules
 from .tables import Tables
 
 
@@ -32,8 +32,10 @@ class TruthTables:
 
 
 def truth_tables(statements: Sequence[Statement], num_labels: int, tables: Tables) -> TruthTables:
+    row_of_literal = [row for label in range(num_labels) for row in (label, num_labels + label)]
+
     def rows_of(literals: Iterable[int]) -> list[int]:
-        return [label_of(literal) + num_labels * is_negated(literal) for literal in literals]
+        return [row_of_literal[literal] for literal in literals]
 
     zero = 2 * num_labels
     breakable = [number for number, statement in enumerate(statements) if not statement.is_tautology]
@@ -43,15 +45,16 @@ def truth_tables(statements: Sequence[Statement], num_labels: int, tables: Table
     clauses: list[list[int]] = []
     for number in breakable:
         statement = statements[number]
-        claim = rows_of(statement.literals)
         if statement.bound:
             first = len(counts)
             for literals, count in _lower_bounds(statement):
                 counts.append(rows_of(literals) + [zero] * (count > len(literals)))
                 needed.append(count)
             bounds.append((first, len(counts) - 1))
-            claim = [zero + len(bounds)]
-        clauses.append(list(dict.fromkeys(claim + rows_of(statement.escapes))))
+            claim = [zero + len(bounds), *rows_of(statement.escapes)]
+        else:
+            claim = rows_of(statement.literals + statement.escapes)
+        clauses.append(list(dict.fromkeys(claim)))
 
     count_groups, count_row = _by_length(counts)
     clause_groups, clause_row = _by_length(clauses)
@@ -101,6 +104,6 @@ def _by_length(lists: Sequence[list[int]]) -> tuple[dict[int, list[int]], list[i
     """The lists' numbers by padded length, and the row of each once those groups are joined."""
     groups: defaultdict[int, list[int]] = defaultdict(list)
     for number, members in enumerate(lists):
-        groups[1 << max(len(members) - 1, 0).bit_length()].append(number)
+        groups[1 << ((len(members) or 1) - 1).bit_length()].append(number)
     joined = [number for group in groups.values() for number in group]
     return groups, sorted(range(len(joined)), key=joined.__getitem__)
