@@ -1,8 +1,9 @@
 """Boolean circuits, and a SAT solver to ask about them. A signal is a DIMACS literal: -x is `not x`."""
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import neg
 
-from pysat.solvers import Solver
+from pysat.solvers import Glucose4
 
 from ...runtime.stored.rules import Statement, is_negated, label_of
 from ..interrupts import interruptible
@@ -25,7 +26,7 @@ class Logic:
         # The operands of each `and` gate, oldest first.
         self.gates: dict[frozenset[int], int] = {}
         self._last = self.true
-        self._solver = Solver(name="glucose4", bootstrap_with=[[self.true]])
+        self._solver = Glucose4(bootstrap_with=[[self.true]])
         self._last_step: int | None = None
 
     def allow(self, steps: int) -> None:
@@ -47,13 +48,13 @@ class Logic:
             return next(iter(operands), self.true)
         if operands not in self.gates:
             gate = self.gates[operands] = self.variable()
-            self._solver.add_clause([gate, *(-operand for operand in operands)])
+            self._solver.add_clause([gate, *map(neg, operands)])
             for operand in operands:
                 self._solver.add_clause([-gate, operand])
         return self.gates[operands]
 
     def any_of(self, signals: Iterable[int]) -> int:
-        return -self.all_of(-signal for signal in signals)
+        return -self.all_of(map(neg, signals))
 
     def at_least(self, count: int, signals: Sequence[int]) -> int:
         if count <= 0:
@@ -74,7 +75,7 @@ class Logic:
             enough, too_many = (self.at_least(statement.count + extra, listed) for extra in (0, 1))
             sides = {"at least": [enough], "at most": [-too_many], "exactly": [enough, -too_many]}
             listed = [self.all_of(sides[statement.bound])]
-        return self.any_of([*listed, *(-signal for signal in condition)])
+        return self.any_of([*listed, *map(neg, condition)])
 
     def all_hold(self, statements: Iterable[Statement], labels: Sequence[int]) -> int:
         return self.all_of([self.holds(statement, labels) for statement in statements])

@@ -12,6 +12,7 @@ from ..ir import RuleSet
 from ..spelling import counted, spell_label, spell_rule
 from .interpreter import Interpreter
 from .logic import Logic, signals_of
+from .obedience import packed_columns
 from .ordered_circuit import OrderedRun
 from .proofs import TRUST, Claims, Proof, broken_rules, changed_labellings
 from .stored_script import StoredScript, Unverifiable
@@ -38,7 +39,7 @@ class OrderedProof(Proof):
 
     def predict(self, code: Interpreter, scores: torch.Tensor, labels: np.ndarray) -> np.ndarray:
         """The circuit on every row at once: a signal's values are the bits of one integer."""
-        packed = np.packbits(labels.T, axis=1)
+        packed = packed_columns(labels)
         bits = [0, *(int.from_bytes(column.tobytes()) for column in packed), -1]
         last = max(map(abs, self._outputs))
         for operands, gate in self.logic.gates.items():
@@ -76,9 +77,12 @@ def _misdescriptions(logic: Logic, outputs: Sequence[int], strata: Strata, rules
         for rule in listed.get(label, ()):
             firing[is_negated(rule.head)].append(logic.all_of(signals_of(rule.body, outputs)))
             broken = signals_of((rule.head ^ 1, *rule.body), logic.labels)
-            if label_of(rule.head) != label or logic.example(*broken, *(written[origin] for origin in rule.origins)):
+            cited = [written[origin] for origin in rule.origins]
+            # Equal gates are built once, so a rule that is as it was written needs no solver.
+            is_written = -logic.gates.get(frozenset(broken), 0) in cited
+            if label_of(rule.head) != label or (not is_written and logic.example(*broken, *cited)):
                 yield f"the listed rule `{spell_rule(rule, rules.labels)}` does not follow from the lines that it cites"
         raised = logic.any_of([logic.labels[label], *firing[False]])
-        described = logic.all_of([raised, -logic.any_of(firing[True])])
-        if logic.example(described, -after) or logic.example(-described, after):
+        described = logic.all_of([raised, *(-body for body in firing[True])])
+        if described != after and (logic.example(described, -after) or logic.example(-described, after)):
             yield f"{spell_label(label, rules.labels)} is not corrected by the rules that the file lists for it"

@@ -29,12 +29,15 @@ _FIRST_SAMPLES = (
 )
 
 
-def has_own_source(shield: Artefact) -> bool:
-    """Whether the commented source is the one that goes with the manifest. This needs no torch."""
+def has_own_source(shield: Artefact, current: bytes | None = None) -> bool:
+    """Whether the commented source is the one that goes with the manifest. This needs no torch.
+
+    `current` is what this release writes for the manifest, if that is at hand.
+    """
     manifest = shield.unchecked_manifest
     return (
-        _is_first_sample(shield)
-        or shield.source == python_source(manifest)
+        shield.source == (current or python_source(manifest))
+        or _is_first_sample(shield)
         or shield.source == Release1Source(manifest).module().encode()
     )
 

@@ -4,7 +4,8 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import reduce
+from itertools import accumulate, repeat
 from typing import Any
 
 import torch
@@ -135,16 +136,17 @@ class SymbolicRun(Interpreter, ABC):
         raise Unverifiable(f"its code applies {name} to the scores in a way that no shield does")
 
     def _pointwise(self, name: str, arguments: list[Any], dtype: torch.dtype) -> torch.Tensor:
-        shape = torch.broadcast_shapes(*(each.ids.shape for each in arguments if isinstance(each, Symbols)))  # type: ignore[no-untyped-call]
+        is_known = reduce(torch.logical_and, (each.ids != ANYTHING for each in arguments if isinstance(each, Symbols)))
+        shape = is_known.shape
         # Constants are made floats, which tells them from symbols.
         operands = [
-            each.ids.expand(shape).flatten().tolist()
+            map(self.expanded, each.ids.expand(shape)[is_known].tolist())
             if isinstance(each, Symbols)
-            else [None if each is None else float(each)] * shape.numel()
+            else repeat(None if each is None else float(each))
             for each in arguments
         ]
-        results = [self._element(name, each, dtype) for each in zip(*operands, strict=True)]
-        return torch.tensor(results, dtype=torch.int64).view(shape)
+        results = [self.meaning(name, list(each), dtype) for each in zip(*operands, strict=False)]
+        return torch.full(shape, ANYTHING).masked_scatter_(is_known, torch.tensor(results, dtype=torch.int64))
 
     def _element(self, name: str, operands: Sequence[Any], dtype: torch.dtype) -> int:
         return ANYTHING if ANYTHING in operands else self.meaning(name, list(map(self.expanded, operands)), dtype)

@@ -1,23 +1,24 @@
 """Runs the stored code on real numbers, above all on and next to the threshold, to test what the proof omits."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 
 from ...runtime.stored.manifest import Manifest, Settings
-from ...runtime.stored.rules import Statement, written_rules
 from ..ir import RuleSet
 from ..spelling import spell_label
 from .assumptions import assumed_labellings
 from .interpreter import Interpreter
+from .obedience import Obedience
 from .stored_script import StoredScript
 from .written import cite
 
 _FEWEST_ROWS = 256
 _MOST_VALUES = 1 << 24
+_CACHED_VALUES = 1 << 17
 # Autograd keeps every slot of every row, so a huge circuit gets as few as this.
 _FEWEST_TRACKED = 32
 
@@ -44,6 +45,30 @@ def tested_claims(settings: Settings, are_own_rules: bool) -> list[str]:
     return [claim for claim, applies in claims.items() if applies]
 
 
+def trial_failures(
+    script: StoredScript, manifest: Manifest, rules: RuleSet, own: RuleSet, predict: Prediction | None
+) -> list[str]:
+    """Of the first dtype that has any. `own` are the file's rules, and `predict` is None if nothing was proved."""
+    shared = _Shared(rules)
+    trials = (_Trials(script, manifest, shared, dtype) for dtype in usable_dtypes(manifest.settings))
+    return next(filter(None, (list(each.failures(predict, own)) for each in trials)), [])
+
+
+class _Shared:
+    """What is the same in every dtype."""
+
+    def __init__(self, rules: RuleSet) -> None:
+        self.rules, self.obedience = rules, Obedience(rules.statements)
+        self.draws = cache(_draws)
+
+
+def _draws(specials: int, rows: int, width: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """For each score: the number of a special value, a plain probability, and whether to take the plain one."""
+    generator, shape = torch.Generator().manual_seed(0), (rows, width)
+    special, plain = torch.randint(specials, shape, generator=generator), torch.rand(shape, generator=generator)
+    return special.byte(), plain, torch.rand(shape, generator=generator) < (torch.arange(rows) % 3 / 2).unsqueeze(1)
+
+
 class _Recording(Interpreter):
     """Notes the longest block, so that the trials can span more than one, and the largest table."""
 
@@ -57,14 +82,15 @@ class _Recording(Interpreter):
         return super().call(name, arguments)
 
 
-class Trials:
+class _Trials:
     """The trials in one dtype."""
 
-    def __init__(self, script: StoredScript, manifest: Manifest, rules: RuleSet, dtype: torch.dtype) -> None:
+    def __init__(self, script: StoredScript, manifest: Manifest, shared: _Shared, dtype: torch.dtype) -> None:
         self._code = _Recording(script)
         self._settings = settings = manifest.settings
         self._heads = [list(head.classes) for head in manifest.labels.softmax]
-        self._rules = rules
+        self._shared = shared
+        self._rules = rules = shared.rules
         self._dtype = dtype
         self._logits = settings.scores == "logits"
         self._thresholds = torch.tensor(settings.thresholds or [0.5] * rules.labels.count, dtype=torch.float64).to(
@@ -73,7 +99,6 @@ class Trials:
         self._cuts = self._cut(self._thresholds)
 
     def failures(self, predict: Prediction | None, own: RuleSet) -> Iterator[str]:
-        """`predict` is None if nothing was proved. `own` are the rules that the file carries."""
         self._code.run("forward", self._scores(1))
         tracked_rows = min(max(_MOST_VALUES // self._code.slots, _FEWEST_TRACKED), _FEWEST_ROWS)
         rows = min(self._code.block_rows + _FEWEST_ROWS, max(_MOST_VALUES // len(self._cuts), _FEWEST_ROWS))
@@ -82,39 +107,47 @@ class Trials:
         if not isinstance(result, torch.Tensor) or (result.shape, result.dtype) != (scores.shape, scores.dtype):
             yield "its output does not have the shape and dtype of its input"
             return
-        if found := list(self._check_output(scores, result, predict, own)):
+        before, after = self._labels(scores), self._labels(result)
+        if found := list(self._check_output(scores, result, before, after, predict, own)):
             yield from found
         else:
-            yield from self._check_kept(scores, result)
+            yield from self._check_kept(scores, result, before, after)
         few = scores[:_FEWEST_ROWS]
         with torch.enable_grad():
             tracked = self._code.run("forward", few[:tracked_rows].clone().requires_grad_()).detach()
         if differing := _first((tracked != result[:tracked_rows]).numpy()):
             yield self._failure("its output changes when the input needs a gradient", few[differing[0]])
         if self._rules is own:
-            expected = _obeyed(self._rules.statements, self._labels(few)) | ~self._detected(few)
+            expected = self._shared.obedience.of(before[:_FEWEST_ROWS]) | ~self._detected(few)
             if not np.array_equal(self._code.run("satisfied", few), expected):
                 yield "its `satisfied` does not report on these rules"
 
     def _check_output(
-        self, scores: torch.Tensor, result: torch.Tensor, predict: Prediction | None, own: RuleSet
+        self,
+        scores: torch.Tensor,
+        result: torch.Tensor,
+        before: np.ndarray,
+        after: np.ndarray,
+        predict: Prediction | None,
+        own: RuleSet,
     ) -> Iterator[str]:
+        """`before` and `after` are the labels of the scores and of the result."""
         rules, detected = self._rules, self._detected(scores)
         probabilities = result.sigmoid() if self._logits else result
         readings = [
-            self._labels(result),
+            after,
             self._with_heads(probabilities > self._thresholds, result),
             self._with_heads(probabilities >= self._thresholds, result),
         ]
-        for labels in readings:
-            if broken := _first(~_obeyed(rules.statements, labels) & detected):
+        for labels in [after, *(other for other in readings[1:] if not np.array_equal(other, after))]:
+            if broken := _first(~self._shared.obedience.of(labels) & detected):
                 yield self._failure(f"the output breaks {cite(rules, rules.written[broken[1]][0])}", scores[broken[0]])
                 return
         if passed := _first((result != scores).numpy() & ~detected):
             yield self._failure("it changes a row that holds no object", scores[passed[0]])
         if predict is None:
             return
-        expected = predict(self._code, scores, self._labels(scores))
+        expected = predict(self._code, scores, before)
         # A label in no rule may stay on the threshold.
         is_ruled = np.isin(range(len(self._cuts)), list(own.mentioned))
         wrong = (readings[0] != expected) | ((readings[1] != readings[2]) & is_ruled) | result.isnan().numpy()
@@ -122,10 +155,12 @@ class Trials:
             label = spell_label(found[1], self._rules.labels)
             yield self._failure(f"{label} does not come out as in the circuit that was proved", scores[found[0]])
 
-    def _check_kept(self, scores: torch.Tensor, result: torch.Tensor) -> Iterator[str]:
+    def _check_kept(
+        self, scores: torch.Tensor, result: torch.Tensor, before: np.ndarray, after: np.ndarray
+    ) -> Iterator[str]:
         """The result is known to obey the rules."""
-        fixed, labels = list(self._settings.fixed), self._labels(result)
-        if found := _first((labels != self._labels(scores))[:, fixed]):
+        fixed = list(self._settings.fixed)
+        if found := _first(after[:, fixed] != before[:, fixed]):
             label = spell_label(fixed[found[1]], self._rules.labels)
             yield self._failure(f"it changes {label}, which is fixed", scores[found[0]])
         for head in self._heads:
@@ -138,7 +173,7 @@ class Trials:
                 yield self._failure(message, scores[found[0]])
                 break
         valid = result[:_FEWEST_ROWS]
-        if found := _first(self._labels(self._code.run("forward", valid.clone())) != labels[:_FEWEST_ROWS]):
+        if found := _first(self._labels(self._code.run("forward", valid.clone())) != after[:_FEWEST_ROWS]):
             label = spell_label(found[1], self._rules.labels)
             yield self._failure(f"it changes {label} in a row that obeys every rule", valid[found[0]])
 
@@ -147,7 +182,6 @@ class Trials:
 
         So a softmax head gets ties, zeros and infinite logits. It gets its softmax too, in some of the plain rows.
         """
-        generator = torch.Generator().manual_seed(0)
         special = [self._cuts.to(self._dtype, copy=True)]
         if self._settings.detection_threshold:
             special[0][0] = self._detection_cut()
@@ -160,19 +194,18 @@ class Trials:
         if self._heads and self._logits:
             extremes += (torch.finfo(self._dtype).min, torch.finfo(self._dtype).max)
         values = torch.stack(special + [torch.full_like(special[0], value) for value in extremes])
-        shape = (rows, len(self._cuts))
-        drawn = values.gather(0, torch.randint(len(values), shape, generator=generator))
-        plain = self._cut(torch.rand(shape, generator=generator)).to(self._dtype)
+        chosen, plain, is_plain = self._shared.draws(len(values), rows, len(self._cuts))
+        drawn = values.gather(0, chosen.long())
+        plain = (self._cut(plain) if self._logits else plain).to(self._dtype, copy=True)
         for head in self._heads * (not self._logits):
             plain[::2, head] = (8 * plain[::2, head].double()).softmax(1).to(self._dtype)
-        is_plain = torch.rand(shape, generator=generator) < (torch.arange(rows) % 3 / 2).unsqueeze(1)
-        scores = torch.cat([values, torch.where(is_plain, plain, drawn)])[:rows]
+        scores = torch.cat([values, torch.where(is_plain, plain, drawn, out=drawn)])[:rows]
         return self._as_assumed(scores) if self._rules.assumed else scores
 
     def _as_assumed(self, scores: torch.Tensor) -> torch.Tensor:
         """Few random rows would obey the assumptions, so the others get sure scores for labels that do."""
         columns, labellings = assumed_labellings(self._rules)
-        broken = torch.from_numpy(~_obeyed(self._rules.assumed, self._labels(scores)).all(1)).nonzero()
+        broken = torch.from_numpy(~Obedience(self._rules.assumed).of(self._labels(scores)).all(1)).nonzero()
         wanted = torch.tensor(labellings, dtype=self._dtype)[torch.arange(len(broken)) % len(labellings)]
         scores[broken, torch.tensor(columns, dtype=torch.int64)] = 80 * wanted - 40 if self._logits else wanted
         return scores
@@ -184,7 +217,9 @@ class Trials:
         return self._cut(torch.tensor(self._settings.detection_threshold, dtype=self._dtype))
 
     def _labels(self, scores: torch.Tensor) -> np.ndarray:
-        return self._with_heads(scores.double() > self._cuts, scores)
+        # A few rows at a time, so that their wide copy stays in cache.
+        blocks = torch.split(scores, _CACHED_VALUES // len(self._cuts) + 1)
+        return self._with_heads(torch.cat([block.double() > self._cuts for block in blocks]), scores)
 
     def _with_heads(self, labels: torch.Tensor, scores: torch.Tensor) -> np.ndarray:
         """Thresholds do not apply to a softmax head: the first of its largest scores is true."""
@@ -203,24 +238,3 @@ class Trials:
 
 def _first(matrix: np.ndarray) -> tuple[int, int] | None:
     return divmod(int(matrix.argmax()), matrix.shape[1]) if matrix.any() else None
-
-
-def _obeyed(statements: Sequence[Statement], labels: np.ndarray) -> np.ndarray:
-    """Rows x written rules."""
-    true = np.stack([labels.T, ~labels.T], 1).reshape(-1, len(labels)).astype(np.float32)
-
-    def count(lists: Sequence[tuple[int, ...]]) -> np.ndarray:
-        literals = np.array([literal for each in lists for literal in each], dtype=np.int64)
-        starts = np.cumsum([0, *map(len, lists)])
-        counts: np.ndarray = (
-            csr_array((np.ones(len(literals), np.float32), literals, starts), (len(lists), len(true))) @ true
-        )
-        return counts.T
-
-    listed = count([each.literals for each in statements])
-    fewest = np.array([0 if each.bound == "at most" else each.count for each in statements])
-    most = np.array([each.count if each.bound in ("at most", "exactly") else np.inf for each in statements])
-    parts = ((fewest <= listed) & (listed <= most)) | (count([each.escapes for each in statements]) > 0)
-    starts = np.array([each.start for each in written_rules(statements)], dtype=np.int64)
-    obeyed: np.ndarray = parts if len(starts) == len(statements) else np.logical_and.reduceat(parts, starts, axis=1)
-    return obeyed

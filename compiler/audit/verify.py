@@ -1,10 +1,14 @@
 """`shieldc verify`: what can be proved, and what only tested, about the code in an artefact."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+
+import torch
 
 from ...runtime.errors import ShieldError
 from ...runtime.files import StrPath, file_error
-from ...runtime.stored.archive import Artefact, unpack
+from ...runtime.stored.archive import SOURCE_MEMBER, Artefact, unpack
 from ...runtime.stored.integrity import check_plan
 from ...runtime.stored.manifest import Manifest, Repair
 from ..frontend.reader import RuleFile
@@ -19,7 +23,7 @@ from .ordered_proof import OrderedProof
 from .proofs import Proof
 from .recognition import Members, difference, has_own_source, is_from_first_release
 from .stored_script import Unverifiable, read_script
-from .trials import Trials, tested_claims, usable_dtypes
+from .trials import tested_claims, trial_failures
 from .written import (
     OTHER_HEADS,
     OTHER_STATEMENTS,
@@ -92,7 +96,7 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
         harm = _examine(shield.members, manifest, rules, own)[0] if manifest.format > 1 else []
         harm = harm or [f"through shieldc.load, {each}" for each in _examine(generated, manifest, rules, own)[0]]
         return _failed(*harm, _UNKNOWN_CODE.format(printable(altered) if manifest.format > 1 else "its code"))
-    has_source = has_own_source(shield)
+    has_source = has_own_source(shield, generated[SOURCE_MEMBER])
     failures, proof = _examine(generated, manifest, rules, own)
     failures += ["its commented source is missing, or is not the code that runs"] * (not has_source)
     try:
@@ -111,6 +115,18 @@ def _failed(*failures: str) -> Verdict:
     return Verdict((), (), failures, (), False)
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The stored code is thousands of short ops. On a busy machine, threads spend minutes waiting for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@_one_thread()
 def _examine(members: Members, manifest: Manifest, rules: RuleSet, own: RuleSet) -> tuple[list[str], Proof | None]:
     """The failures, and the proof if the code could be read for one."""
     found, proof = list[str](), None
@@ -123,10 +139,7 @@ def _examine(members: Members, manifest: Manifest, rules: RuleSet, own: RuleSet)
             found.append(f"nothing can be proved: {printable(str(error))}")
         if proof and (objections := proof.failures()):
             return objections, proof
-        predict = proof.predict if proof else None
-        for dtype in usable_dtypes(manifest.settings):
-            if failures := list(Trials(script, manifest, rules, dtype).failures(predict, own)):
-                return found + failures, proof
+        found += trial_failures(script, manifest, rules, own, proof.predict if proof else None)
     except Unverifiable as error:
         found.append(printable(str(error)))
     return found, proof
