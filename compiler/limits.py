@@ -16,6 +16,8 @@ SAT_CONFLICTS = 100_000
 # Long clauses would fill memory, and redundant resolvents take hours, well before there are too many rules.
 _LITERALS_PER_RULE = 6
 _STEPS_PER_RULE = 30
+# A derived rule cites every statement that it follows from, which along a chain is quadratic.
+_ORIGINS_PER_RULE = 100
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,14 @@ class Budget:
     rules: int
     literals: int
     steps: int
+    origins: int
 
     @classmethod
     def of(cls, max_rules: int) -> "Budget":
         scale = max(max_rules, DEFAULT_MAX_RULES)
-        return cls(max_rules, scale * _LITERALS_PER_RULE, scale * _STEPS_PER_RULE)
+        return cls(max_rules, scale * _LITERALS_PER_RULE, scale * _STEPS_PER_RULE, scale * _ORIGINS_PER_RULE)
 
-    def passed(self, rules: int, literals: int, steps: int = 0) -> str:
+    def passed(self, rules: int, literals: int, steps: int = 0, origins: int = 0) -> str:
         """The limit that these amounts pass, in words; empty if they fit."""
         if rules > self.rules:
             return f"the limit of {self.rules:,} rules (--max-rules)"
@@ -39,4 +42,6 @@ class Budget:
             return f"the limit of {self.literals:,} literals in all rules (it grows with --max-rules)"
         if steps > self.steps:
             return f"the limit of {self.steps:,} steps of resolution (it grows with --max-rules)"
+        if origins > self.origins:
+            return f"the limit of {self.origins:,} lines cited by all rules (it grows with --max-rules)"
         return ""

@@ -13,7 +13,7 @@ from .job import Job
 from .limits import DEFAULT_MAX_RULES, Budget
 from .passes.compact import compact
 from .passes.normalise import normalise
-from .passes.order import order_labels
+from .passes.order import CostlyOrder, order_labels
 from .passes.resolve import Contradiction, OverBudget, resolve
 from .passes.sat import first_unproved, impossible_values, minimal_conflict
 from .spelling import counted
@@ -120,15 +120,20 @@ def explaining_resolution(
     first: tuple[int, ...],
     budget: Budget,
 ) -> Iterator[None]:
+    def way_out() -> str:
+        fitting = _fitting_order(rules, clauses, [name for name in _ORDERS_TO_SUGGEST if name != choice], first, budget)
+        return f"--order {fitting} fits" if fitting else "a quick search found no order that fits"
+
     try:
         yield
+    except CostlyOrder as costly:
+        raise rules.error(f"{costly.message}; {way_out()}", [costly.origin], "") from None
     except OverBudget as over:
         over.__traceback__ = None  # It keeps the whole clause pool alive.
-        fitting = _fitting_order(rules, clauses, [name for name in _ORDERS_TO_SUGGEST if name != choice], first, budget)
         message = (
             f"resolution passes {over.limit} at {rules.label_as_written(over.label)}, which has "
             f"{counted(len(over.raising), 'raising rule')} and {counted(len(over.lowering), 'lowering rule')}; "
-            + (f"--order {fitting} fits" if fitting else "a quick search found no order that fits")
+            + way_out()
         )
         uses = Counter(origin for clause in over.raising + over.lowering for origin in clause.origins)
         own = [origin for origin in uses if over.label in rules.statements[origin].labels]

@@ -8,6 +8,7 @@ Every order is the same on every run and machine: ties go by index, and centrali
 
 import random
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ..ir import Clause, RuleSet
 from ..limits import Budget
@@ -15,6 +16,12 @@ from .compact_order import compact_order
 
 CENTRALITIES = ("degree", "eigenvector", "katz", "closeness", "betweenness")
 ORDERS = ("given", "as-written", "compact", "random", *CENTRALITIES)
+
+
+@dataclass
+class CostlyOrder(Exception):
+    message: str
+    origin: int
 
 
 def is_order_name(name: str) -> bool:
@@ -47,14 +54,14 @@ def order_labels(
 
         start = as_written(rules)
     else:
-        start = _central_last(rules, clauses, name, budget)
+        start = _central_last(clauses, name, budget)
     order = list(dict.fromkeys([*start, *labels]))
     if isinstance(choice, str) and choice != name:
         order.reverse()
     return tuple(dict.fromkeys([*first, *order]))
 
 
-def _central_last(rules: RuleSet, clauses: Sequence[Clause], measure: str, budget: Budget) -> list[int]:
+def _central_last(clauses: Sequence[Clause], measure: str, budget: Budget) -> list[int]:
     from .centralities import TooMuchWork, central_last
 
     try:
@@ -62,5 +69,4 @@ def _central_last(rules: RuleSet, clauses: Sequence[Clause], measure: str, budge
     except TooMuchWork as work:
         limit = f"the limit of {budget.steps:,} steps (it grows with --max-rules)"
         cause = f"takes {work.steps:,} steps, past {limit}" if work.is_whole else f"does not converge within {limit}"
-        message = f"the {measure} centrality of the rules linked to this one {cause}; --order degree takes one pass"
-        raise rules.error(message, [work.origin], "") from None
+        raise CostlyOrder(f"the {measure} centrality of the rules linked to this one {cause}", work.origin) from None

@@ -56,7 +56,7 @@ class ClausePool:
         # that got a head mentions a label that no new clause can.
         self._subsets = SubsetIndex()
         self._recent: deque[tuple[int, ...]] = deque(maxlen=_RECENT_SUBSUMERS)
-        self._added = self._rules = self._literals = self._steps = 0
+        self._added = self._rules = self._literals = self._steps = self._origins = 0
         for clause in clauses:
             self._add(clause)
 
@@ -121,13 +121,14 @@ class ClausePool:
         return shorter is not None
 
     def _check(self, label: int, raising: list[Clause], lowering: list[Clause]) -> None:
-        if limit := self._budget.passed(self._rules, self._literals, self._steps + self._subsets.visits):
+        if limit := self._budget.passed(self._rules, self._literals, self._steps + self._subsets.visits, self._origins):
             raise OverBudget(limit, label, raising, lowering)
 
     def _add(self, clause: Clause) -> None:
         self._added += 1
         self._rules += 1
         self._literals += len(clause.literals)
+        self._origins += len(clause.origins)
         self._clauses[self._added] = clause
         self._subsets.add(clause)
         for literal in clause.literals:
@@ -149,8 +150,10 @@ class ClausePool:
         holders = sorted((self._holding[literal] for literal in literals), key=len)
         self._steps += len(holders[0]) // 16  # A set intersection costs far less than a step for each member.
         for key in set.intersection(*holders):
+            dropped = self._remove(key)
             self._rules -= 1
-            self._literals -= len(self._remove(key).literals)
+            self._literals -= len(dropped.literals)
+            self._origins -= len(dropped.origins)
 
 
 def _as_rule(head: int, clause: Clause) -> Rule:

@@ -8,7 +8,7 @@ import pytest
 from support import run_on_rules
 
 import shieldc
-from shieldc.compiler import pipeline
+from shieldc.compiler import limits, pipeline
 from shieldc.compiler.passes import centralities
 
 PAIRS = "".join(f"not y_{one} or not y_{(one * 7 + step) % 40}\n" for one in range(40) for step in (1, 2))
@@ -62,3 +62,14 @@ def test_a_centrality_that_would_take_hours_is_refused_with_its_work(tmp_path):
     assert re.search(
         r"rules.txt:1:1: error: the betweenness .* takes 63,9\d\d,\d\d\d steps, past the limit", result.stderr
     )
+    assert "--order compact fits" in result.stderr
+
+
+def test_the_lines_that_derived_rules_cite_are_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "DEFAULT_MAX_RULES", 1000)
+    monkeypatch.setattr(limits, "_STEPS_PER_RULE", 1000)
+    chain = "".join(f"{label} :- {label + 1}\n" for label in range(500))
+    refused = run_on_rules(tmp_path, chain, "--order", "degree", "--max-rules", "1000")
+    assert re.search(r"rules.txt:\d+:1: error: .* 100,000 lines cited .* --order compact fits", refused.stderr)
+    assert run_on_rules(tmp_path, chain, "--order", "compact", "--max-rules", "1000").exit_code == 0
+    assert run_on_rules(tmp_path, chain, "--order", "degree", "--max-rules", "1300").exit_code == 0
