@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from itertools import starmap
+from operator import gt, lt
 
 from msgspec import structs
 
@@ -84,9 +86,17 @@ def _suits_as_written(job: Job, manifest: Manifest) -> bool:
         trial = _trial(job, manifest, "ordered", "as-written")
         return trial is not None and not any(_corrected_bodies(job, trial.order))
     # Each label is only raised or only lowered, so there is nothing to resolve. Only a cycle can be in the way.
+    return _is_acyclic(statements)
+
+
+def _is_acyclic(statements: Sequence[Statement]) -> bool:
+    """Whether no label's rules lead back to it."""
+    edges = [(label_of(each.literals[0]), label_of(literal)) for each in statements for literal in each.condition]
+    if all(starmap(lt, edges)) or all(starmap(gt, edges)):
+        return True  # Most hierarchies are numbered parents first or children first.
     graph: TopologicalSorter[int] = TopologicalSorter()
-    for statement in statements:
-        graph.add(label_of(statement.literals[0]), *map(label_of, statement.condition))
+    for edge in edges:
+        graph.add(*edge)
     try:
         graph.prepare()
     except CycleError:
