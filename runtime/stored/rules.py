@@ -91,11 +91,11 @@ class Statement(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_f
     @property
     def escapes(self) -> tuple[int, ...]:
         """The literals that satisfy the statement by making its condition false."""
-        return tuple(literal ^ 1 for literal in self.condition)
+        return tuple([literal ^ 1 for literal in self.condition])
 
     @property
     def labels(self) -> set[int]:
-        return {label_of(literal) for literal in self.literals + self.condition}
+        return {literal >> 1 for literal in self.literals + self.condition}
 
     @property
     def allowed(self) -> range:
@@ -152,7 +152,7 @@ class Head(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_fields
 
     @property
     def reads(self) -> set[int]:
-        return {label_of(literal) for rule in self.rules for literal in rule.body}
+        return {literal >> 1 for rule in self.rules for literal in rule.body}
 
     def splits(self, rule: Rule) -> bool:
         return self.pivot is not None and self.pivot not in map(label_of, rule.body)
