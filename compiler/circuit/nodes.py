@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from ...runtime.stored.plan import Op
 
 Leaf = Literal["score", "floor", "ceiling"]
 Lattice = Literal["min", "max"]
+LEAVES = frozenset({"score", "floor", "ceiling"})
 
 
-class Node(NamedTuple):
+class Node(Struct, frozen=True, gc=False):
     """The `args` of a leaf are its column; those of any other node are earlier nodes."""
 
     op: Leaf | Op
@@ -18,7 +21,7 @@ class Node(NamedTuple):
 
     @property
     def is_leaf(self) -> bool:
-        return self.op in ("score", "floor", "ceiling")
+        return self.op in LEAVES
 
 
 @dataclass
@@ -60,9 +63,9 @@ class Circuit:
     def live_nodes(self) -> list[int]:
         """The nodes that some head needs, in ascending order."""
         live = {root for corrected in self.strata for root in corrected.values()}
-        for number in reversed(range(len(self.nodes))):
-            if number in live and not self.nodes[number].is_leaf:
-                live.update(self.nodes[number].args)
+        for number, node in zip(reversed(range(len(self.nodes))), reversed(self.nodes), strict=True):
+            if node.op not in LEAVES and number in live:
+                live.update(node.args)
         return sorted(live)
 
     def _intern(self, node: Node) -> int:
