@@ -11,7 +11,7 @@ from typing import cast
 
 from ...runtime.stored.plan import Op, Program, Step
 from .batching import Batch, batch_nodes
-from .nodes import Circuit, Node
+from .nodes import LEAVES, Circuit
 
 
 def schedule(circuit: Circuit, num_labels: int, ruled: Collection[int]) -> Program:
@@ -19,18 +19,23 @@ def schedule(circuit: Circuit, num_labels: int, ruled: Collection[int]) -> Progr
     strata = batch_nodes(circuit)
     label_of_root = {node: label for corrected in circuit.strata for label, node in corrected.items()}
     heads = [label_of_root[node] for batches in strata for batch in batches for node in batch if node in label_of_root]
-    leaves = {circuit.nodes[number]: number for number in circuit.live_nodes() if circuit.nodes[number].is_leaf}
+    leaves: dict[str, dict[int, int]] = {kind: {} for kind in LEAVES}
+    for number in circuit.live_nodes():
+        if (node := circuit.nodes[number]).op in LEAVES:
+            leaves[node.op][node.args[0]] = number
 
     columns = sorted(set(ruled).difference(heads)) + heads + sorted(set(range(num_labels)).difference(ruled))
-    if Node("score", (num_labels,)) in leaves:
+    if num_labels in leaves["score"]:
         columns.append(num_labels)
-    floors = [label for label in heads if Node("floor", (label,)) in leaves]
-    ceilings = [label for label in heads if Node("ceiling", (label,)) in leaves]
-    loaded = [Node("score", (column,)) for column in columns]
-    loaded += [Node("floor", (label,)) for label in floors] + [Node("ceiling", (label,)) for label in ceilings]
+    floors, ceilings = ([label for label in heads if label in leaves[kind]] for kind in ("floor", "ceiling"))
+    loaded = [
+        *map(leaves["score"].get, columns),
+        *map(leaves["floor"].get, floors),
+        *map(leaves["ceiling"].get, ceilings),
+    ]
 
-    slot = {leaves[leaf]: position for position, leaf in enumerate(loaded) if leaf in leaves}
-    slot.update({root: slot[leaves[Node("score", (label,))]] for root, label in label_of_root.items()})
+    slot = {leaf: position for position, leaf in enumerate(loaded) if leaf is not None}
+    slot.update({root: slot[leaves["score"][label]] for root, label in label_of_root.items()})
     slots = _place_results(circuit, strata, slot, len(loaded))
     steps = tuple(tuple(_step(circuit, batch, slot) for batch in batches) for batches in strata)
     return Program(slots, tuple(columns), len(ruled), steps, tuple(floors), tuple(ceilings))
@@ -69,14 +74,16 @@ def _step(circuit: Circuit, batch: Batch, slot: dict[int, int]) -> Step:
     if circuit.nodes[batch[0]].op == "exclude":
         pairs = ((*circuit.nodes[node].args, node)[:2] for node in batch)
         return Step("exclude", slot[batch[0]], tuple(zip(*((slot[a], slot[b]) for a, b in pairs), strict=True)))
-    width = max(len(circuit.nodes[node].args) for node in batch)
     rows = []
     for node in batch:
         own = slot[node]
         # A head's own slot goes first, so that across the batch that operand is a slice.
-        args = sorted(slot[arg] for arg in circuit.nodes[node].args)
+        args = sorted(map(slot.__getitem__, circuit.nodes[node].args))
         if own in args:
             args.remove(own)
             args.insert(0, own)
-        rows.append(args + args[:1] * (width - len(args)))
+        rows.append(args)
+    width = max(map(len, rows))
+    for args in rows:
+        args += args[:1] * (width - len(args))
     return Step(cast(Op, circuit.nodes[batch[0]].op), slot[batch[0]], tuple(zip(*rows, strict=True)))
