@@ -24,7 +24,8 @@ _MOST_HOSTS = 8
 
 def batch_nodes(circuit: Circuit) -> list[list[Batch]]:
     """For each stratum, its batches in the order in which they run. Nodes that no head needs are left out."""
-    negations = [number for number in circuit.live_nodes() if circuit.nodes[number].op == "not"]
+    negations = [number for number, node in enumerate(circuit.nodes) if node.op == "not"]
+    negations = negations and sorted(set(negations).intersection(circuit.live_nodes()))
     negation_of = {circuit.nodes[number].args[0]: number for number in negations}
     placed = {number for number, node in enumerate(circuit.nodes) if node.is_leaf or node.op == "not"}
     strata = []
@@ -65,9 +66,9 @@ def _batch_stratum(circuit: Circuit, roots: Iterable[int], placed: set[int]) -> 
     is_root = set(needed)
     placed.update(needed)
     for number in needed:
-        new = [arg for arg in circuit.nodes[number].args if arg not in placed]
-        placed.update(new)
-        needed.extend(new)
+        if not placed.issuperset(args := circuit.nodes[number].args):
+            needed += [arg for arg in args if arg not in placed]
+            placed.update(args)
 
     # Each node runs as late as it can, minima at even distances from the end and maxima at odd ones.
     # That lines up the like steps of different heads.
