@@ -115,7 +115,7 @@ def triton_kernels() -> ModuleType:
     return import_module(".targets.triton.kernels", __package__)
 
 
-def list_for_triton(definition: Definition, dtype: DType, order: int) -> "Listed":
+def list_for_triton(definition: Definition, routine: str, dtype: DType, order: int) -> "Listed":
     from .targets.triton.listing import listed
 
-    return listed(definition, dtype, order, triton_kernels())
+    return listed(definition, routine, dtype, order, import_module(".targets.triton.tables", __package__))

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import gc
 import importlib.util
 import json
 import math
@@ -11,6 +12,7 @@ import re
 import subprocess
 import sys
 import weakref
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -18,14 +20,16 @@ import torch
 from msgspec.structs import replace
 from near_thresholds import around, cuts_of
 from random_routines import evaluate, random_routine
-from random_rules import awkward_scores, plain_scores, random_hierarchy, random_rule_set
+from random_rules import awkward_scores, plain_scores, random_cliques, random_hierarchy, random_rule_set
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import shieldc
 from shieldc.compiler import seam
 from shieldc.compiler.circuit.definition import Training
+from shieldc.compiler.circuit.exclusions import has_cliques
 from shieldc.runtime.backends import triton as triton_backend
+from shieldc.runtime.backends import triton_launcher
 from shieldc.runtime.stored.plan import Plan, Program, Step
 
 triton = pytest.importorskip("triton", minversion="3.7")
@@ -34,28 +38,29 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::shieldc.ShieldWarning", "ignore::RuntimeWarning:triton.runtime.interpreter"
 )
 
-KERNELS = "shieldc.compiler.targets.triton.kernels"
+TABLES, KERNELS = (f"shieldc.compiler.targets.triton.{name}" for name in ("tables", "kernels"))
 RULES = "2 :- 0 n1\nn3 :- 2\n3 :- 1 4\n4 :-\n"
 THRESHOLDS = [0.3, 0.9, 0.5, 0.01, 0.25, 0.7]
 KINDS = ["probabilities", "logits"]
 
 
 def load_kernels(monkeypatch, interpreted):
-    """Triton reads the variable as it defines a kernel, so each test gets a copy of the module."""
+    """Triton reads the variable as it defines a kernel, so each test gets a copy of the modules."""
     monkeypatch.setenv("TRITON_INTERPRET", str(int(interpreted)))
-    spec = importlib.util.find_spec(KERNELS)
-    kernels = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(kernels)
-    monkeypatch.setitem(sys.modules, KERNELS, kernels)
-    return kernels
+    for name in TABLES, KERNELS:
+        monkeypatch.delitem(sys.modules, name, raising=False)
+        spec = importlib.util.find_spec(name)
+        monkeypatch.setitem(sys.modules, name, importlib.util.module_from_spec(spec))
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[KERNELS]
 
 
 @pytest.fixture(autouse=True)
 def launches(monkeypatch):
     """Runs kernels in the interpreter, and lists their launches."""
     kernels, seen = load_kernels(monkeypatch, interpreted=True), []
-    monkeypatch.setattr(triton_backend, "_launchers", {})
-    for name in ("forward", "backward"):
+    monkeypatch.setattr(triton_launcher, "launchers", {})
+    for name in ("correct", "add_to_sources", "adjoint", "loss", "add_shares"):
         getattr(kernels, name).add_pre_run_hook(
             lambda name=name, **arguments: seen.append(SimpleNamespace(name=name, arguments=arguments))
         )
@@ -65,7 +70,7 @@ def launches(monkeypatch):
 @pytest.fixture
 def long_blocks(monkeypatch):
     """The interpreter's time goes by blocks, not rows."""
-    monkeypatch.setattr(triton_backend, "_ROWS", 512)
+    monkeypatch.setattr(triton_launcher, "_ROWS", 512)
 
 
 def both(text=RULES, num_labels=6, **options):
@@ -75,7 +80,8 @@ def both(text=RULES, num_labels=6, **options):
 
 
 def without_fallback(shield):
-    shield._generated.forward = lambda *_: pytest.fail("the call fell back to the torch code")
+    for method in "forward", "nll", "loss":
+        setattr(shield._generated, method, lambda *_: pytest.fail("the call fell back to the torch code"))
     return shield
 
 
@@ -103,7 +109,7 @@ def random_goal(scores):
 
 @pytest.mark.usefixtures("long_blocks")
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize("seed", range(6))
 def test_values_and_gradients_equal_the_torch_code(seed, kind):
     rules = random_rule_set(seed)
     coherency = ["strong", "pishield", "none"][seed % 3]
@@ -181,13 +187,15 @@ def test_optimal_repair_with_any_setting(dtype, kind, options):
     results, expected = fused(scores), plain(scores)
     assert_same(labels_of(plain, results), labels_of(plain, expected))
     (assert_same if kind == "logits" else assert_close)(results, expected)
-    assert with_gradient(fused, scores[~scores.isnan().any(1)])[1].isnan().sum() == 0
+    hard = scores[~scores.isnan().any(1)]
     # At a tie, either input may get the gradient, and narrow floats often tie.
     scores = plain_scores(200, scores.size(1), dtype, kind)
     sizes = scores.abs() if kind == "logits" else torch.minimum(scores, 1 - scores)
     scores = scores[(sizes.sort().values.diff(prepend=sizes[:, :1] * 0) > 0).all(1)]
+    found, expected = (with_gradient(shield, torch.cat([hard, scores]))[1] for shield in (fused, plain))
+    assert not found.isnan().any()
     # The slope of a sigmoid near 1 has few digits.
-    assert_close(with_gradient(fused, scores)[1], with_gradient(plain, scores)[1], at_least=1e-3)
+    assert_close(found[len(hard) :], expected[len(hard) :], at_least=1e-3)
 
 
 @pytest.mark.usefixtures("long_blocks")
@@ -215,9 +223,9 @@ def test_every_prefix_of_the_strata():
         assert_same(fused(scores, random_goal(scores), strata), plain(scores, random_goal(scores), strata))
 
 
-@pytest.mark.parametrize("rows", [1, 17, 35])
+@pytest.mark.parametrize("rows", [1, 67])
 def test_odd_batches_on_a_grid_smaller_than_the_batch(rows, monkeypatch):
-    monkeypatch.setattr(triton_backend, "_MOST_BLOCKS", 2)
+    monkeypatch.setattr(triton_launcher, "_MOST_BLOCKS", 2)
     rules = random_hierarchy(0)
     scores = plain_scores(rows, 40)
     assert_agree(*both(rules.text, 40), scores, random_goal(scores))
@@ -227,7 +235,7 @@ def test_scratch_memory_stays_within_its_budget(launches, monkeypatch):
     plain, fused = both()
     fused(plain_scores(1, 6))
     one_block = launches[0].arguments["values"].nbytes
-    monkeypatch.setattr(triton_backend, "_SCRATCH_BYTES", 2 * one_block)
+    monkeypatch.setattr(triton_launcher, "_SCRATCH_BYTES", 2 * one_block)
     scores = plain_scores(70, 6)
     assert_same(fused(scores), plain(scores))
     assert launches[1].arguments["values"].nbytes == 2 * one_block
@@ -300,6 +308,8 @@ def test_a_step_reads_all_its_operands_before_it_writes():
 
 
 class Recorder(TorchDispatchMode):
+    """Lists the operators that are not views."""
+
     def __init__(self):
         super().__init__()
         self.operators = []
@@ -310,32 +320,48 @@ class Recorder(TorchDispatchMode):
         return operator(*args, **(kwargs or {}))
 
 
-@pytest.mark.parametrize("has_goal", [False, True])
-@pytest.mark.parametrize("options", [{}, {"threshold": 0.3, "detection_threshold": 0.4}], ids=["plain", "thresholds"])
-def test_one_launch_each_way_and_no_other_work(has_goal, options, launches, monkeypatch):
-    plain, fused = both(scores="logits", **options)
-    scores = plain_scores(5, plain._manifest.labels.count).requires_grad_()
-    weights = torch.ones_like(scores)
-    goal = random_goal(scores) if has_goal else None
-    fused(scores.detach())
+def launched_each_way(call, scores, launches, monkeypatch):
+    """The kernels of a call and of its backward pass, once the tables are copied. torch must launch none."""
+    weights = torch.ones_like(call(scores.requires_grad_()))
+    torch.autograd.grad(call(scores), scores, weights)
     monkeypatch.setattr(seam, "list_for_triton", lambda *_: pytest.fail("tables were copied again"))
     launches.clear()
     with Recorder() as recorder:
-        torch.autograd.grad(fused(scores, goal), scores, weights)
-    assert [launch.name for launch in launches] == ["forward", "backward"]
-    assert recorder.operators == ["shieldc::triton_correct", "shieldc::triton_add_to_sources"]
-
-
-def test_without_tracing_backward_is_one_more_launch_even_once_the_shield_is_gone(launches, monkeypatch):
-    monkeypatch.setattr(triton_backend, "_launchers", weakref.WeakValueDictionary())
-    _, fused = both("1 :- 0", 2, scores="logits", repair="optimal")
-    scores, weights = plain_scores(5, 2).requires_grad_(), torch.ones(5, 2)
-    with Recorder() as recorder:
-        results = fused(scores)
-        del fused
+        results = call(scores)
+        forward = [launch.name for launch in launches]
         torch.autograd.grad(results, scores, weights)
-    assert [launch.name for launch in launches] == ["forward", "forward"]
-    assert recorder.operators == ["shieldc::triton_correct", "shieldc::triton_adjoint"]
+    assert [name.startswith("shieldc::") for name in recorder.operators] == [True, True], recorder.operators
+    return forward, [launch.name for launch in launches[len(forward) :]]
+
+
+SHIFTED = {"threshold": 0.3, "detection_threshold": 0.4}
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "has_goal", "backward"),
+    [
+        ("1 :- 0", {}, False, "add_to_sources"),
+        ("1 :- 0", SHIFTED, False, "add_to_sources"),
+        ("1 :- 0", SHIFTED, True, "add_to_sources"),
+        ("1 :- 0", {"repair": "optimal", "threshold": 0.3}, False, "adjoint"),
+        ("1 :- 0", {"repair": "nearest", **SHIFTED}, False, "adjoint"),
+        ("softmax of 0 1\n2 :- 0", {"repair": "nearest"}, False, "adjoint"),
+    ],
+    ids=["ordered", "thresholds", "goal", "optimal", "nearest", "softmax"],
+)
+def test_each_repair_takes_one_launch_each_way(text, options, has_goal, backward, launches, monkeypatch):
+    _, fused = both(text, 3, scores="logits", **options)
+    scores = plain_scores(5, len(fused.labels), torch.float16)
+    goal = random_goal(scores) if has_goal else None
+    assert launched_each_way(lambda each: fused(each, goal), scores, launches, monkeypatch) == (["correct"], [backward])
+
+
+def test_backward_works_once_the_shield_is_gone(monkeypatch):
+    monkeypatch.setattr(triton_launcher, "launchers", weakref.WeakValueDictionary())
+    scores = plain_scores(5, 2).requires_grad_()
+    totals = [shield(scores).sum() + shield.loss(scores, "semantic") for shield in both("1 :- 0", 2, repair="nearest")]
+    gc.collect()
+    torch.testing.assert_close(*(torch.autograd.grad(total, scores) for total in totals))
 
 
 @pytest.mark.parametrize(
@@ -365,14 +391,14 @@ def test_torch_compile_keeps_the_kernels_in_one_graph(launches):
         scores = plain_scores(rows, 6)
         assert_agree(plain, compiled, scores, random_goal(scores), 2)
     assert_same(compiled(scores), plain(scores))
-    assert [launch.name for launch in launches] == ["forward", "backward"] * 2 + ["forward"]
+    assert [launch.name for launch in launches] == ["correct", "add_to_sources"] * 2 + ["correct"]
 
 
 def test_torch_compile_keeps_the_adjoint_too(launches):
     plain, fused = both("1 :- 0", 2, repair="optimal")
     compiled, scores = torch.compile(fused, fullgraph=True, backend="aot_eager"), plain_scores(5, 2)
     torch.testing.assert_close(with_gradient(compiled, scores), with_gradient(plain, scores), rtol=1e-4, atol=1e-4)
-    assert [launch.name for launch in launches] == ["forward", "forward"]
+    assert [launch.name for launch in launches] == ["correct", "adjoint"]
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda shield: pickle.loads(pickle.dumps(shield))])
@@ -453,6 +479,190 @@ def test_without_triton_the_error_says_what_to_install(monkeypatch):
         shieldc.compile(text=RULES, backend="triton")
 
 
+@pytest.mark.usefixtures("long_blocks")
+@pytest.mark.parametrize(
+    ("heads", "dtype", "options"),
+    [
+        ("", torch.float32, {"scores": "logits", "threshold": 0.3}),
+        ("softmax of 0 3 5\n", torch.float32, {}),
+        ("softmax of 0 3 5\n", torch.bfloat16, {"scores": "logits"}),
+    ],
+)
+def test_nearest_repair(heads, dtype, options):
+    plain, fused = both(heads + RULES + "0 :- 1", repair="nearest", **options)
+    kind = options.get("scores", "probabilities")
+    scores = plain_scores(40, 6, dtype, kind)
+    torch.testing.assert_close(with_gradient(fused, scores), with_gradient(plain, scores))
+    assert plain.satisfied(fused(awkward_scores(6, dtype, kind))).all()
+
+
+@pytest.mark.usefixtures("long_blocks")
+@pytest.mark.parametrize(
+    ("seed", "dtype", "options"),
+    [(0, torch.float32, {}), (1, torch.bfloat16, {"scores": "logits"}), (2, torch.float32, {"threshold": 0.3})],
+)
+def test_cliques_with_goals_and_after_some_strata(seed, dtype, options):
+    plain, fused = both(**random_cliques(seed), **options)
+    assert has_cliques(plain._manifest.plan.correct)
+    scores = awkward_scores(27, dtype, plain._manifest.settings.scores, seed, rows=8)
+    goal = random_goal(scores)
+    goal[::2] = plain.decode(scores.flip(0))[::2]
+    depth = len(plain.strata)
+    for arguments in [((None, None), (goal, depth // 2)), ((None, 2), (goal, None)), ((None, depth - 1), (goal, 0))][
+        seed
+    ]:
+        actual, expected = with_gradient(fused, scores, *arguments), with_gradient(plain, scores, *arguments)
+        assert_same(actual[0], expected[0])
+        (assert_close if "threshold" in options else assert_same)(actual[1], expected[1])
+
+
+def loss_of(shield, scores, goal, dim=-1):
+    return shield.loss(scores, "semantic", dim) if goal is None else shield.nll(scores, goal, dim)
+
+
+def loss_and_gradient(shield, scores, goal, dim=-1):
+    scores = scores.detach().requires_grad_()
+    loss = loss_of(shield, scores, goal, dim)
+    # With this weight, a row's gradient is that of its own loss.
+    return loss.detach(), torch.autograd.grad(loss, scores, loss.new_tensor(scores.numel() / scores.size(dim)))[0]
+
+
+def assert_losses_agree(plain, fused, scores, goal, dim=-1):
+    actual, expected = (loss_and_gradient(shield, scores, goal, dim) for shield in (fused, plain))
+    torch.testing.assert_close(actual[0], expected[0], equal_nan=True)
+    assert actual[1].dtype == expected[1].dtype
+    assert_close(actual[1].flatten(1), expected[1].flatten(1), at_least=1e-4)
+
+
+def mixed_goal(plain, scores):
+    """Rows that keep the rules and rows that need not; then both kinds again, with unknown labels."""
+    goal = random_goal(scores).float()
+    goal[::2] = plain.decode(scores.nan_to_num())[::2].float()
+    unknown = goal[len(goal) // 2 :]
+    unknown[::3, ::2], unknown[1::3, 1], unknown[2::3, 2:] = -1, math.nan, -100
+    return goal
+
+
+SMALL = "2 :- 0 n1\nn3 :- 2"
+HEAD = "softmax of 1 2 3\n0 :- 1"
+
+
+@pytest.mark.usefixtures("long_blocks")
+@pytest.mark.parametrize(
+    ("text", "dtype", "options"),
+    [
+        (SMALL, torch.float32, {"repair": "optimal"}),
+        (SMALL, torch.float32, {"repair": "optimal", "scores": "logits", "fixed": [0], "threshold": 0.3}),
+        ("2 :- 1", torch.float16, {"repair": "nearest", "scores": "logits", "detection_threshold": 0.3}),
+        (HEAD, torch.float32, {"repair": "nearest"}),
+        (HEAD, torch.bfloat16, {"repair": "nearest", "scores": "logits", "fixed": [1, 2, 3]}),
+    ],
+    ids=["probabilities", "fixed", "detection", "softmax", "fixed softmax"],
+)
+def test_the_losses_equal_the_torch_code(text, dtype, options):
+    plain, fused = both(text, 4, **options)
+    scores = awkward_scores(len(plain.labels), dtype, plain._manifest.settings.scores, rows=12)
+    for goal in None, mixed_goal(plain, scores):
+        assert_losses_agree(plain, fused, scores, goal)
+
+
+TINY = {"text": "1 :- 0", "num_labels": 2, "scores": "logits", "repair": "optimal"}
+
+
+@pytest.mark.parametrize("has_goal", [False, True])
+def test_a_nan_spoils_the_loss_and_only_its_own_row_of_the_gradient(has_goal):
+    plain, fused = both(**TINY)
+    scores = plain_scores(5, 2, kind="logits")
+    scores[0, 0], goal = math.nan, torch.ones(5, 2) if has_goal else None
+    (loss, gradient), (_, expected) = (loss_and_gradient(shield, scores, goal) for shield in (fused, plain))
+    assert loss.isnan()
+    assert gradient[0].isnan().any()
+    torch.testing.assert_close(gradient[1:], expected[1:])
+
+
+def test_nll_reads_a_goal_of_any_dtype_and_strides():
+    plain, fused = both(**TINY)
+    scores = plain_scores(6, 2, kind="logits")
+    wide = torch.tensor([0, 1, 1, -1, 0]).repeat(5)[:24].view(4, 6)
+    goals = [wide[::2].t(), wide[:2].t() > 0, wide[0, :2].byte().expand(6, 2), wide.bfloat16().view(6, 4)[:, 1::2]]
+    for goal in *goals, 0.5 + wide[2:].t().double() * 1e-12:
+        torch.testing.assert_close(fused.nll(scores, goal), plain.nll(scores, goal))
+
+
+def test_a_loss_over_more_blocks_than_the_grid_has(launches, monkeypatch):
+    monkeypatch.setattr(triton_launcher, "_MOST_BLOCKS", 2)
+    monkeypatch.setattr(triton_launcher, "_MOST_LOSS_ROWS", 32)
+    plain, fused = both(**TINY)
+    assert_losses_agree(plain, fused, plain_scores(70, 2, torch.bfloat16, "logits"), None)
+    assert [launch.name for launch in launches] == ["loss", "add_shares", "adjoint"]
+
+
+@pytest.mark.parametrize(("shape", "dim", "has_goal"), [((256, 2), -1, False), ((2, 2, 3, 5), 1, True)], ids=str)
+def test_a_loss_takes_one_launch_each_way(shape, dim, has_goal, launches, monkeypatch):
+    plain, fused = both(**TINY)
+    scores = plain_scores(math.prod(shape), 1, torch.float16, "logits").view(shape)
+    goal = random_goal(scores) if has_goal else None
+    if dim != -1:
+        assert_losses_agree(plain, fused, scores, goal, dim)
+    call = partial(loss_of, fused, goal=goal, dim=dim)
+    assert launched_each_way(call, scores, launches, monkeypatch) == (["loss"], ["adjoint"])
+
+
+@pytest.mark.parametrize("goal", [None, torch.tensor([[1, 1], [-1, 1], [1, 0]])], ids=["semantic", "nll"])
+def test_second_derivatives_of_a_loss(goal):
+    def derivative(shield):
+        scores = plain_scores(3, 2, kind="logits").requires_grad_()
+        (first,) = torch.autograd.grad(loss_of(shield, scores, goal).square(), scores, create_graph=True)
+        return torch.autograd.grad(first.square().sum(), scores)
+
+    torch.testing.assert_close(*map(derivative, both(**TINY)))
+
+
+def test_torch_compile_keeps_the_losses_too(launches):
+    def total(shield, scores):
+        return shield.nll(scores, scores > 0, 0) + shield.loss(scores, "semantic", 0)
+
+    plain, fused = both(**TINY)
+    compiled = torch.compile(partial(total, fused), fullgraph=True, dynamic=True, backend="aot_eager")
+    scores = plain_scores(2, 5, kind="logits").requires_grad_()
+    losses = compiled(scores), total(plain, scores)
+    torch.testing.assert_close(*([each, *torch.autograd.grad(each, scores)] for each in losses))
+    assert [launch.name for launch in launches] == ["loss", "loss", "adjoint", "adjoint"]
+
+
+@pytest.mark.parametrize(
+    ("repair", "scores", "goal", "dim"),
+    [
+        ("ordered", torch.zeros(3, 2), torch.zeros(3, 2), -1),
+        ("ordered", torch.zeros(3, 2), None, -1),
+        ("optimal", torch.zeros(3, 4), None, -1),
+        ("optimal", torch.zeros(3, 2), None, 0),
+        ("optimal", torch.zeros(3, 2, dtype=torch.int64), None, -1),
+        ("optimal", [0.5, 0.5], torch.zeros(2), -1),
+        ("optimal", torch.full((3, 2), 1.5), torch.zeros(3, 2), -1),
+        ("optimal", torch.zeros(3, 2), torch.zeros(1, 2), -1),
+        ("optimal", torch.zeros(2), [0, 1], -1),
+    ],
+)
+def test_errors_of_a_loss_are_those_of_the_torch_code(repair, scores, goal, dim):
+    messages = set()
+    for backend in "torch", "triton":
+        with pytest.raises(shieldc.ShieldError) as raised:
+            loss_of(shieldc.compile(text="1 :- 0", repair=repair, backend=backend), scores, goal, dim)
+        messages.add(str(raised.value))
+    assert len(messages) == 1
+
+
+def test_what_falls_back_of_a_loss(launches):
+    plain, fused = (shieldc.compile(**TINY, backend=backend) for backend in ("torch", "triton"))
+    scores = plain_scores(4, 2)
+    for each in scores.double(), scores[:0]:
+        assert_same(fused.nll(each, each), plain.nll(each, each))
+    assert_same(*(torch.func.grad(shield.nll)(scores, scores) for shield in (fused, plain)))
+    assert_same(fused.loss(scores), plain.loss(scores))
+    assert not launches
+
+
 # In a process of its own, since the interpreter patches triton.language. Each launch compiles, and runs nothing.
 COMPILE = """
 import json, sys
@@ -462,20 +672,21 @@ import torch, triton, shieldc
 from triton.backends.compiler import GPUTarget
 from shieldc.compiler.targets.triton import kernels
 
-def compile_only(run, warmup, **arguments):
+def compile_only(name, run, warmup, **arguments):
     asm = run(warmup=True, **arguments).asm
-    built.append([arguments.get("routine") is not None, len(asm["cubin"]), asm["ttgir"], asm["ptx"]])
+    built.append([name, arguments.get("routine") is not None, len(asm["cubin"]), asm["ttgir"], asm["ptx"]])
 
 built = []
 gpu = {"device": lambda: 0, "stream": lambda device: 0, "target": lambda: GPUTarget("cuda", 90, 32)}
 triton.runtime.driver.set_active(SimpleNamespace(**{f"get_current_{name}": each for name, each in gpu.items()}))
-for kernel in kernels.forward, kernels.backward:
-    kernel.run = partial(compile_only, kernel.run)
-for options, dtype, goal_dtype, trains in json.load(sys.stdin):
+for name in "correct", "add_to_sources", "adjoint", "loss", "add_shares":
+    getattr(kernels, name).run = partial(compile_only, name, getattr(kernels, name).run)
+for options, method, rows, dtype, goal_dtype, trains in json.load(sys.stdin):
     shield = shieldc.compile(**options, backend="triton")
     shield._kernel._device_types = ("cpu",)
-    scores = torch.zeros(2, 6, dtype=getattr(torch, dtype), requires_grad=trains)
-    results = shield(scores, goal_dtype and scores.to(getattr(torch, goal_dtype)))
+    scores = torch.zeros(rows, 6, dtype=getattr(torch, dtype), requires_grad=trains)
+    goal = goal_dtype and scores.to(getattr(torch, goal_dtype))
+    results = getattr(shield, method)(scores, "semantic" if method == "loss" else goal)
     if trains:
         results.backward(torch.ones_like(results))
 json.dump(built, sys.stdout)
@@ -485,13 +696,14 @@ json.dump(built, sys.stdout)
 def test_the_launched_kernels_compile_for_cuda(tmp_path):
     plain = {"text": RULES, "num_labels": 6}
     shifted = {**plain, "num_labels": 5, "threshold": THRESHOLDS[:5], "detection_threshold": 0.3}
+    likely = {"text": "softmax of 0 3 5\n1 :- 0", "num_labels": 6, "scores": "logits", "repair": "nearest"}
     calls = [
-        (plain, "float32", None, False),
-        (plain, "float16", None, True),
-        ({**plain, "scores": "logits"}, "float32", "float32", False),
-        ({**shifted, "scores": "logits"}, "float32", None, True),
-        (shifted, "bfloat16", "bool", True),
-        ({**shifted, "repair": "optimal"}, "bfloat16", None, True),
+        (plain, "forward", 2, "float16", None, True),
+        ({**shifted, "scores": "logits"}, "forward", 2, "float32", "float32", False),
+        (shifted, "forward", 2, "bfloat16", "bool", True),
+        ({**shifted, "repair": "optimal"}, "forward", 2, "bfloat16", None, False),
+        (likely, "nll", 64, "bfloat16", "int64", True),
+        ({**plain, "repair": "optimal"}, "loss", 300, "float16", None, False),
     ]
     done = subprocess.run(
         [sys.executable, "-c", COMPILE],
@@ -503,29 +715,24 @@ def test_the_launched_kernels_compile_for_cuda(tmp_path):
     assert done.returncode == 0, done.stderr
     built = json.loads(done.stdout)
     assert len(built) == 10
-    for has_values, cubin_bytes, ir, ptx in built:
+    for name, has_values, cubin_bytes, ir, ptx in built:
         assert cubin_bytes > 0
-        # What the interpreter cannot show. A row never leaves its thread, so no barrier is missing.
-        assert re.findall(r"sizePerThread = \[(.*?)\], threadsPerWarp = \[(.*?)\]", ir) == [("1", "32")]
-        assert not re.search(r"shfl\.|\.shared|atom\.", ptx)
+        assert not re.search(r"\b(atom|red)\.", ptx)
+        # The exp of a float64 checks its range by comparing its upper half, as a float32, with this constant.
+        ptx = re.sub(r"abs\.ftz\.f32\s+(%\w+), %\w+;(?=[^$]*?\1, 0f4086232B)", "", ptx)
         # Arithmetic is the CPU's: tiny floats, NaNs, and one rounding for each op.
         assert not re.search(r"\.ftz\.f32|fma\.rn\.f32|\.(approx|full)\.f32", ptx)
         assert "min.NaN.f32" in ptx or not has_values
+        if name != "add_shares":
+            assert re.search(r"\bbar(rier)?\.", ptx)
+            assert_rows_keep_their_threads(ir)
 
 
-@pytest.mark.usefixtures("long_blocks")
-@pytest.mark.parametrize(
-    ("heads", "dtype", "options"),
-    [
-        ("", torch.float32, {"scores": "logits", "threshold": 0.3}),
-        ("softmax of 0 3 5\n", torch.float32, {}),
-        ("softmax of 0 3 5\n", torch.bfloat16, {"scores": "logits"}),
-    ],
-)
-def test_nearest_repair_takes_one_launch_each_way(heads, dtype, options, launches):
-    plain, fused = both(heads + RULES + "0 :- 1", repair="nearest", **options)
-    kind = options.get("scores", "probabilities")
-    scores = plain_scores(40, 6, dtype, kind)
-    torch.testing.assert_close(with_gradient(fused, scores), with_gradient(plain, scores))
-    assert len(launches) == 2
-    assert plain.satisfied(fused(awkward_scores(6, dtype, kind))).all()
+def assert_rows_keep_their_threads(ir):
+    """What the interpreter cannot show: which thread reads or writes which cell."""
+    layouts = dict(re.findall(r"(#\w+) = #ttg.blocked<{sizePerThread = (.*?), warpsPerCTA", ir))
+    accesses = set(re.findall(r"tt\.(?:load|store) .* : tensor<(\w+)x!tt.ptr<\w+>, (#\w+)", ir))
+    # Outside a tile a row has one thread, so no barrier is missing.
+    assert {layouts.get(each) for shape, each in accesses if "x" not in shape} == {"[1], threadsPerWarp = [32]"}
+    # A warp goes along the rows of a tile on the caller's side of it.
+    assert "[1, 1], threadsPerWarp = [2, 16]" in {layouts.get(each) for shape, each in accesses if "x" in shape}

@@ -1,13 +1,16 @@
-"""Lists a definition for the forward kernel, which reads each listing from start to end.
+"""Lists a definition for the kernels, which read each listing from start to end.
 
-listing = slots, then three lists that each open with their length: loads, steps, and the slots of the results
-load    = a column, and 0 for its score, -1 for its floor or 1 for its ceiling
+listing = slots, a list of loads for each tensor, a list of steps, and the slots of the results
+list    = its length, then its entries
+load    = a column and its slot; for keys, then 0 for the column's score, -1 for its floor or 1 for its ceiling
 step    = op, stratum or 0, first slot written, results, operands, then the operands of each result in turn
 
+Loads go by rising column, so that neighbours in memory are read together.
 A step of stratum k runs if the call takes k strata or more, and one of -k if it takes fewer.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -18,10 +21,13 @@ from ...circuit.definition import Definition
 from ...circuit.floats import DType
 from ...circuit.formulas import Formula, number
 from ...circuit.routines import Map, Routine, written
+from ...circuit.soft import without_soft_steps
 from .source import Source
 
 _SAME = Formula.of(lambda score: score)
 _ALWAYS = Formula.of(lambda score: number(1) > 0)
+
+_Entries = list[tuple[int, ...]]
 
 
 class Listed(NamedTuple):
@@ -32,42 +38,63 @@ class Listed(NamedTuple):
     constants: dict[str, Any]
 
 
-def listed(definition: Definition, dtype: DType, order: int, kernels: ModuleType) -> Listed:
-    """Order 0 corrects scores. Each further order is the adjoint of the one before."""
-    routine, width, tracing = definition.correct, definition.width, definition.training.tracing
-    for _ in range(order):
-        routine, width = adjoint(routine, width), width + len(routine.results)
+def listed(definition: Definition, name: str, dtype: DType, order: int, tables: ModuleType) -> Listed:
+    """Order 0 is the routine "correct", "nll" or "semantic_loss". Each further one is the adjoint of the one before."""
+    routine, spans = _of_order(definition, name, order)
+    corrects, tracing = name == "correct" and not order, definition.training.tracing
     working = "float32" if routine.widens else dtype
     source = Source(dtype, working)
-    listings = [_listing(routine, (), definition.strata_by_slot(routine.columns), source, kernels)]
-    constants = {"TOTAL": routine.total, "WORKING": getattr(kernels.tl, working)}
-    formulas = {"keep_nan": definition.keep_nan} if definition.loses_nan and not order else {}
-    if tracing and not order:
-        listings += [_key_listing(each, definition, source, kernels) for each in (tracing.correct, tracing.with_goal)]
+    loads: list[_Entries] = [
+        [(column - span.start, slot) for slot, column in enumerate(routine.columns) if column in span] for span in spans
+    ]
+    stratum_of = definition.strata_by_slot(routine.columns) if corrects else []
+    listings = [_listing(routine, loads, stratum_of, source, tables)]
+    constants = {"TOTAL": routine.total, "WORKING": getattr(tables.tl, working)}
+    formulas = {"keep_nan": definition.keep_nan} if corrects and definition.loses_nan else {}
+    if corrects and tracing:
+        listings += [_key_listing(each, definition, source, tables) for each in (tracing.correct, tracing.with_goal)]
         constants["CERTAIN"] = tracing.certain
         formulas["applies"] = definition.applies or _ALWAYS
-        for name, formula in ("centre", tracing.centre or _SAME), ("uncentre", tracing.uncentre or _SAME):
+        for role, formula in ("centre", tracing.centre or _SAME), ("uncentre", tracing.uncentre or _SAME):
             (gradient,) = filter(None, gradients_of(formula))
-            formulas |= {name: formula, f"{name}_gradient": gradient}
-    return Listed(listings, source.numbers, constants | source.define(formulas, kernels))
+            formulas |= {role: formula, f"{role}_gradient": gradient}
+    return Listed(listings, source.numbers, constants | source.define(formulas, tables))
 
 
-def _key_listing(program: Program, definition: Definition, source: Source, kernels: ModuleType) -> list[int]:
+def _of_order(definition: Definition, name: str, order: int) -> tuple[Routine, list[range]]:
+    """A routine, and which of its columns are in each tensor: the scores, any goal, and any gradients.
+
+    The scores of an adjoint are the scores and gradients of the order before. A goal gets no gradient.
+    """
+    routine, end = definition.correct, definition.width
+    goal = range(end * (name == "nll"))
+    if name != "correct":
+        routine = without_soft_steps(getattr(definition.training.likelihood, name))
+        # The goal goes first, so that the gradients follow the scores.
+        end += len(goal)
+        columns = tuple((column + len(goal)) % end for column in routine.columns)
+        routine = replace(routine, columns=columns, results=routine.results[:1])
+    gradients = range(end, end)
+    for _ in range(order):
+        gradients = range(gradients.stop, gradients.stop + len(routine.results))
+        routine = adjoint(routine, gradients.start)
+        routine = replace(routine, results=routine.results[len(goal) :])
+    return routine, [span for span in (range(goal.stop, gradients.start), goal, gradients) if span]
+
+
+def _key_listing(program: Program, definition: Definition, source: Source, tables: ModuleType) -> list[int]:
     results = sorted(range(len(program.columns)), key=program.columns.__getitem__)[: definition.width]
     routine = Routine(program.slots, program.columns, (), program.strata, (), tuple(results), 0.0, widens=False)
-    extremes = [*((label, -1) for label in program.floors), *((label, 1) for label in program.ceilings)]
-    return _listing(routine, extremes, definition.strata_by_slot(program.columns), source, kernels)
+    kinds = (program.columns, 0), (program.floors, -1), (program.ceilings, 1)
+    loaded = [(column, extreme) for columns, extreme in kinds for column in columns]
+    loads: _Entries = [(column, slot, extreme) for slot, (column, extreme) in enumerate(loaded)]
+    return _listing(routine, [loads], definition.strata_by_slot(program.columns), source, tables)
 
 
 def _listing(
-    routine: Routine,
-    extremes: Sequence[tuple[int, int]],
-    stratum_of: Sequence[int],
-    source: Source,
-    kernels: ModuleType,
+    routine: Routine, loads: Sequence[_Entries], stratum_of: Sequence[int], source: Source, tables: ModuleType
 ) -> list[int]:
-    loads = [*((column, 0) for column in routine.columns), *extremes]
-    steps: list[tuple[int, ...]] = []
+    steps: _Entries = []
     found = range(routine.slots, routine.slots + len(stratum_of))
     slots = found.stop
     # What ran ahead of a stratum at which the call stops is put back as it was found.
@@ -75,7 +102,7 @@ def _listing(
     undo = [(-stratum, (Step("min", slot, ((found[slot],),)),)) for slot, stratum in enumerate(stratum_of) if stratum]
     for stratum, phase in [(0, routine.before), *keep, *enumerate(routine.strata, 1), *undo, (0, routine.after)]:
         for step in phase:
-            op = source.op_of(step.formula) if isinstance(step, Map) else kernels.STEP_OPS[step.op]
+            op = source.op_of(step.formula) if isinstance(step, Map) else tables.STEP_OPS[step.op]
             out, is_running = written(step), isinstance(step, Step) and step.op == "running_max"
             args = [[*arg] * (len(out) // len(arg)) for arg in step.args]
             sizes_and_operands = len(out), len(args), *chain(*zip(*args, strict=True))
@@ -84,7 +111,8 @@ def _listing(
                 spare = range(found.stop, found.stop + len(out))
                 slots = max(slots, spare.stop)
                 steps.append((op, stratum, spare.start, *sizes_and_operands))
-                steps.append((kernels.STEP_OPS["min"], stratum, out.start, len(out), 1, *spare))
+                steps.append((tables.STEP_OPS["min"], stratum, out.start, len(out), 1, *spare))
             else:
                 steps.append((op, stratum, out.start, *sizes_and_operands))
-    return [slots, len(loads), *chain(*loads), len(steps), *chain(*steps), len(routine.results), *routine.results]
+    lists = ((len(entries), *chain(*entries)) for entries in (*map(sorted, loads), steps))
+    return [slots, *chain(*lists), *routine.results]

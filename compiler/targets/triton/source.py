@@ -56,10 +56,10 @@ class Source:
             self._ops[formula] = self._maps.setdefault(self._body(formula), len(self._maps))
         return self._ops[formula]
 
-    def define(self, formulas: Mapping[str, Formula], kernels: ModuleType) -> dict[str, Any]:
-        """A function for each of these, and `run_map` for those that were given an op."""
+    def define(self, formulas: Mapping[str, Formula], tables: ModuleType) -> dict[str, Any]:
+        """A function for each of these, and `run_map` for those that were given an op. They call on `tables`."""
         functions = {name: self._body(formula) for name, formula in formulas.items()}
-        defined = _define(render("triton/formulas.py.j2", functions=functions, maps=self._maps), kernels)
+        defined = _define(render("triton/formulas.py.j2", functions=functions, maps=self._maps), tables)
         return {name: defined[name] for name in (*functions, "run_map")}
 
     def _body(self, formula: Formula) -> _Body:
@@ -88,5 +88,5 @@ class Source:
 
 
 @cache
-def _define(source: str, kernels: ModuleType) -> dict[str, Any]:
-    return vars(hosted(source, {name: each for name, each in vars(kernels).items() if not name.startswith("__")}))
+def _define(source: str, tables: ModuleType) -> dict[str, Any]:
+    return vars(hosted(source, {name: each for name, each in vars(tables).items() if not name.startswith("__")}))
