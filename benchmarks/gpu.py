@@ -15,9 +15,17 @@ CASES = (
     (ROAD_R, {}, (1, 64, 4096, 65536)),
     (ROAD_R, {"threshold": 0.3}, (64, 4096)),
     (ROAD_R, {"repair": "optimal"}, (64, 4096)),
+    (ROAD_R, {"repair": "nearest"}, (64, 256, 4096)),
     (FUNCAT, {}, (64, 4096)),
+    (FUNCAT, {"repair": "nearest"}, (64, 256, 4096)),
     (GO, {}, (64, 4096)),
 )
+TITLES = {
+    "inference": "Inference",
+    "training": "Training step, with a goal if the repair takes one,",
+    "nll": "Training step with nll",
+    "semantic": "Training step with the semantic loss",
+}
 _WARM_UP_CALLS = 4
 
 
@@ -27,24 +35,29 @@ def run() -> None:
         return
     backends = ["torch", "triton"] if find_spec("triton") else ["torch"]
     columns = [name + manner for name in backends for manner in ("", ", CUDA graph")]
-    for title, trains in (("Inference", False), ("Training step, with a goal if the repair takes one,", True)):
+    for mode, title in TITLES.items():
         print_header(f"{title} on {torch.cuda.get_device_name()}", ["rules", "rows", *columns, "plain copy"])
         for workload, options, sizes in CASES:
+            if mode in ("nll", "semantic") and "repair" not in options:
+                continue
             build = partial(shieldc.compile, workload.path, num_labels=workload.labels, **options)
             shields = [build(backend=backend).cuda() for backend in backends]
             label = ", ".join([workload.name, *(f"{name} {value}" for name, value in options.items())])
             for rows in sizes:
                 scores = workload.scores(rows).cuda()
-                if trains:
-                    labels = shields[0](scores.flip(0)) > options.get("threshold", 0.5)
-                    goal = None if "repair" in options else labels.float()
-                    calls = [partial(step, shield, scores.clone().requires_grad_(), goal) for shield in shields]
-                else:
-                    calls = [partial(shield, scores) for shield in shields]
+                goal = shields[0].decode(scores.flip(0)).float() if mode == "nll" or "repair" not in options else None
+                calls = [job_of(mode, shield, scores, goal) for shield in shields]
                 jobs = dict(zip(columns, (job for call in calls for job in (call, captured(call))), strict=True))
                 jobs["plain copy"] = scores.clone
                 times = race({name: partial(finish, job) for name, job in jobs.items()})
                 print_row([label, f"{rows:,}", *map(duration, times.values())])
+
+
+def job_of(mode: str, shield: shieldc.Shield, scores: torch.Tensor, goal: torch.Tensor | None) -> Job:
+    if mode == "inference":
+        return partial(shield, scores)
+    method, argument = {"training": (shield, goal), "nll": (shield.nll, goal), "semantic": (shield.loss, mode)}[mode]
+    return partial(step, method, scores.clone().requires_grad_(), argument)
 
 
 def finish(job: Job) -> None:

@@ -35,7 +35,8 @@ def shields(form, tmp_path, seed=0, **options):
     build = partial(shieldc.compile, text=rules.text, num_labels=rules.num_labels, order=rules.order, **options)
     if form == "triton":
         on_gpu = build(backend="triton")
-        on_gpu._generated.forward = lambda *_: pytest.fail("the call fell back to the torch code")
+        for method in "forward", "nll", "loss":
+            setattr(on_gpu._generated, method, lambda *_: pytest.fail("the call fell back to the torch code"))
     else:
         on_gpu = as_target(build(), form, tmp_path)
     return build(), on_gpu.to(DEVICE), rules.num_labels
@@ -61,6 +62,20 @@ def step(shield, mode, scores, goal, weights):
 
 def assert_same(on_gpu, on_cpu):
     torch.testing.assert_close([each.cpu() for each in on_gpu], on_cpu, rtol=0, atol=0, equal_nan=True)
+
+
+def capture(job):
+    """A CUDA graph of the job, and the outputs that it refills."""
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(WARM_UP_CALLS):
+            job()
+    torch.cuda.current_stream().wait_stream(side)
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        return graph, job()
 
 
 @contextlib.contextmanager
@@ -94,8 +109,9 @@ def test_every_dtype_and_option(form, kind, dtype, options, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["probabilities", "logits"])
-def test_optimal_repair(form, kind, tmp_path):
-    on_cpu, on_gpu, labels = shields(form, tmp_path, scores=kind, repair="optimal")
+@pytest.mark.parametrize("repair", ["optimal", "nearest"])
+def test_other_repairs(form, kind, repair, tmp_path):
+    on_cpu, on_gpu, labels = shields(form, tmp_path, scores=kind, repair=repair)
     awkward = awkward_scores(labels, kind=kind)
     assert on_cpu.satisfied(on_gpu(awkward.to(DEVICE)).cpu()).all()
     inputs = batch(plain_scores(1001, labels, kind=kind))
@@ -128,16 +144,7 @@ def test_the_host_never_waits(form, mode, tmp_path):
 def test_a_cuda_graph_replays_on_new_scores(form, mode, tmp_path):
     on_cpu, on_gpu, labels = shields(form, tmp_path)
     captured = to_gpu(batch(plain_scores(65, labels)))
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        for _ in range(WARM_UP_CALLS):
-            step(on_gpu, mode, *captured)
-    torch.cuda.current_stream().wait_stream(side)
-
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        outputs = step(on_gpu, mode, *captured)
+    graph, outputs = capture(partial(step, on_gpu, mode, *captured))
     for seed in (1, 2):
         inputs = batch(plain_scores(65, labels, seed=seed), seed)
         for old, new in zip(captured, inputs, strict=True):
@@ -152,3 +159,51 @@ def test_the_triton_back_end_under_torch_compile(mode, tmp_path):
     on_cpu, on_gpu, labels = shields("triton", tmp_path)
     inputs = batch(plain_scores(65, labels))
     assert_same(step(torch.compile(on_gpu, fullgraph=True), mode, *to_gpu(inputs)), step(on_cpu, mode, *inputs))
+
+
+def loss_step(shield, loss, scores, goal, weights):
+    """Some of the goal's labels are unknown."""
+    scores = scores.detach().requires_grad_()
+    mean = shield.nll(scores, torch.where(weights > -40, -1, goal)) if loss == "nll" else shield.loss(scores, loss)
+    return [mean.detach(), torch.autograd.grad(mean, scores)[0] * len(scores)]
+
+
+# For Triton: one warp, one block of several, many blocks, and more rows than one pass of the grid covers.
+@pytest.mark.parametrize("rows", [1, 200, 1001, 140_003])
+@pytest.mark.parametrize("loss", ["nll", "semantic"])
+@pytest.mark.parametrize("repair", ["optimal", "nearest"])
+def test_a_loss_equals_the_cpu_never_waits_and_replays(form, repair, loss, rows, tmp_path):
+    on_cpu, on_gpu, labels = shields(form, tmp_path, scores="logits", repair=repair)
+    first, second = (batch(plain_scores(rows, labels, kind="logits", seed=seed), seed) for seed in (0, 1))
+    captured = to_gpu(first)
+    graph, replayed = capture(partial(loss_step, on_gpu, loss, *captured))
+    with waiting_forbidden():
+        called = loss_step(on_gpu, loss, *captured)
+    for old, new in zip(captured, second, strict=True):
+        old.copy_(new)
+    graph.replay()
+    for outputs, inputs in (called, first), (replayed, second):
+        expected = loss_step(on_cpu, loss, *inputs)
+        torch.testing.assert_close([each.cpu() for each in outputs], expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("repair", "method", "rows", "launches"),
+    [
+        *((repair, "forward", 64, 2) for repair in ("ordered", "optimal", "nearest")),
+        ("optimal", "nll", 256, 2),
+        ("optimal", "nll", 257, 3),
+    ],
+)
+def test_the_launches_that_the_gpu_sees(repair, method, rows, launches, tmp_path):
+    pytest.importorskip("triton")
+    _, on_gpu, labels = shields("triton", tmp_path, repair=repair)
+    scores, goal, _ = to_gpu(batch(plain_scores(rows, labels)))
+    call = partial(getattr(on_gpu, method), scores.requires_grad_(), goal if method == "nll" else None)
+    weights = torch.ones_like(call())
+    torch.autograd.grad(call(), scores, weights)
+    torch.cuda.synchronize()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        torch.autograd.grad(call(), scores, weights)
+        torch.cuda.synchronize()
+    assert sum(event.device_type == torch.autograd.DeviceType.CUDA for event in profile.events()) == launches
