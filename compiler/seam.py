@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from ..runtime.changes import Explanation
     from ..runtime.shield import Shield
-    from .targets.c.source import LibrarySource
+    from .targets.c.libraries import LibrarySource, ListedSource, Task
     from .targets.triton.listing import Listed
 
 __all__ = [
@@ -39,12 +39,14 @@ __all__ = [
     "label_names",
     "library_source",
     "list_for_triton",
+    "listed_source",
     "lower",
     "printable",
     "require_triton",
     "rule_names",
     "spell_place",
     "spell_written",
+    "tracing_source",
     "triton_kernels",
     "write_target",
 ]
@@ -61,9 +63,21 @@ def instantiate(manifest: Manifest) -> Any:
 
 def library_source(manifest: Manifest) -> "LibrarySource":
     """The C behind `backend="native"`."""
-    from .targets.c.source import library_source
+    from .targets.c.libraries import library_source
 
     return library_source(lower(manifest))
+
+
+def tracing_source(manifest: Manifest) -> str:
+    from .targets.c.libraries import tracing_source
+
+    return tracing_source(lower(manifest))
+
+
+def listed_source(manifest: Manifest, task: "Task") -> "ListedSource":
+    from .targets.c.libraries import listed_source
+
+    return listed_source(lower(manifest), task)
 
 
 def explain(manifest: Manifest, code: Any, scores: "Tensor", corrected: "Tensor") -> "Explanation":

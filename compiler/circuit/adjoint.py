@@ -22,8 +22,11 @@ from .routines import Map, Phase, Routine, written
 _ZERO = number(0)
 
 
-def adjoint(routine: Routine, width: int) -> Routine:
-    """Loads `width` columns of scores, then the gradient of each result, and leaves the gradient of each score."""
+def adjoint(routine: Routine, width: int, keeps_results: bool = False) -> Routine:
+    """Loads `width` columns of scores, then the gradient of each result, and leaves the gradient of each score.
+
+    If it `keeps_results`, those of the routine follow.
+    """
     columns = (*routine.columns, *range(width, width + len(routine.results)))
     tape = _Tape(routine, loaded=len(columns))
     for step in chain.from_iterable(map(by_doubling, routine.steps)):
@@ -37,7 +40,7 @@ def adjoint(routine: Routine, width: int) -> Routine:
     shares: list[list[int]] = [[] for _ in range(width)]
     for slot, column in enumerate(routine.columns):
         shares[column] += tape.shares[slot]
-    results = tape.sums(shares)
+    results = tape.sums(shares) + [tape.latest[slot] for slot in routine.results] * keeps_results
     steps = _needed(tape.steps, results)
     return Routine(tape.slots, columns, steps, (), (), tuple(results), routine.total, routine.widens)
 

@@ -1,14 +1,15 @@
 """`backend="native"`: decides which calls the C kernel takes, and leaves the others to the torch code."""
 
+import hashlib
+
 import torch
 from torch import Tensor
 
-from ...compiler import seam
-from ..stored.manifest import Manifest
+from ..stored.manifest import Manifest, encode
 from . import Kernel
 from .native_autograd import LIBRARIES, attach, forward_op, has_own_memory, is_transformed
-from .native_cache import built_library
 from .native_library import Library, new_sources
+from .native_training import Training
 
 # Older releases of torch cannot tell compiling from exporting, so there the torch code is captured.
 _is_exporting = getattr(torch.compiler, "is_exporting", lambda: True)
@@ -20,30 +21,33 @@ def build(manifest: Manifest) -> Kernel:
 
 class _NativeKernel:
     def __init__(self, manifest: Manifest) -> None:
-        source, self._width, self._depth, self._takes_strata, self._traces = seam.library_source(manifest)
-        path = built_library(source)
-        self._name = path.stem
-        if self._name not in LIBRARIES:
-            LIBRARIES[self._name] = Library(path, self._width, self._traces)
-        self._library = LIBRARIES[self._name]
+        self._library = library = Library(manifest)
+        self._training = Training(manifest, library)
+        self._width, self._depth, self._has_likelihood = library.width, library.depth, library.has_likelihood
+        self._traces, self._only_traces = library.traces, library.traces and not library.is_centred
+        self._name = hashlib.sha256(encode(manifest)).hexdigest()
+        LIBRARIES.setdefault(self._name, library)
 
     def __call__(self, scores: Tensor, goal: Tensor | None, strata: int | None) -> Tensor | None:
-        if not self._fits(scores, goal, strata):
+        if not self._fits(scores, goal, strata) or (goal is not None and not self._traces):
             return None
         needs_gradient = scores.requires_grad and torch.is_grad_enabled()
-        if not self._traces and (needs_gradient or goal is not None):
-            return None
+        needs_routines = not self._only_traces and (needs_gradient or goal is not None)
         depth = self._depth if strata is None else min(strata, self._depth)
 
         if torch.compiler.is_compiling():
             # An exported graph must run where this library is not loaded.
-            if _is_exporting() or torch._C._are_functorch_transforms_active():
+            if needs_routines or _is_exporting() or torch._C._are_functorch_transforms_active():
                 return None
             captured: Tensor = forward_op(scores, _as_float32(goal), depth, needs_gradient, self._name)[0]
             return captured
 
-        if is_transformed() or not has_own_memory(scores) or not (goal is None or has_own_memory(goal)):
+        if not _is_plain(scores, goal):
             return None
+        if needs_routines:
+            if self._traces:
+                return self._training.through_thresholds(scores, _as_float32(goal), depth, needs_gradient)
+            return self._training.through_repair(scores)
         sources = new_sources(scores) if needs_gradient else None
         corrected, is_in_range = self._library.forward(scores, _as_float32(goal), depth, sources)
         if not is_in_range:
@@ -53,7 +57,11 @@ class _NativeKernel:
         return corrected
 
     def loss(self, scores: Tensor, goal: Tensor | None) -> Tensor | None:
-        return None
+        if torch.compiler.is_compiling() or not self._has_likelihood:
+            return None
+        if not self._fits(scores, goal, None) or not _is_plain(scores, goal):
+            return None
+        return self._training.loss(scores, goal, scores.requires_grad and torch.is_grad_enabled())
 
     def _fits(self, scores: object, goal: object, strata: object) -> bool:
         return (
@@ -64,8 +72,12 @@ class _NativeKernel:
             and scores.dim() > 0
             and scores.shape[-1] == self._width
             and (goal is None or (isinstance(goal, Tensor) and goal.is_cpu and goal.shape == scores.shape))
-            and (strata is None or (self._takes_strata and isinstance(strata, int) and strata >= 0))
+            and (strata is None or (self._traces and isinstance(strata, int) and strata >= 0))
         )
+
+
+def _is_plain(scores: Tensor, goal: Tensor | None) -> bool:
+    return not is_transformed() and has_own_memory(scores) and (goal is None or has_own_memory(goal))
 
 
 def _as_float32(goal: Tensor | None) -> Tensor | None:

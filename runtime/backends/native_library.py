@@ -1,58 +1,96 @@
-"""Calls a built library (templates/c/library.c.j2) on tensors. Nothing here knows of autograd."""
+"""Calls the built libraries (compiler/targets/c/libraries.py) on tensors. Nothing here knows of autograd.
+
+Methods take float32 tensors on the CPU, all of one shape (..., width), and do not check that.
+"""
 
 import ctypes
 from ctypes import c_size_t, c_void_p
-from pathlib import Path
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+from ...compiler import seam
 from ..files import file_error
+from ..stored.manifest import Manifest
+from .native_cache import built_library
+
+if TYPE_CHECKING:
+    from ...compiler.targets.c.libraries import Task
 
 _OUT_OF_RANGE = 1
 _NO_WORKSPACE = 2
 
 
 class Library:
-    """Its methods take float32 tensors on the CPU, all of one shape (..., width), and do not check that."""
+    """Corrects scores. The code that traces them is built when it is first needed."""
 
-    def __init__(self, path: Path, width: int, traces: bool) -> None:
-        try:
-            functions = ctypes.CDLL(str(path))
-        except OSError as error:
-            raise file_error(path, f"cannot load the kernel: {error}; set SHIELDC_CACHE to another folder") from error
-        self.width = width
-        self.traces = traces
-        self._forward = functions.shield_forward
-        self._forward.argtypes = [c_void_p] * 4 + [c_size_t] * 3
-        if traces:
-            self._backward = functions.shield_backward
-            self._backward.argtypes = [c_void_p] * 3 + [c_size_t] * 2
+    def __init__(self, manifest: Manifest) -> None:
+        source, self.width, self.depth, self.traces, self.is_centred, self.has_likelihood = seam.library_source(
+            manifest
+        )
+        self._manifest = manifest
+        self._correct = _function(_loaded(source).shield_correct, pointers=2, sizes=3)
 
     def forward(self, scores: Tensor, goal: Tensor | None, strata: int, sources: Tensor | None) -> tuple[Tensor, bool]:
         """The corrected scores, and whether the input passed the range check. Fills `sources` if given."""
         scores = _dense(scores)
-        goal = None if goal is None else _dense(goal)
         corrected = torch.empty_like(scores)
-        status = self._forward(
-            scores.data_ptr(),
-            None if goal is None else goal.data_ptr(),
-            corrected.data_ptr(),
-            None if sources is None else sources.data_ptr(),
-            scores.numel() // self.width,
-            strata,
-            torch.get_num_threads(),
-        )
-        _check_memory(status)
-        return corrected, status != _OUT_OF_RANGE
+        if goal is not None:
+            return corrected, self.trace(scores, goal, strata, corrected, sources)
+        if sources is not None:
+            self.trace(scores, None, strata, None, sources)
+        rows, threads = scores.numel() // self.width, torch.get_num_threads()
+        return corrected, _is_in_range(self._correct(scores.data_ptr(), corrected.data_ptr(), rows, strata, threads))
+
+    def trace(
+        self, scores: Tensor, goal: Tensor | None, strata: int, out: Tensor | None, sources: Tensor | None
+    ) -> bool:
+        """Fills `sources` if given, and `out` for a goal or for centred scores. With a goal it checks the range."""
+        tensors = _dense(scores), None if goal is None else _dense(goal), out, sources
+        rows, threads = scores.numel() // self.width, torch.get_num_threads()
+        return _is_in_range(self._tracing[0](*map(_address, tensors), rows, strata, threads))
 
     def backward(self, gradient: Tensor, sources: Tensor) -> Tensor:
         """The gradient of the scores, from that of the results."""
         gradient, sources = _dense(gradient), _dense(sources)
         result = torch.empty_like(gradient)
         rows, threads = gradient.numel() // self.width, torch.get_num_threads()
-        _check_memory(self._backward(gradient.data_ptr(), sources.data_ptr(), result.data_ptr(), rows, threads))
+        _is_in_range(self._tracing[1](gradient.data_ptr(), sources.data_ptr(), result.data_ptr(), rows, threads))
         return result
+
+    @cached_property
+    def _tracing(self) -> tuple[Any, Any]:
+        loaded = _loaded(seam.tracing_source(self._manifest))
+        return _function(loaded.shield_trace, pointers=4, sizes=3), _function(
+            loaded.shield_backward, pointers=3, sizes=2
+        )
+
+
+class Routines:
+    """Those of a task. They answer None for scores that hold a NaN or fail the range check."""
+
+    def __init__(self, manifest: Manifest, task: "Task") -> None:
+        source, self._listings = seam.listed_source(manifest, task)
+        self._run = _function(_loaded(source).shield_run, pointers=7, sizes=3)
+
+    def results(self, number: int, scores: Tensor, *others: Tensor) -> Tensor | None:
+        results = scores.new_empty(scores.shape)
+        return results if self._call(number, number, [scores, *others], results, None) else None
+
+    def mean_loss(self, scores: Tensor, goal: Tensor | None, gradients: Tensor | None) -> Tensor | None:
+        """Fills `gradients`, if given, with those of each row's own loss."""
+        mean = scores.new_empty(())
+        return mean if self._call(0, -1, [scores] if goal is None else [scores, goal], gradients, mean) else None
+
+    def _call(
+        self, number: int, if_whole: int, matrices: list[Tensor], out: Tensor | None, mean: Tensor | None
+    ) -> bool:
+        listings = (self._listings[each].buffer_info()[0] for each in (number, if_whole))
+        tensors = [*map(_dense, matrices), *[None] * (3 - len(matrices)), out, mean]
+        width, threads = matrices[0].size(-1), torch.get_num_threads()
+        return _is_in_range(self._run(*listings, *map(_address, tensors), matrices[0].numel() // width, width, threads))
 
 
 def new_sources(scores: Tensor) -> Tensor:
@@ -60,10 +98,28 @@ def new_sources(scores: Tensor) -> Tensor:
     return torch.empty_like(scores, dtype=torch.int32, memory_format=torch.contiguous_format)
 
 
+def _loaded(source: str) -> ctypes.CDLL:
+    path = built_library(source)
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        raise file_error(path, f"cannot load the kernel: {error}; set SHIELDC_CACHE to another folder") from error
+
+
+def _function(function: Any, pointers: int, sizes: int) -> Any:
+    function.argtypes = [c_void_p] * pointers + [c_size_t] * sizes
+    return function
+
+
 def _dense(tensor: Tensor) -> Tensor:
     return (tensor.resolve_neg() if tensor.is_neg() else tensor).contiguous()
 
 
-def _check_memory(status: int) -> None:
+def _address(tensor: Tensor | None) -> int | None:
+    return None if tensor is None else tensor.data_ptr()
+
+
+def _is_in_range(status: int) -> bool:
     if status == _NO_WORKSPACE:
         raise MemoryError("no memory for the shield's table")
+    return status != _OUT_OF_RANGE

@@ -1,1 +1,1 @@
-"""Private. The `.c` target, and the library behind `backend="native"`."""
+"""Private. The `.c` target, and the libraries behind `backend="native"`."""

@@ -1,0 +1,92 @@
+"""The routines that the native back end trains with. Each loads a few matrices, the first of which holds scores."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from ...circuit.adjoint import adjoint, gradients_of
+from ...circuit.definition import Definition
+from ...circuit.formulas import Formula, Value, apply, number, select
+from ...circuit.routines import Map, Routine, for_gradient
+from ...circuit.soft import without_soft_steps
+
+_SAME = Formula.of(lambda value: value.like(value))
+_ONE = Formula.of(lambda: number(1))
+
+
+def loss_with_gradient(loss: Routine, width: int) -> Routine:
+    """Its results are the gradient of each score, and then the row's loss."""
+    loaded = len(loss.columns)
+    plain = without_soft_steps(replace(loss, results=loss.results[:1]))
+    both = adjoint(_as_autograd_has_it(plain), loaded, keeps_results=True)
+    seed = Map(_ONE, range(loaded, loaded + 1), ())
+    results = (*both.results[:width], both.results[-1])
+    return replace(both, columns=loss.columns, before=(seed, *both.before), results=results)
+
+
+def gradient_of_repair(definition: Definition) -> Routine:
+    """From the scores and the gradient of the results. An infinite result passes none on."""
+    routine = for_gradient(definition.correct)
+    finite = range(routine.slots, routine.slots + definition.width)
+    after = (Map(_SAME, finite, (routine.results,)),)
+    routine = replace(routine, slots=finite.stop, after=after, results=tuple(finite))
+    return adjoint(_as_autograd_has_it(routine), definition.width)
+
+
+def around_tracing(definition: Definition) -> list[Routine]:
+    """With thresholds, tracing works on centred scores. These lead there and back, and so do their gradients.
+
+    | routine | loads | results |
+    | --- | --- | --- |
+    | centre | scores | centred scores |
+    | uncentre | scores, traced scores | corrected scores |
+    | its gradient | scores, traced scores, gradient of the results | that of the traced scores |
+    | that of centre | scores, gradient of the centred scores, that of the results | that of the scores |
+    """
+    tracing, width = definition.training.tracing, definition.width
+    assert tracing is not None
+    assert tracing.centre is not None
+    assert tracing.uncentre is not None
+    scores, second, third, out = (range(start, start + width) for start in range(0, 4 * width, width))
+
+    def routine(formula: Formula, args: Sequence[range], loaded: range, undetected: range | None = None) -> Routine:
+        steps = [Map(formula, out, tuple(args))]
+        if definition.applies and undetected:
+            (name,), applies = definition.applies.inputs, definition.applies.result
+            chosen = select(applies, Value("input", name="detected"), Value("input", name="undetected"))
+            steps.append(
+                Map(Formula("chosen", "", (name, "detected", "undetected"), chosen), out, ([0], out, undetected))
+            )
+        return Routine(out.stop, tuple(range(loaded.stop)), tuple(steps), (), (), tuple(out), 0.0, widens=True)
+
+    by_score, by_traced = (
+        gradient
+        for each in (tracing.centre, tracing.uncentre)
+        for gradient in gradients_of(_where_finite(each))
+        if gradient
+    )
+    return [
+        routine(tracing.centre, [scores], scores),
+        routine(tracing.uncentre, [second], second, scores),
+        routine(by_traced, [second, third], third),
+        routine(by_score, [scores, second], third, third),
+    ]
+
+
+def _as_autograd_has_it(routine: Routine) -> Routine:
+    rewritten = cache(_where_finite)
+    steps = (
+        replace(each, formula=rewritten(each.formula)) if isinstance(each, Map) else each for each in routine.steps
+    )
+    return replace(routine, before=tuple(steps), strata=(), after=())
+
+
+def _where_finite(formula: Formula) -> Formula:
+    """As in the torch code, `like` passes a gradient only to an operand that is finite."""
+
+    def rewritten(value: Value, args: list[Value]) -> Value:
+        if value.op == "like" and args[1].op != "constant":
+            args[1] = select(apply("eq", args[1] - args[1], 0), args[1], number(0))
+        return replace(value, args=tuple(args))
+
+    return replace(formula, result=formula.fold(rewritten))

@@ -1,0 +1,92 @@
+"""The C behind `backend="native"`, as libraries that are built apart, each when it is first needed.
+
+They are rendered without notes, so no text of a user's gets into them.
+"""
+
+from array import array
+from typing import Literal, NamedTuple
+
+from ...circuit.definition import Definition
+from ...circuit.routines import Map
+from ..rendering import render
+from .gradients import around_tracing, gradient_of_repair, loss_with_gradient
+from .listing import listed
+from .ops import literal
+from .routine import CMap, CRoutine, slot_of
+from .source import VECTOR_BYTES
+from .steps import CSteps, index_type
+
+Task = Literal["semantic_loss", "nll", "gradient", "thresholds"]
+
+
+class LibrarySource(NamedTuple):
+    text: str
+    width: int
+    depth: int
+    # Whether a call may have a goal and ask for fewer strata. Gradients then come from tracing.
+    traces: bool
+    # Whether tracing works on centred scores.
+    is_centred: bool
+    has_likelihood: bool
+
+
+class ListedSource(NamedTuple):
+    text: str
+    listings: list["array[int]"]
+
+
+def library_source(definition: Definition) -> LibrarySource:
+    """For correcting scores."""
+    routine, training = definition.correct, definition.training
+    correct = CRoutine("correct", routine, stratum_of=definition.strata_by_slot(routine.columns))
+    text = _render("library", definition, correct=correct, maps=correct.maps, walks=not correct.steps.is_inline)
+    is_centred = bool(training.tracing and training.tracing.centre)
+    return LibrarySource(
+        text, definition.width, correct.depth, bool(training.tracing), is_centred, bool(training.likelihood)
+    )
+
+
+def tracing_source(definition: Definition) -> str:
+    """For goals, and for the gradients of strata that only pick among scores."""
+    tracing = definition.training.tracing
+    assert tracing is not None
+    programs = {"keys": tracing.correct, "goal": tracing.with_goal}
+    traced = {
+        name: CSteps(name, each.strata, each.slots, 0.0, 64, definition.strata_by_slot(each.columns))
+        for name, each in programs.items()
+    }
+    # A centred score is no longer what `applies` reads, so there the routines around tracing heed it.
+    applies = None if tracing.centre else definition.applies
+    slots = max(each.slots for each in traced.values())
+    return _render(
+        "trace",
+        definition,
+        maps=[CMap(Map(applies, range(1), ([0],)), "row", 1)] if applies else [],
+        walks=True,
+        tracing=tracing,
+        traced=traced,
+        depth=len(definition.correct.strata),
+        slots=slots,
+        slot_type=index_type(slots),
+        slot_of={name: slot_of(each.columns) for name, each in programs.items()},
+        literal=literal,
+    )
+
+
+def listed_source(definition: Definition, task: Task) -> ListedSource:
+    """For the routines of gradients.py. `nll` has a second one, for goals with no unknown label."""
+    if task == "gradient":
+        routines = [gradient_of_repair(definition)]
+    elif task == "thresholds":
+        routines = around_tracing(definition)
+    else:
+        likelihood = definition.training.likelihood
+        assert likelihood is not None
+        losses = [likelihood.nll, likelihood.nll_of_whole_goal] if task == "nll" else [likelihood.semantic_loss]
+        routines = [loss_with_gradient(each, definition.width) for each in losses]
+    cases, listings = listed(routines, definition.width)
+    return ListedSource(_render("listed", definition, cases=cases, walks=False), listings)
+
+
+def _render(name: str, definition: Definition, **context: object) -> str:
+    return render(f"c/{name}.c.j2", definition=definition, most_vector_bytes=max(VECTOR_BYTES), **context)
