@@ -1,4 +1,4 @@
-"""Forward plus backward, through the shield with a goal and through the rule losses."""
+"""Forward plus backward, through the shield with a goal or with options, and through the rule losses."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,6 +8,14 @@ from timing import beside, duration, print_header, print_row, race, ratio
 from workloads import FUNCAT, ROAD_R, clause_signs
 
 SIZES = (64, 4096)
+# Each workload, and whether it is given a goal.
+WITH_OPTIONS = {
+    "ROAD-R, a threshold of 0.3": (ROAD_R.with_options(threshold=0.3), False),
+    "ROAD-R, a threshold of 0.3 and a goal": (ROAD_R.with_options(threshold=0.3), True),
+    "ROAD-R, optimal repair": (ROAD_R.with_options(repair="optimal"), False),
+    "ROAD-R, nearest repair": (ROAD_R.with_options(repair="nearest"), False),
+    "FunCat, nearest repair": (FUNCAT.with_options(repair="nearest"), False),
+}
 
 
 def step(function: Callable[..., torch.Tensor], scores: torch.Tensor, *arguments: object, **options: object) -> None:
@@ -29,6 +37,15 @@ def run() -> None:
             times = race({**peers, **ours})
             theirs = min(times[name] for name in peers)
             print_row([workload.name, f"{rows:,}", duration(theirs), *beside(theirs, [times[name] for name in ours])])
+
+    print_header("Training step with options", ["shield", "rows", "TorchScript", "native", "speed-up"])
+    for name, (workload, has_goal) in WITH_OPTIONS.items():
+        shields = {"script": workload.scripted(), "native": workload.native()}
+        for rows in SIZES:
+            scores = workload.scores(rows).requires_grad_()
+            goal = shields["native"].decode(scores.flip(0)).float() if has_goal else None
+            times = race({form: partial(step, shield, scores, goal) for form, shield in shields.items()})
+            print_row([name, f"{rows:,}", duration(times["script"]), *beside(times["script"], [times["native"]])])
 
     # pishield 1.0.0 has no rule loss, so the yardstick is the same formula on a dense rules x labels mask.
     print_header(f"Rule losses on {ROAD_R.name}", ["t-norm", "rows", "dense formula", "TorchScript", "speed-up"])

@@ -106,7 +106,7 @@ class _Attach(torch.autograd.Function):
 
 
 def _attached(scores: Tensor, computed: _Computed) -> Tensor:
-    """Backward reads a copy of the scores, so the caller may write over them, as the torch code allows."""
+    """Backward reads a copy of the scores, so the caller may write over them, as with `x[:, :4] = shield(x[:, :4])`."""
     copy = scores.clone(memory_format=torch.contiguous_format)
     attached: Tensor = _Attach.apply(copy, computed)  # type: ignore[no-untyped-call]
     return attached

@@ -73,7 +73,8 @@ def test_values_and_gradients_equal_torch(seed, options, monkeypatch):
     use_style(monkeypatch, ("looped", "inline")[seed % 2])
     reference, native = (random_shield(seed + 10, **options, backend=backend) for backend in ("torch", "native"))
     kernel = without_fallback(native)
-    trainer = native if "threshold" in options else kernel
+    # A NaN sends a goal or a gradient with thresholds to the torch code.
+    with_nan = native if reference._manifest.settings.thresholds else kernel
     scores = hard_scores(reference, seed)
     cut = 0.0 if options.get("scores") == "logits" else 0.5
     valid = (reference(scores.flip(0)) > cut).float()
@@ -82,19 +83,19 @@ def test_values_and_gradients_equal_torch(seed, options, monkeypatch):
     for strata in (None, *range(len(reference.strata) + 2)):
         assert_same(kernel(scores, None, strata), reference(scores, None, strata))
         for goal in (None, valid, invalid):
-            assert_same(trainer(scores, goal, strata), reference(scores, goal, strata))
-            assert_same(*(values_and_gradient(each, scores, goal, strata) for each in (trainer, reference)))
+            assert_same(kernel(scores, goal, strata), reference(scores, goal, strata))
+            assert_same(*(values_and_gradient(each, scores, goal, strata) for each in (kernel, reference)))
 
     for rows in (0, 1, 3, 5, 9, 17):
         for goal in (None, invalid[:rows]):
-            assert_same(*(values_and_gradient(each, scores[40 : 40 + rows], goal) for each in (trainer, reference)))
+            assert_same(*(values_and_gradient(each, scores[40 : 40 + rows], goal) for each in (kernel, reference)))
 
     spoilt = scores.clone()
     rows = torch.arange(0, len(scores), 3)
     spoilt[rows, rows % scores.size(1)] = torch.where(rows % 2 == 0, math.nan, -math.nan)
     clean = ~spoilt.isnan().any(1)
     for goal in (None, invalid):
-        corrected, gradient = values_and_gradient(trainer, spoilt, goal)
+        corrected, gradient = values_and_gradient(with_nan, spoilt, goal)
         assert corrected[spoilt.isnan()].isnan().all()
         expected = values_and_gradient(reference, scores, goal)
         assert_same((corrected[clean], gradient[clean]), tuple(each[clean] for each in expected))

@@ -74,10 +74,14 @@ def around_tracing(definition: Definition) -> list[Routine]:
 
 
 def _as_autograd_has_it(routine: Routine) -> Routine:
-    rewritten = cache(_where_finite)
-    steps = (
-        replace(each, formula=rewritten(each.formula)) if isinstance(each, Map) else each for each in routine.steps
-    )
+    where_finite = cache(_where_finite)
+
+    def rewritten(step: Map) -> Map:
+        # `for_gradient` drops the steps behind an arg that is not read.
+        args = tuple(arg if arg in step.read else (0,) for arg in step.args)
+        return Map(where_finite(step.formula), step.out, args)
+
+    steps = (rewritten(step) if isinstance(step, Map) else step for step in routine.steps)
     return replace(routine, before=tuple(steps), strata=(), after=())
 
 

@@ -152,7 +152,7 @@ def test_a_surer_score_never_comes_out_less_sure(flags, tmp_path):
 
 
 @needs_compiler
-def test_the_kernel_leaves_gradients_goals_and_strata_to_torch():
+def test_the_kernel_leaves_goals_and_strata_to_torch():
     native, plain = (shieldc.compile(text="0 :- 1", repair="optimal", backend=each) for each in ("native", "torch"))
     scores = plain_scores(5, 2)
     assert torch.equal(native(scores), native._kernel(scores, None, None))
@@ -164,7 +164,7 @@ def test_the_kernel_leaves_gradients_goals_and_strata_to_torch():
     with pytest.raises(ValueError, match=r"in \[0, 1\]"):
         native(scores + 1)
     scores.requires_grad_()
-    assert torch.equal(*(torch.autograd.grad(each(scores).sum(), scores)[0] for each in (native, plain)))
+    torch.testing.assert_close(*(torch.autograd.grad(each(scores).sum(), scores)[0] for each in (native, plain)))
 
 
 @pytest.mark.parametrize("suffix", ["c", "onnx"])
