@@ -13,6 +13,8 @@ from .steps import CSteps, index_type
 _MOST_OPS_ON_LOAD = 12
 # Enough elements to keep the processor busy while an op finishes, and few enough for its registers.
 _AT_ONCE = 7
+# The processor overlaps the elements of a shorter formula by itself, and has the registers to do so.
+_MOST_OPS_IN_TURN = 20
 _COPY = Formula.of(lambda value: value, "copy")
 
 
@@ -25,7 +27,8 @@ class CMap:
     def __init__(self, each: Map, prefix: str, at_once: int) -> None:
         formula = each.formula.without("like", "sigmoid")
         self.name, self.note = f"{prefix}_{formula.name.strip('<>')}", formula.note
-        self.size, self.at_once, self.ops = len(each.out), min(at_once, len(each.out)), _ops_of([each])
+        self.size, self.ops = len(each.out), _ops_of([each])
+        self.at_once = 1 if _is_short(self.ops, _MOST_OPS_IN_TURN) else min(at_once, self.size)
         # The name of each array with an entry for every element, by its type and entries.
         self.tables: dict[tuple[str, tuple[object, ...]], str] = {}
         read = {value.name for value in formula.uses if value.op == "input"}
@@ -115,9 +118,13 @@ def _ops_of(maps: Sequence[Map]) -> list[str]:
     return [value.op for each in maps for value in each.formula.without("like", "sigmoid").uses if value.args]
 
 
+def _is_short(ops: Sequence[str], most: int) -> bool:
+    return len(ops) <= most and set(ops).isdisjoint(SERIES)
+
+
 def _can_join_loading(steps: Phase, width: int) -> bool:
     maps = [each for each in steps if isinstance(each, Map) and each.args and len(each.out) <= width]
-    is_short = len(ops := _ops_of(maps)) <= _MOST_OPS_ON_LOAD and set(ops).isdisjoint(SERIES)
+    is_short = _is_short(_ops_of(maps), _MOST_OPS_ON_LOAD)
     return len(maps) == len(steps) and is_short and _are_apart([Map(_COPY, range(width), ()), *maps])
 
 
