@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
     from ..runtime.changes import Explanation
     from ..runtime.shield import Shield
-    from .targets.c.libraries import LibrarySource, ListedSource, Task
+    from .targets.c.libraries import LibrarySource, ListedSource
+    from .targets.c.libraries import Task as Task
     from .targets.triton.listing import Listed
 
 __all__ = [

@@ -6,7 +6,7 @@ Methods take float32 tensors on the CPU, all of one shape (..., width), and do n
 import ctypes
 from ctypes import c_size_t, c_void_p
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,9 +15,6 @@ from ...compiler import seam
 from ..files import file_error
 from ..stored.manifest import Manifest
 from .native_cache import built_library
-
-if TYPE_CHECKING:
-    from ...compiler.targets.c.libraries import Task
 
 _OUT_OF_RANGE = 1
 _NO_WORKSPACE = 2
@@ -71,7 +68,7 @@ class Library:
 class Routines:
     """Those of a task. They answer None for scores that hold a NaN or fail the range check."""
 
-    def __init__(self, manifest: Manifest, task: "Task") -> None:
+    def __init__(self, manifest: Manifest, task: "seam.Task") -> None:
         source, self._listings = seam.listed_source(manifest, task)
         self._run = _function(_loaded(source).shield_run, pointers=7, sizes=3)
 
