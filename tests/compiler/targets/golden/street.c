@@ -165,7 +165,6 @@ static void correct_strata(vec32 *slot, int strata) {
 
 #define UNROLLED _Pragma("GCC unroll 16")
 enum { SUCCESS, OUT_OF_RANGE, NO_WORKSPACE };
-enum { WIDTH = 12, STRATA = 4 };
 
 INLINE size_t lesser(size_t a, size_t b) { return a < b ? a : b; }
 
@@ -231,6 +230,8 @@ INLINE vec32 above32(vec32 x, vec32 cut, vec32 other) { return max((vec32)((x > 
 
 // Where a lane's row starts in a block. Lanes past the last row repeat it, so a short block needs no padding.
 INLINE size_t start_of(size_t lane, size_t rows, size_t width) { return lesser(lane, rows - 1) * width; }
+
+enum { WIDTH = 12, STRATA = 4 };
 
 // A tile is four columns of a block. A vector is a row of quads, of four lanes each, and shuffles within
 // quads are the cheap ones. So loads and stores move whole quads, and what is left is 4 x 4 transpositions.
