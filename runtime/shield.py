@@ -1,6 +1,7 @@
 """`Shield`, the module that `shieldc.compile` and `shieldc.load` return."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import torch
@@ -157,14 +158,7 @@ class Shield(torch.nn.Module):
         if self._manifest.plan.with_goal is None:
             advice = "train through it, or with nll(scores, goal) or loss(scores, 'semantic')"
             raise ShieldError(f"{self._manifest.settings.repair} repair has no strata to take a ratio of; {advice}")
-        # Rounded first, since 0.29 * 100 is just under 29.
-        most = math.floor(round(ratio * self._manifest.labels.count, 9))
-        covered, count = self.core, 0
-        for heads in self.strata:
-            if len(covered) + len(heads) > most:
-                break
-            covered += heads
-            count += 1
+        covered, count = gradual_prefix(self.core, self.strata, ratio)
         return sorted(covered), count
 
     def save(self, path: StrPath) -> None:
@@ -197,6 +191,19 @@ class Shield(torch.nn.Module):
             check_plan(self._manifest)
         self._generated = seam.instantiate(self._manifest).to(state["_anchor"].device)
         self._kernel = build_kernel(self._manifest, self._backend)
+
+
+def gradual_prefix(core: Iterable[int], strata: Sequence[Iterable[int]], ratio: float) -> tuple[set[int], int]:
+    """Private. Every column is in the core or in some stratum."""
+    covered = set(core)
+    # Rounded first, since 0.29 * 100 is just under 29.
+    most = math.floor(round(ratio * len(covered.union(*strata)), 9))
+    for count, heads in enumerate(strata):
+        new = set(heads) - covered
+        if new and len(covered) + len(new) > most:
+            return covered, count
+        covered |= new
+    return covered, len(strata)
 
 
 def load(path: StrPath, backend: Backend = "torch") -> Shield:

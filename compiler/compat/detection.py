@@ -1,6 +1,7 @@
 """PiShield's detection threshold. `shieldc.compile(detection_threshold=...)` builds the same into a shield."""
 
 from collections.abc import Callable
+from functools import partial
 
 from torch import Tensor
 
@@ -15,19 +16,17 @@ class DetectionThreshold:
     def __init__(self, threshold: float) -> None:
         self.threshold = threshold
 
+    def cut(self, preds: Tensor, mask: Tensor) -> tuple[Tensor, PutBack]:
+        """The rows that the mask picks, less column 0, and a function that puts corrected ones back."""
+        return preds[..., 1:][mask], partial(self.uncut, preds, mask)
+
+    def uncut(self, init: Tensor, mask: Tensor, preds: Tensor) -> Tensor:
+        """A copy of `init`, with `preds` in the place of what `cut` takes."""
+        merged = init.clone()
+        merged[..., 1:][mask] = preds
+        return merged
+
     def cutter(self, preds: Tensor) -> Callable[[Tensor], tuple[Tensor, PutBack]]:
-        """A function that cuts the rows detected in `preds`, less column 0, out of any tensor of that shape.
-
-        It also returns a function that puts corrected rows into a copy of that tensor.
-        """
+        """A function that cuts the rows detected in `preds` out of any tensor of that shape."""
         detected = preds[..., 0] > self.threshold
-
-        def cut(whole: Tensor) -> tuple[Tensor, PutBack]:
-            def put_back(rows: Tensor) -> Tensor:
-                merged = whole.clone()
-                merged[..., 1:][detected] = rows
-                return merged
-
-            return whole[..., 1:][detected], put_back
-
-        return cut
+        return lambda whole: self.cut(whole, detected)

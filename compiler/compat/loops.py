@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
+from shieldc.compat.hand_built import manifest_of
 from shieldc.compat.layer import ShieldLayer, clamp_ratio
+from shieldc.runtime.shield import Shield
 from shieldc.runtime.training.batches import Batches, count_true, sum_over_batches
 from shieldc.runtime.training.epochs import train_epoch
 from shieldc.runtime.training.known_labels import KnownLabels, LossFunction
@@ -21,6 +23,23 @@ class _FirstColumns(Module):
         return scores[..., : self.width]
 
 
+class _AsShield(Shield):
+    """A layer of given strata, as `train_epoch` needs it. The manifest has their rules, and no strata."""
+
+    def __init__(self, layer: ShieldLayer) -> None:
+        super().__init__(
+            manifest_of([rule for group in layer.stratified_constraints for rule in group], layer.num_classes)
+        )
+        self._layer = layer
+
+    def forward(self, scores: Tensor, goal: Tensor | None = None, strata: int | None = None, dim: int = -1) -> Tensor:
+        return self._layer._hand_built(scores, goal, strata)
+
+    def gradual_prefix(self, ratio: float) -> tuple[list[int], int]:
+        labels, count = self._layer.gradual_prefix(ratio)
+        return sorted(labels), count
+
+
 def train(
     dataloader: Batches,
     model: Module,
@@ -34,7 +53,7 @@ def train(
     width = clayer.num_classes
     return train_epoch(
         _FirstColumns(model.to(device), width),
-        clayer.to(device).shield,
+        _AsShield(clayer).to(device) if isinstance(clayer.constraints, list) else clayer.to(device).shield,
         ((inputs, labels[..., :width]) for inputs, labels in dataloader),
         loss_fn=loss_fn,
         optimizer=optimizer,

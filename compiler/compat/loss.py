@@ -9,6 +9,8 @@ from msgspec import structs
 from torch import Tensor
 
 from shieldc.compat.arguments import check_path, check_requirements_type
+from shieldc.compat.hidden import HiddenShield
+from shieldc.compat.rules import Clause, constraints_of
 from shieldc.compiler import pipeline
 from shieldc.compiler.diagnostics import Diagnostic, briefly
 from shieldc.compiler.frontend.source import read_source
@@ -18,13 +20,12 @@ from shieldc.compiler.repairs.ordered.compiling import assemble
 from shieldc.runtime.errors import ShieldError, ShieldWarning
 from shieldc.runtime.files import StrPath
 from shieldc.runtime.shield import Shield
-from shieldc.runtime.training.batches import device_of
 
 _TNORMS = ("godel", "product", "lukasiewicz")
 
 
-class _UnresolvedRules:
-    """Holds a `Shield` without strata. That corrects nothing, so it is kept out of every model's modules."""
+class _UnresolvedRules(HiddenShield):
+    """Holds a `Shield` without strata, which corrects nothing."""
 
     def __init__(self, num_labels: int, path: StrPath) -> None:
         found: list[Diagnostic] = []
@@ -35,26 +36,24 @@ class _UnresolvedRules:
         # The loss reads only the statements, so neither the file's repair nor its heads bear on it.
         rules = replace(job.rules, labels=structs.replace(job.rules.labels, softmax=()))
         job = replace(job, rules=rules, settings=structs.replace(job.settings, repair="ordered"))
-        self._shield = Shield(assemble(job, tuple(range(job.rules.labels.count)), strata=()))
-
-    def loss(self, scores: Tensor, tnorm: str) -> Tensor:
-        loss: Tensor = self._on(scores.device).loss(scores, tnorm)
-        return loss
-
-    def _on(self, device: torch.device) -> Shield:
-        """A copy for each device: DataParallel's replicas share this object, and call it at the same time."""
-        copies: dict[torch.device, Shield] = vars(self).setdefault("_copies", {device_of(self._shield): self._shield})
-        if device not in copies:
-            copies.setdefault(device, Shield(self._shield._manifest).to(device))
-        return copies[device]
+        super().__init__(Shield(assemble(job, tuple(range(job.rules.labels.count)), strata=())))
 
 
 class ShieldLoss(torch.nn.Module):
-    """One minus the mean truth of the rules, over the first `num_variables` columns, on the scores' device."""
+    """One minus the mean truth of the rules, over the first `num_variables` columns, on the scores' device.
+
+    `weighted_literals` changes nothing, wherever it is given: every literal has the weight 1.
+    """
 
     __module__ = "shieldc.compat"  # Pickles name the class, and must outlive any move of this file.
 
-    def __init__(self, num_variables: int, requirements_filepath: StrPath, tnorm_choice: str = "godel") -> None:
+    def __init__(
+        self,
+        num_variables: int,
+        requirements_filepath: StrPath,
+        tnorm_choice: str = "godel",
+        weighted_literals: bool = False,
+    ) -> None:
         super().__init__()
         check_path(requirements_filepath)
         if tnorm_choice not in _TNORMS:
@@ -63,20 +62,39 @@ class ShieldLoss(torch.nn.Module):
         self.tnorm_choice = tnorm_choice
         self._rules = _UnresolvedRules(num_variables, requirements_filepath)
 
-    def forward(self, preds: Tensor) -> Tensor:
+    def forward(self, preds: Tensor, weighted_literals: bool = False) -> Tensor:
         return self._loss(preds, self.tnorm_choice)
 
-    def godel_disjunctions_sparse(self, preds: Tensor) -> Tensor:
+    def godel_disjunctions_sparse(self, preds: Tensor, weighted_literals: bool = False) -> Tensor:
         return self._loss(preds, "godel")
 
-    def lukasiewicz_disjunctions_sparse(self, preds: Tensor) -> Tensor:
+    def lukasiewicz_disjunctions_sparse(self, preds: Tensor, weighted_literals: bool = False) -> Tensor:
         return self._loss(preds, "lukasiewicz")
 
-    def product_disjunctions_sparse(self, preds: Tensor) -> Tensor:
+    def product_disjunctions_sparse(self, preds: Tensor, weighted_literals: bool = False) -> Tensor:
         return self._loss(preds, "product")
 
+    @property
+    def Cplus(self) -> Tensor:
+        """Rules by labels: 1 where a rule, as a clause, holds the label plain."""
+        return self._occurrences(positive=True)
+
+    @property
+    def Cminus(self) -> Tensor:
+        """Likewise where it holds the label negated."""
+        return self._occurrences(positive=False)
+
+    def _occurrences(self, positive: bool) -> Tensor:
+        manifest = self._rules._shield._manifest
+        clauses = list(map(Clause.from_constraint, constraints_of(manifest.statements)))
+        flags = torch.zeros(len(clauses), manifest.labels.count)
+        for row, clause in zip(flags, clauses, strict=True):
+            row[[each.atom for each in clause if each.positive == positive]] = 1
+        return flags
+
     def _loss(self, preds: Tensor, tnorm: str) -> Tensor:
-        return self._rules.loss(preds[..., : self.num_variables], tnorm)
+        loss: Tensor = self._rules.on(preds.device).loss(preds[..., : self.num_variables], tnorm)
+        return loss
 
     def __getstate__(self) -> dict[str, Any]:
         # The bare Shield, so that a pickle names nothing private.

@@ -19,7 +19,7 @@ from ..limits import Budget
 
 
 def normalise(rules: RuleSet, budget: Budget) -> tuple[Clause, ...]:
-    _check_expansion(rules, budget)
+    check_expansion(rules, budget)
     clauses: dict[tuple[int, ...], Clause] = {}
     for origin, statement in enumerate(rules.statements):
         origins = (origin,)
@@ -58,7 +58,7 @@ def _choices(statement: Statement) -> Iterator[tuple[tuple[int, ...], int]]:
         yield tuple(literal ^ 1 for literal in literals), allowed.stop
 
 
-def _check_expansion(rules: RuleSet, budget: Budget) -> None:
+def check_expansion(rules: RuleSet, budget: Budget) -> None:
     clauses = literals = 0
     for origin, statement in enumerate(rules.statements):
         if not statement.bound:

@@ -64,6 +64,9 @@ class ClausePool:
         """In how many clauses the label is positive, and in how many negated."""
         return len(self._holding[literal_of(label)]), len(self._holding[literal_of(label, True)])
 
+    def remaining(self) -> list[Clause]:
+        return list(self._clauses.values())
+
     def growth(self, label: int) -> int:
         """How many clauses eliminating the label would add, if none of them subsumed another."""
         raising, lowering = (self._with(literal_of(label, negated)) for negated in (False, True))

@@ -41,13 +41,13 @@ def region(name: str) -> AbstractContextManager[None]:
 
 @contextmanager
 def _recorded(name: str) -> Iterator[None]:
-    _wait_for_gpu()
+    wait_for_gpu()
     with torch.profiler.record_function(_PREFIX + name):
         yield
-        _wait_for_gpu()
+        wait_for_gpu()
 
 
-def _wait_for_gpu() -> None:
+def wait_for_gpu() -> None:
     """Otherwise a region would be charged for launching its kernels, and the next one for running them."""
     if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         torch.cuda.synchronize()
