@@ -291,7 +291,7 @@ def assert_holds(found, stored):
 @each(*(f"{name}.pickle" for name in RESULTS))
 def test_a_pickled_result(path, value):
     stored = json.loads(path.with_name("results.json").read_text())[path.stem]
-    assert isinstance(value, getattr(compat if stored["class"] in compat.__all__ else shieldc, stored["class"]))
+    assert isinstance(value, getattr(shieldc if stored["class"] in shieldc.__all__ else compat, stored["class"]))
     assert_holds(value, stored["attributes"])
     if isinstance(value, shieldc.Profiler):
         # Its table is laid out afresh, and the layout may change.

@@ -45,7 +45,7 @@ def member_facts(owner, kind):
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
     yield from ((owner, f"has the attribute {name}") for name in fields if not name.startswith("_"))
     for name in sorted(members.difference(fields)):
-        if inspect.isroutine(member := getattr(kind, name)):
+        if callable(member := getattr(kind, name)) and inspect.isroutine(member):
             yield f"{owner}.{name}", "is a method"
             yield from ((f"{owner}.{name}", fact) for fact in signature_facts(member))
         else:

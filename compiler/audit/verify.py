@@ -1,10 +1,6 @@
 """`shieldc verify`: what can be proved, and what only tested, about the code in an artefact."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-
-import torch
 
 from ...runtime.errors import ShieldError
 from ...runtime.files import StrPath, file_error
@@ -16,6 +12,7 @@ from ..frontend.source import read_source
 from ..ir import RuleSet
 from ..spelling import printable
 from ..targets.choosing import torchscript
+from ..threads import on_one_thread
 from .assumptions import narrowed, unusable_assumptions
 from .nearest_proof import NearestProof
 from .optimal_proof import OptimalProof
@@ -115,18 +112,7 @@ def _failed(*failures: str) -> Verdict:
     return Verdict((), (), failures, (), False)
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """The stored code is thousands of short ops. On a busy machine, threads spend minutes waiting for each other."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-@_one_thread()
+@on_one_thread()
 def _examine(members: Members, manifest: Manifest, rules: RuleSet, own: RuleSet) -> tuple[list[str], Proof | None]:
     """The failures, and the proof if the code could be read for one."""
     found, proof = list[str](), None

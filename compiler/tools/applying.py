@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
 import torch
 
@@ -11,6 +10,7 @@ from ...runtime.stored.manifest import Manifest
 from ..diagnostics import Diagnostic, Warn
 from ..outputs import replacing
 from ..seam import explain
+from ..threads import on_one_thread
 from .score_files.blocks import Block
 from .score_files.correcting import Corrector, as_scores
 from .score_files.long_scores import LongFile
@@ -31,7 +31,7 @@ def apply_to_file(
 ) -> Tally:
     """`report_bytes` is told how far the work has got, in bytes of the input."""
     target = Output() if output is None else output_named(output, is_long)
-    with _on_one_thread(), reading(path) as stream, open_scores(stream, path, manifest, is_long=is_long) as source:
+    with on_one_thread(), reading(path) as stream, open_scores(stream, path, manifest, is_long=is_long) as source:
         corrector = Corrector(source, target.format)
         tally = Tally(manifest, corrector.code, is_long)
 
@@ -75,14 +75,3 @@ def explain_row(manifest: Manifest, path: str, row: int, is_long: bool, warn: Wa
         corrected = scored
     explanation = explain(manifest, corrector.code, torch.from_numpy(given[0]), torch.from_numpy(corrected[0]))
     return f"Row {row}{f' ({place})' * bool(place)}: {explanation}{note}"
-
-
-@contextmanager
-def _on_one_thread() -> Iterator[None]:
-    """Blocks are too small to share out, and torch's other threads would spin while the next one is read."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
