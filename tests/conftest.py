@@ -1,4 +1,3 @@
-import gc
 import os
 
 import pytest
@@ -9,11 +8,6 @@ torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
 # Importing OpenVINO would otherwise report to its makers.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
-
-
-def pytest_collection_finish():
-    """The imported libraries hold millions of objects, which the cycle collector would scan again and again."""
-    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

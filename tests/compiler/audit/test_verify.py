@@ -56,6 +56,7 @@ def saved(name, text):
     return name
 
 
+@torch.jit.optimized_execution(False)  # Each file runs once, so optimising it would only take time.
 def can_break_a_rule(path, kind="probabilities"):
     """By torch's own loader, on every labelling and on ties."""
     cut = reference.threshold(kind)
