@@ -37,7 +37,8 @@ ROUNDING = 8 * torch.finfo(torch.float32).eps
 def each(*patterns, but=()):
     """Runs a test on the stored files that match, in every version's folder."""
     names = {path.relative_to(FORMATS).as_posix().removesuffix(".xz") for path in FORMATS.glob("[0-9]*/**/*.*")}
-    matching = sorted(name for name in names.difference(but) if any(map(Path(name).match, patterns)))
+    matching = sorted(name for name in names if any(map(Path(name).match, patterns)))
+    matching = [name for name in matching if not any(map(Path(name).match, but))]
     assert matching, patterns
     return pytest.mark.parametrize("path", matching, indirect=True)
 
@@ -95,8 +96,8 @@ class Outputs:
 
     def __init__(self, path):
         self.stored = json.loads(path.with_suffix(".json").read_text())
-        self.scores = self.tensor("scores")
-        # Thresholds and optimal repair take arithmetic, whose rounding is not promised. The rest only picks scores.
+        self.scores, self.options = self.tensor("scores"), {"repair": "ordered"} | self.stored.get("options", {})
+        # Thresholds and weighing take arithmetic, whose rounding is not promised. The rest only picks scores.
         self.is_exact = self.stored.get("exact", False)
 
     def tensor(self, name, dtype=torch.float32):
@@ -104,7 +105,10 @@ class Outputs:
 
     def labels(self, scores):
         cuts = torch.tensor(self.stored.get("thresholds", 0.5), dtype=scores.dtype).double()
-        return scores.double() > (cuts.logit() if self.stored.get("options", {}).get("scores") == "logits" else cuts)
+        labels = scores.double() > (cuts.logit() if self.options.get("scores") == "logits" else cuts)
+        if "softmax" in self.stored.get("rules", ""):
+            labels[:, :3] = scores[:, :3].double().argmax(1, keepdim=True) == torch.arange(3)
+        return labels
 
     def assert_scores(self, found, name, dtype=torch.float32):
         expected = self.tensor(name, dtype)
@@ -136,6 +140,11 @@ class Outputs:
         if "semantic" in stored:
             untied = scores[: stored["untied_rows"]]
             torch.testing.assert_close(shield.loss(untied, "semantic"), self.tensor("semantic"))
+        if "decoded" in stored:
+            assert torch.equal(shield.decode(scores), self.tensor("decoded", torch.bool))
+        if "nll" in stored:
+            torch.testing.assert_close(shield.nll(untied, self.tensor("nll_goal")), self.tensor("nll"))
+            torch.testing.assert_close(shield.marginals(untied), self.tensor("marginals"))
         if "gradient" in stored:
             self.assert_gradient(shield, "gradient", self.is_exact)
             self.assert_gradient(lambda rows: shield.loss(rows, "product"), "loss_gradient", is_exact=False)
@@ -205,14 +214,15 @@ def test_its_code_can_be_read(path):
     assert "def forward(" in run("inspect", path, "--code")
 
 
-@each("*.pt", but=("1/ordered.pt", "1/optimal.pt"))  # Their options are not stored.
+# The options of the first two are not stored, and nearest repair compiles to another plan than in format 2.
+@each("*.pt", but=("1/ordered.pt", "1/optimal.pt", "2/nearest*"))
 def test_its_rules_compile_to_the_same_outputs(path):
     outputs = Outputs(path)
     if outputs.stored["rules"]:
-        shield = shieldc.compile(text=outputs.stored["rules"], **outputs.stored["options"])
+        shield = shieldc.compile(text=outputs.stored["rules"], **outputs.options)
     else:
         with pytest.warns(shieldc.ShieldWarning, match="no rules"):
-            shield = shieldc.compile(text="", **outputs.stored["options"])
+            shield = shieldc.compile(text="", **outputs.options)
     outputs.assert_given_by(shield)
 
 
@@ -231,10 +241,10 @@ def outputs_beside(path, name):
     return Outputs(path.parent.parent / name)
 
 
-@each("shield.pickle", "native_shield.pickle")
+@each("*shield.pickle")
 def test_a_pickled_shield(path, value):
     assert type(value) is shieldc.Shield
-    outputs_beside(path, "named").assert_given_by(value)
+    outputs_beside(path, "nearest_heads" if path.stem == "nearest_shield" else "named").assert_given_by(value)
 
 
 @each("model.pth")

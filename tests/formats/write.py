@@ -35,6 +35,26 @@ EXCLUSIVE = "labels a b c d e free\nexactly 1 of a, b, c\nd :- a\nat least 1 of 
 # Some four steps a label. A program of more than 800 steps is written as a loop.
 DEEP_LABELS = 210
 DEEP = "".join(f"{y} :- {y - 1} {y - 2}\nn{y} :- n{y - 1} {y - 3}\n" for y in range(3, DEEP_LABELS))
+HEADS = """\
+softmax kind: cat, dog, car
+labels animal moving parked
+animal <-> cat or dog
+not moving or not parked
+never parked and dog
+"""
+# `shared.txt` is INCLUDED.
+FORMULAS = """\
+labels fraud large decline review approve notify
+include "shared.txt"
+option fixed fraud, large
+assume not fraud or large
+define stopped = decline or review
+"stop fraud": fraud -> decline
+if large and not fraud then review or approve
+notify <-> stopped
+"""
+INCLUDED = "at most 1 of decline, review, approve\n"
+WIDE_GROUP = "at most 1 of 0..11\n12 :- 3\n"
 THRESHOLDS = [0.3, 0.5, 0.7, 0.125, 0.9, 0.45]
 
 # A file is some 50 KB whatever its rules, so each takes several options.
@@ -56,10 +76,21 @@ CASES = {
     "optimal_forced": (EXCLUSIVE, {"repair": "optimal", "detection_forced": True}),
     "no_rules": ("", {"num_labels": 6}),
     "looped": (DEEP, {"num_labels": DEEP_LABELS}),
+    "wide_group": (WIDE_GROUP, {"num_labels": 13}),
+    "nearest": (NAMED, {"repair": "nearest"}),
+    "nearest_hierarchy": ("0 :- 1\n0 :- 2\n1 :- 3\n:- 1, 2\n", {"num_labels": 6, "repair": "nearest"}),
+    "nearest_logits_thresholds": (
+        EXCLUSIVE,
+        {"repair": "nearest", "scores": "logits", "threshold": THRESHOLDS, "detection_threshold": 0.6},
+    ),
+    "nearest_heads": (HEADS, {"repair": "nearest"}),
+    "nearest_formulas": (FORMULAS, {"repair": "nearest"}),
 }
 OTHER_TARGETS = ("named.py", "named.c", "named.onnx", "pishield.pt2", "optimal_forced.onnx")
+OTHER_TARGETS += tuple(f"nearest_heads.{suffix}" for suffix in ("py", "c", "onnx", "pt2"))
 IN_A_MODEL = ("named", "optimal_forced")
-COMPRESSED = ("looped.json", "pishield.pt2", *(f"{name}.pt" for name in CASES if name not in IN_A_MODEL))
+COMPRESSED = ("looped.json", *(f"{name}.pt" for name in CASES if name not in IN_A_MODEL))
+COMPRESSED += tuple(name for name in OTHER_TARGETS if name.startswith("nearest") or name.endswith(".pt2"))
 
 
 def column_thresholds(options):
@@ -106,7 +137,9 @@ def outputs(shield, options):
     generator = torch.Generator().manual_seed(0)
     plain, awkward = sample_scores(options, generator)
     scores = torch.cat([plain, awkward])
-    is_ordered = options.get("repair", "ordered") == "ordered"
+    if "fraud" in shield.labels:
+        scores[:, 1] = plain[:, 1] = 0.75  # Every row then obeys the assumption.
+    is_ordered = options["repair"] == "ordered"
     is_exact = is_ordered and "threshold" not in options
     # Where rounding may differ, so may the winner of a tie, which takes the whole gradient.
     traced = scores if is_exact else plain
@@ -118,6 +151,7 @@ def outputs(shield, options):
         "corrected": shield(scores),
         **{name: shield(scores.to(getattr(torch, name))) for name in ("float16", "bfloat16", "float64")},
         "gradient": gradient(shield, traced),
+        "decoded": shield.decode(scores).int(),
         "satisfied": shield.satisfied(scores).int(),
         "loss": shield.loss(scores),
         "product": shield.loss(scores, "product"),
@@ -125,7 +159,12 @@ def outputs(shield, options):
         "loss_gradient": gradient(lambda rows: shield.loss(rows, "product"), plain),
     }
     if not is_ordered:
-        return found | {"semantic": shield.loss(plain, "semantic")}
+        return found | {
+            "semantic": shield.loss(plain, "semantic"),
+            "marginals": shield.marginals(plain),
+            "nll_goal": (goal := shield.decode(plain).flip(0).int()),
+            "nll": shield.nll(plain, goal),
+        }
     goal = torch.randint(2, scores.shape, generator=generator)
     return found | {
         "goal": goal,
@@ -169,6 +208,7 @@ def results(shields):
     return {
         "explanation": named.explain(row),
         "optimal_explanation": shields["optimal_forced"].explain(torch.cat([torch.tensor([0.95]), row])),
+        "nearest_explanation": shields["nearest"].explain(row),
         "evaluation": shieldc.evaluate(torch.nn.Identity(), named, batches, loss_fn=torch.nn.BCELoss()),
         "profiler": profiler,
         "error": raised(named, row[:2]),
@@ -206,9 +246,9 @@ def write_pickles(folder, shields):
         rules = Path(scratch, "rules.txt")
         rules.write_text(NUMBERED)
         values |= {"layer": compat.ShieldLayer(6, rules), "loss": compat.ShieldLoss(6, rules, "product")}
-    values["shield"] = shields["named"]
+    values |= {"shield": shields["named"], "nearest_shield": shields["nearest_heads"]}
     if shutil.which("cc"):
-        values["native_shield"] = shieldc.compile(text=NAMED, backend="native")
+        values["native_shield"] = shieldc.compile(text=NAMED, repair="ordered", backend="native")
     for name, value in values.items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(value))
     torch.save(model_around({name: shields[name] for name in IN_A_MODEL}), folder / "model.pth")
@@ -217,16 +257,24 @@ def write_pickles(folder, shields):
         torch.save(model_around(scripts).state_dict(), folder / "checkpoint.pth")
 
 
+def compiled(text, options):
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "shared.txt").write_text(INCLUDED)
+        Path(scratch, "rules.txt").write_text(text, encoding="utf-8")
+        return shieldc.compile(Path(scratch, "rules.txt"), **options)
+
+
 def main(folder):
     if (folder / "pickles").exists():
         sys.exit(f"{folder} already holds a release's files, which are never written again")
     (folder / "pickles").mkdir(parents=True)
     torch.manual_seed(0)
     warnings.simplefilter("ignore")
-    shields = {name: shieldc.compile(text=text, **options) for name, (text, options) in CASES.items()}
+    cases = {name: (text, {"repair": "ordered"} | options) for name, (text, options) in CASES.items()}
+    shields = {name: compiled(*case) for name, case in cases.items()}
     for name, shield in shields.items():
         shield.save(folder / f"{name}.pt")
-        text, options = CASES[name]
+        text, options = cases[name]
         write_json(folder / f"{name}.json", {"rules": text, "options": options} | outputs(shield, options))
     for name in OTHER_TARGETS:
         shields[Path(name).stem].save(folder / name)
