@@ -14,6 +14,7 @@ from shieldc.compiler.audit.verify import verify
 from shieldc.compiler.circuit.exclusions import has_cliques
 from shieldc.compiler.cli.main import main
 from shieldc.compiler.repairs.ordered import cliques
+from shieldc.compiler.targets.torch import steps as torch_steps
 from shieldc.runtime.stored.manifest import decode, encode
 
 pytestmark = pytest.mark.filterwarnings("ignore::shieldc.ShieldWarning")
@@ -82,6 +83,15 @@ def test_a_large_batch_takes_another_way_to_the_same(size):
         expected[:, label] = torch.minimum(scores[:, label], 1 - expected[:, :label].amax(1))
     assert torch.equal(shield(scores), expected)
     assert torch.equal(shield(scores[:9]), expected[:9])
+
+
+def test_a_program_that_is_looped_over_runs_its_cliques_too(monkeypatch, tmp_path):
+    closed, plain = with_and_without(monkeypatch, 0)
+    monkeypatch.setattr(torch_steps, "_MOST_STEPS_WRITTEN_OUT", 3)
+    closed.save(tmp_path / "shield.pt")
+    assert "def _stratum(" in CliRunner().invoke(main, ["inspect", str(tmp_path / "shield.pt"), "--code"]).stdout
+    assert verify(tmp_path / "shield.pt").failures == ()
+    assert_alike(as_target(closed, "pt", tmp_path), plain, awkward_scores(len(plain.labels)))
 
 
 def test_a_clique_takes_as_many_steps_whatever_its_size_and_however_it_is_written():
