@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from ..runtime.stored.rules import Labels, Rule, Softmax, Statement, first_parts
+from ..runtime.stored.rules import Labels, Rule, Softmax, Statement, first_parts, is_negated, label_of
 
 KEYWORDS = frozenset({"at", "exactly", "labels", "least", "most", "not", "of", "or", "ordering"})
 INDEX = re.compile(r"(n|y_)?([0-9]+)")
@@ -47,7 +47,7 @@ def spell_label(label: int, labels: Labels) -> str:
 
 
 def spell_literal(literal: int, labels: Labels) -> str:
-    return "not " * (literal & 1) + spell_label(literal >> 1, labels)
+    return "not " * is_negated(literal) + spell_label(label_of(literal), labels)
 
 
 def spell_literals(literals: Iterable[int], labels: Labels, separator: str = ", ") -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.plan import Program
-from ...runtime.stored.rules import Statement
+from ...runtime.stored.rules import Statement, stratum_numbers
 from .exclusions import has_cliques, in_closed_form
 from .floats import DTYPES, DType, rounded
 from .formulas import Formula, Value, apply, number, select
@@ -102,10 +102,10 @@ def start_on(manifest: Manifest, columns: Sequence[int]) -> Builder:
     return Builder(Program(len(columns), tuple(columns), 0, ()), len(columns), Scale(manifest.settings, []))
 
 
-def tracing_of(manifest: Manifest, with_goal: Program) -> Tracing:
+def tracing_of(manifest: Manifest, build: Builder, with_goal: Program) -> Tracing:
     scale = Scale(manifest.settings, range(manifest.labels.count))
     centre, uncentre = (Formula.of(each) if scale.is_shifted else None for each in (scale.centred, scale.uncentred))
-    return Tracing(in_closed_form(manifest.plan.correct), in_closed_form(with_goal), scale.certain, centre, uncentre)
+    return Tracing(build.program, in_closed_form(with_goal), scale.certain, centre, uncentre)
 
 
 def finish(manifest: Manifest, build: Builder, training: Training, loses_nan: bool) -> Definition:
@@ -151,7 +151,7 @@ def finish(manifest: Manifest, build: Builder, training: Training, loses_nan: bo
 
 
 def _stratum_of(manifest: Manifest) -> tuple[int, ...]:
-    numbers = {head.label: number for number, heads in enumerate(manifest.strata, 1) for head in heads}
+    numbers = stratum_numbers(manifest.strata)
     return tuple(numbers.get(column, 0) for column in range(manifest.labels.count))
 
 

@@ -43,9 +43,9 @@ def in_closed_form(program: Program) -> Program:
 
 
 def _closed(step: Step, spare: int) -> Iterator[Step]:
-    scores = step.args[0]
+    scores, all_cliques = step.args[0], cliques_in(step)
     by_size: defaultdict[int, list[range]] = defaultdict(list)
-    for clique in cliques_in(step):
+    for clique in all_cliques:
         by_size[len(clique).bit_length()].append(clique)
     # Cliques of like size run side by side: a row for each member but the last, and a column for each clique.
     blocks = [
@@ -55,7 +55,7 @@ def _closed(step: Step, spare: int) -> Iterator[Step]:
     places = [place for rows in blocks for row in rows for place in row]
     first, second = range(spare, spare + len(places)), range(spare + len(places), spare + 2 * len(places))
     cell_of = {place: cell for cell, place in reversed(list(enumerate(places)))}
-    starts = {clique.start for clique in cliques_in(step)}
+    starts = {clique.start for clique in all_cliques}
 
     def held(wanted: Sequence[int], values: Sequence[int], room: range, out: int) -> Iterator[Step]:
         """The scores at the `wanted` places, each held below the negation of the largest value before it."""

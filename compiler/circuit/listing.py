@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from ...runtime.stored.plan import Program
+from .exclusions import cliques_in
 
 # A longer partial result gets a name, or a large group's shared bounds would be spelled out again and again.
 _LONGEST_INLINE = 90
@@ -43,12 +44,13 @@ def list_strata(program: Program, names: Sequence[str], negation: str) -> Iterat
             operands = [[held[slot] for slot in dict.fromkeys(slots)] for slots in zip(*args, strict=True)]
             listing.slots = {slot: held[slot] for arg in args for slot in arg} | listing.slots
             listing.has_clique |= step.op == "exclude"
+            starts = {step.out + clique.start for clique in cliques_in(step)} if step.op == "exclude" else set()
             earlier: list[str] = []
             for slot, texts in enumerate(operands, step.out):
                 if step.op != "exclude":
                     text = _formula(step.op, texts, negation)
                 else:
-                    earlier = [] if step.args[1][slot - step.out] == slot else [*earlier, held[slot - 1]]
+                    earlier = [] if slot in starts else [*earlier, held[slot - 1]]
                     if sum(map(len, earlier)) > _LONGEST_INLINE // 2:
                         parts += 1
                         listing.parts.append(f"<part {parts}> = {_formula('max', earlier, negation)}")

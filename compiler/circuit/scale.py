@@ -51,8 +51,7 @@ class Scale:
         if self.is_logits or len(set(self.thresholds)) != 1:
             return self.held(score, self.is_true(score))
         # The next float above a probability is true already.
-        most_false = self._each("most_false", lambda each, dtype: cut_of(each, False, dtype).most_false)
-        return score.at_most(apply("above", score, self._cut(), most_false)).like(score)
+        return score.at_most(apply("above", score, self._cut(), self._most_false())).like(score)
 
     def off_middle(self, score: Value) -> Value:
         """A score on the threshold is false. It, and any too close for every reader to agree on, moves to its side.
@@ -72,8 +71,7 @@ class Scale:
     def held(self, score: Value, is_true: Value) -> Value:
         """The score, strictly on the side of its threshold that was decided."""
         least_true = self._each("least_true", lambda each, dtype: cut_of(each, self.is_logits, dtype).least_true)
-        most_false = self._each("most_false", lambda each, dtype: cut_of(each, self.is_logits, dtype).most_false)
-        return pick(is_true, score.at_least(least_true), score.at_most(most_false)).like(score)
+        return pick(is_true, score.at_least(least_true), score.at_most(self._most_false())).like(score)
 
     def on_side(self, value: Value, margin: Value) -> Value:
         """A centred score on the wrong side of the threshold moves just to the side that was decided."""
@@ -157,6 +155,9 @@ class Scale:
         return self._each(
             "cut", lambda each, dtype: rounded_down(cut_of(each, self.is_logits, dtype).at, widened(dtype))
         )
+
+    def _most_false(self) -> Value:
+        return self._each("most_false", lambda each, dtype: cut_of(each, self.is_logits, dtype).most_false)
 
     def _span(self, end: int) -> Value:
         """Twice the distance from the threshold to 0, or to 1."""

@@ -1,9 +1,16 @@
-"""Checks PiShield's arguments."""
+"""Checks PiShield's arguments, and reads the rule files that they name."""
 
 import os
+import warnings
 from collections.abc import Iterable
 
-from shieldc.runtime.errors import ShieldError
+from shieldc.compiler import pipeline
+from shieldc.compiler.diagnostics import Diagnostic, briefly
+from shieldc.compiler.frontend.source import read_source
+from shieldc.compiler.job import Job, Observer
+from shieldc.compiler.options import Options
+from shieldc.runtime.errors import ShieldError, ShieldWarning
+from shieldc.runtime.files import StrPath
 
 CustomOrdering = str | Iterable[int | str] | None
 
@@ -22,3 +29,12 @@ def check_path(requirements: object) -> None:
             f"expected the path of a rule file, found {type(requirements).__name__}; "
             'for rules made in Python, use shieldc.compile(text="...")'
         )
+
+
+def read_file(path: StrPath, options: Options) -> Job:
+    """The front end alone. Its warnings point at the caller of a constructor, two calls above this one's."""
+    found: list[Diagnostic] = []
+    job = pipeline.read(read_source(path), options, Observer(found.append))
+    for line in briefly(found):
+        warnings.warn(line, ShieldWarning, stacklevel=4)
+    return job

@@ -6,12 +6,11 @@ from functools import reduce
 from typing import Any
 
 import networkx as nx
-import numpy as np
 
 from shieldc.compat.centrality import MEASURES, Values, centrality_of
 from shieldc.compat.constraint_groups import ConstraintsGroup, split_constraints
 from shieldc.compat.literals import Literal, number_of, numbered
-from shieldc.compat.rules import Clause, Constraint, Matrix, all_of_kind, rule_of, rule_set_of
+from shieldc.compat.rules import Clause, Constraint, Matrix, all_of_kind, coherence, rule_of, rule_set_of
 from shieldc.compiler import ir
 from shieldc.compiler.limits import DEFAULT_MAX_RULES, Budget
 from shieldc.compiler.passes.compact import compact, subsumed_by
@@ -105,8 +104,7 @@ class ClausesGroup:
 
     def coherent_with(self, preds: Any) -> Matrix:
         """Rows by clauses."""
-        columns = [each.coherent_with(preds) for each in self.clauses_list]
-        return np.array(columns, bool).reshape(len(columns), len(preds)).T
+        return coherence(self.clauses_list, preds)
 
     def _rules_of(self, atom: int) -> list[Constraint]:
         heads = Literal(atom, True), Literal(atom, False)

@@ -1,7 +1,6 @@
 """PiShield's set of rules with heads, and its strong-coherency rewrite."""
 
 import os
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -9,16 +8,13 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from shieldc.compat.arguments import read_file
 from shieldc.compat.literals import Literal
-from shieldc.compat.rules import Constraint, Matrix, all_of_kind, constraint_of, constraints_of, rule_of
-from shieldc.compiler import pipeline
-from shieldc.compiler.diagnostics import Diagnostic, briefly
-from shieldc.compiler.frontend.source import read_source
-from shieldc.compiler.job import Observer
+from shieldc.compat.rules import Constraint, Matrix, all_of_kind, coherence, constraint_of, constraints_of, rule_of
 from shieldc.compiler.options import Options
 from shieldc.compiler.passes.coherency import rewrite
 from shieldc.compiler.passes.normalise import check_expansion
-from shieldc.runtime.errors import ShieldError, ShieldWarning
+from shieldc.runtime.errors import ShieldError
 from shieldc.runtime.files import StrPath
 from shieldc.runtime.stored.rules import Head
 
@@ -53,8 +49,7 @@ class ConstraintsGroup:
 
     def coherent_with(self, preds: Any) -> Matrix:
         """Rows by constraints."""
-        columns = [each.coherent_with(preds) for each in self.constraints_list]
-        return np.array(columns, bool).reshape(len(columns), len(preds)).T
+        return coherence(self.constraints_list, preds)
 
     def graph(self) -> "nx.DiGraph[int]":
         """From each label of a body to its head's. An edge has the signs, `body` and `head`, of one such rule."""
@@ -128,10 +123,7 @@ def split_constraints(heads: Sequence[Head], order: Sequence[int]) -> list[Const
 
 
 def _read(path: StrPath) -> list[Constraint]:
-    found: list[Diagnostic] = []
-    job = pipeline.read(read_source(path), Options(), Observer(found.append))
-    for line in briefly(found):
-        warnings.warn(line, ShieldWarning, stacklevel=3)
+    job = read_file(path, Options())
     check_expansion(job.rules, job.budget)
     return list(constraints_of(job.rules.statements))
 

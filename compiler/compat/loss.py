@@ -1,6 +1,5 @@
 """PiShield's rule loss. It reads only the statements, so the rules are never resolved and may be of any size."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -8,16 +7,12 @@ import torch
 from msgspec import structs
 from torch import Tensor
 
-from shieldc.compat.arguments import check_path, check_requirements_type
+from shieldc.compat.arguments import check_path, check_requirements_type, read_file
 from shieldc.compat.hidden import HiddenShield
 from shieldc.compat.rules import Clause, constraints_of
-from shieldc.compiler import pipeline
-from shieldc.compiler.diagnostics import Diagnostic, briefly
-from shieldc.compiler.frontend.source import read_source
-from shieldc.compiler.job import Observer
 from shieldc.compiler.options import Options
 from shieldc.compiler.repairs.ordered.compiling import assemble
-from shieldc.runtime.errors import ShieldError, ShieldWarning
+from shieldc.runtime.errors import ShieldError
 from shieldc.runtime.files import StrPath
 from shieldc.runtime.shield import Shield
 
@@ -28,11 +23,7 @@ class _UnresolvedRules(HiddenShield):
     """Holds a `Shield` without strata, which corrects nothing."""
 
     def __init__(self, num_labels: int, path: StrPath) -> None:
-        found: list[Diagnostic] = []
-        options = Options(num_labels=num_labels, coherency="pishield", range_check=False)
-        job = pipeline.read(read_source(path), options, Observer(found.append))
-        for line in briefly(found):
-            warnings.warn(line, ShieldWarning, stacklevel=3)
+        job = read_file(path, Options(num_labels=num_labels, coherency="pishield", range_check=False))
         # The loss reads only the statements, so neither the file's repair nor its heads bear on it.
         rules = replace(job.rules, labels=structs.replace(job.rules.labels, softmax=()))
         job = replace(job, rules=rules, settings=structs.replace(job.settings, repair="ordered"))

@@ -161,6 +161,10 @@ def all_of_kind(kind: type[_Item], items: Any) -> list[_Item]:
     return listed
 
 
+def coherence(rules: Sequence[Constraint | Clause], preds: Any) -> Matrix:
+    return np.array([each.coherent_with(preds) for each in rules], bool).reshape(len(rules), len(preds)).T
+
+
 def constraints_of(statements: Iterable[Statement]) -> Iterator[Constraint]:
     """A group is spelled out. The first literal of a clause is its head."""
     for statement in statements:

@@ -1,11 +1,10 @@
 """`backend="native"`: decides which calls the C kernel takes, and leaves the others to the torch code."""
 
-import hashlib
-
 import torch
 from torch import Tensor
 
-from ..stored.manifest import Manifest, encode
+from ..stored.integrity import seal_of
+from ..stored.manifest import Manifest
 from . import Kernel
 from .native_autograd import LIBRARIES, attach, forward_op, has_own_memory, is_transformed
 from .native_library import Library, new_sources
@@ -25,7 +24,7 @@ class _NativeKernel:
         self._training = Training(manifest, library)
         self._width, self._depth, self._has_likelihood = library.width, library.depth, library.has_likelihood
         self._traces, self._only_traces = library.traces, library.traces and not library.is_centred
-        self._name = hashlib.sha256(encode(manifest)).hexdigest()
+        self._name = seal_of(manifest)
         LIBRARIES.setdefault(self._name, library)
 
     def __call__(self, scores: Tensor, goal: Tensor | None, strata: int | None) -> Tensor | None:

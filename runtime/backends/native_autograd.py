@@ -33,6 +33,11 @@ def is_transformed() -> bool:
     )
 
 
+def is_plain_backward(gradient: Tensor) -> bool:
+    """Whether C may take a backward pass: it is not to be differentiated again, nor batched."""
+    return not (torch.is_grad_enabled() or is_transformed()) and has_own_memory(gradient)
+
+
 class _Attach(torch.autograd.Function):
     """Gives results that are already computed their gradient. In a tuple, autograd does not take them for inputs."""
 
@@ -45,7 +50,7 @@ class _Attach(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         (sources,) = ctx.saved_tensors
-        if torch.is_grad_enabled() or is_transformed() or not has_own_memory(gradient):
+        if not is_plain_backward(gradient):
             return _backward_in_torch(gradient, sources), None
         return ctx.library.backward(gradient, sources), None
 

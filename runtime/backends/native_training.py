@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ...compiler import seam
 from ..stored.manifest import Manifest
-from .native_autograd import has_own_memory, is_transformed
+from .native_autograd import is_plain_backward
 from .native_library import Library, Routines, new_sources
 
 
@@ -97,8 +97,7 @@ class _Attach(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         scores, goal, *kept = ctx.saved_tensors
         is_followed = torch.is_grad_enabled()
-        is_plain = not (is_followed or is_transformed()) and has_own_memory(gradient)
-        if is_plain and (found := ctx.pull_back(scores, gradient, *kept)) is not None:
+        if is_plain_backward(gradient) and (found := ctx.pull_back(scores, gradient, *kept)) is not None:
             return found, None
         with torch.enable_grad():
             result = ctx.in_torch(scores, goal)

@@ -1,14 +1,13 @@
 """The Triton kernels' listings, grids and scratch memory. Rows have the shape (outer, inner, columns)."""
 
-import hashlib
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-import msgspec
 import torch
 from torch import Tensor
 
 from ...compiler import seam
+from ..stored.integrity import seal_of
 from ..stored.manifest import Manifest
 
 DTYPES: dict[torch.dtype, seam.DType] = {torch.float16: "float16", torch.bfloat16: "bfloat16", torch.float32: "float32"}
@@ -83,8 +82,7 @@ launchers: WeakValueDictionary[str, Launcher] = WeakValueDictionary()
 
 def launcher_of(manifest: Manifest) -> Launcher:
     """Named by content, so that equal shields share their tables and what torch.compile has learnt."""
-    content = manifest.plan, manifest.settings, manifest.labels.count, manifest.labels.softmax
-    name = hashlib.sha256(msgspec.json.encode(content)).hexdigest()
+    name = seal_of(manifest)
     return launchers.get(name) or launchers.setdefault(name, Launcher(name, manifest))
 
 

@@ -168,3 +168,8 @@ class Head(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_fields
 
 
 Strata = tuple[tuple[Head, ...], ...]
+
+
+def stratum_numbers(strata: Strata) -> dict[int, int]:
+    """Of each label that is a head. They count from 1, since the core is 0."""
+    return {head.label: number for number, heads in enumerate(strata, 1) for head in heads}

@@ -59,13 +59,14 @@ class Sums:
                 self._terms[part], as_factor[part] = terms, _Term((), (part,))
             else:
                 as_factor[part] = terms[0]
+        self._levels = _levels(self._terms)
 
     def add(self, build: Builder, ways: Sequence[Weights], zero: int, choice: Op = "soft_max") -> list[int]:
         """For each way to weigh the literals, the slot of the result. The ways share their steps.
 
         Where only one labelling is possible, the `choice` "max" gives the same at less cost.
         """
-        levels, sides = self._levels(), range(len(ways))
+        levels, sides = self._levels, range(len(ways))
         # In each level, the first term of every part comes before the second of any.
         terms_of = [
             [
@@ -92,14 +93,15 @@ class Sums:
             found.update(zip(((way, part) for way in sides for part in parts), results, strict=True))
         return [found[way, self._root] for way in sides]
 
-    def _levels(self) -> list[list[int]]:
-        """Parts of one kind that need nothing of each other, lowest first."""
-        level: dict[int, int] = {}
-        groups: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
-        for part, terms in self._terms.items():
-            level[part] = 1 + max((level[inner] for term in terms for inner in term.inner), default=0)
-            groups[level[part], len(terms)].append(part)
-        return [groups[key] for key in sorted(groups)]
+
+def _levels(terms_of: Mapping[int, Sequence[_Term]]) -> list[list[int]]:
+    """Parts of one kind that need nothing of each other, lowest first."""
+    level: dict[int, int] = {}
+    groups: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
+    for part, terms in terms_of.items():
+        level[part] = 1 + max((level[inner] for term in terms for inner in term.inner), default=0)
+        groups[level[part], len(terms)].append(part)
+    return [groups[key] for key in sorted(groups)]
 
 
 def _read_back(program: Program, diagram: Diagram) -> int:

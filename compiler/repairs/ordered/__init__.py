@@ -42,7 +42,7 @@ class OrderedRepair(Repair):
         refusals = {"likelihood": "{} needs a shield compiled with --repair optimal or --repair nearest"}
         # With no rules, optimal repair is compiled as this one.
         likelihood = None if manifest.statements else likelihood_of(manifest, [])
-        training = Training(tracing_of(manifest, manifest.plan.with_goal), likelihood, refusals)
+        training = Training(tracing_of(manifest, build, manifest.plan.with_goal), likelihood, refusals)
         return finish(manifest, build, training, loses_nan=False)
 
     def explain(self, row: "Row") -> "Explanation":

@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from ....runtime.stored.rules import Head, Rule, Strata, is_negated, label_of
+from ....runtime.stored.rules import Head, Rule, Strata, is_negated, label_of, stratum_numbers
 
 # Fewer heads take less time one after another.
 _SMALLEST = 5
@@ -26,7 +26,7 @@ class Timetable(NamedTuple):
     cliques: list[list[list[Head]]]
 
 
-def is_exclusion(rule: Rule) -> bool:
+def _is_exclusion(rule: Rule) -> bool:
     return is_negated(rule.head) and len(rule.body) == 1 and not is_negated(rule.body[0])
 
 
@@ -39,10 +39,10 @@ def timetable_of(strata: Strata) -> Timetable:
         members.update(head.label for run in found if len(run) >= _SMALLEST for head in run)
     if not members:
         return Timetable([list(stratum) for stratum in strata], [[] for _ in strata])
-    number_of = {head.label: number for number, stratum in enumerate(strata) for head in stratum}
+    number_of = stratum_numbers(strata)
     timetable = Timetable([[] for _ in strata], [[] for _ in strata])
     for runs in _levels(heads, excluded, members):
-        number = min(number_of[run[0].label] for run in runs)
+        number = min(number_of[run[0].label] for run in runs) - 1
         timetable.single[number].extend(run[0] for run in runs if len(run) == 1)
         timetable.cliques[number].extend(run for run in runs if len(run) > 1)
     return timetable
@@ -52,7 +52,7 @@ def _excluded_by(head: Head) -> set[int] | None:
     """The labels that it reads only as `not head :- label`. None unless it is a plain minimum of its bounds."""
     if not all(is_negated(rule.head) and rule.body and not head.splits(rule) for rule in head.rules):
         return None
-    otherwise = {label_of(literal) for rule in head.rules if not is_exclusion(rule) for literal in rule.body}
+    otherwise = {label_of(literal) for rule in head.rules if not _is_exclusion(rule) for literal in rule.body}
     return head.reads - otherwise
 
 

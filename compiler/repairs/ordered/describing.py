@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from ....runtime.stored.manifest import Manifest, Settings
-from ....runtime.stored.rules import Head
+from ....runtime.stored.rules import Head, stratum_numbers
 from ...circuit.listing import Listing, legend, list_strata, wrapped
 from ...circuit.scale import Scale
 from ...spelling import spell_label, spell_lines, spell_rule
@@ -25,18 +25,17 @@ def stratum_comments(manifest: Manifest) -> Iterator[Comments]:
     plan, scale = manifest.plan, Scale(manifest.settings, [])
     names = [spell_label(label, manifest.labels) for label in range(manifest.labels.count)]
     rules = {head.label: list(_rules(head, manifest)) for heads in manifest.strata for head in heads}
-    place_of = {head.label: (number, head.label) for number, heads in enumerate(manifest.strata, 1) for head in heads}
+    stratum_of = stratum_numbers(manifest.strata)
     for listings in (
         list_strata(plan.correct, [*names, f"{scale.certain:g}"], "1 - " if scale.total else "-"),
         list_strata(plan.with_goal or plan.correct, [*names, "<true>"], "-"),
     ):
-        yield [list(_stratum(number, listing, rules, place_of)) for number, listing in enumerate(listings, 1)]
+        yield [list(_stratum(number, listing, rules, stratum_of)) for number, listing in enumerate(listings, 1)]
 
 
-def _stratum(
-    number: int, listing: Listing, rules: dict[int, list[str]], place_of: dict[int, tuple[int, int]]
-) -> Iterator[str]:
-    for stratum, places in groupby(sorted(filter(None, map(place_of.get, listing.formulas))), itemgetter(0)):
+def _stratum(number: int, listing: Listing, rules: dict[int, list[str]], stratum_of: dict[int, int]) -> Iterator[str]:
+    heads = sorted((stratum_of[label], label) for label in listing.formulas if label in stratum_of)
+    for stratum, places in groupby(heads, itemgetter(0)):
         if stratum != number:
             yield f"Stratum {stratum} runs here too:"
         for _, label in places:

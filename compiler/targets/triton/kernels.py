@@ -125,12 +125,10 @@ def adjoint(
     table = own_table(values, tl.load(routine), ROWS)
     for first_row in range(_own_row(ROWS), num_rows, _grid_rows(ROWS)):
         row = span_from(first_row, num_rows, ROWS)
-        rows = rows_of(scores, row, inner_rows, scores_outer, scores_inner)
-        rest = load_rows(table, routine + 1, rows, scores_column, ROWS)
+        rest = _load(table, routine + 1, row, inner_rows, scores, scores_outer, scores_inner, scores_column, ROWS)
         if goal is not None:
-            rest = load_rows(table, rest, rows_of(goal, row, inner_rows, goal_outer, goal_inner), goal_column, ROWS)
-        row_gradients = rows_of(gradients, row, inner_rows, gradients_outer, gradients_inner)
-        steps = load_rows(table, rest, row_gradients, gradients_column, ROWS)
+            rest = _load(table, rest, row, inner_rows, goal, goal_outer, goal_inner, goal_column, ROWS)
+        steps = _load(table, rest, row, inner_rows, gradients, gradients_outer, gradients_inner, gradients_column, ROWS)
         answers = sweep(table, steps, 0, numbers, run_map, TOTAL, WORKING, ROWS)
         store_rows(results, row, width, table, answers, ROWS, num_rows.to(tl.float32) if IS_MEAN else None)
 
@@ -146,10 +144,9 @@ def loss(
     table, total = own_table(values, tl.load(routine), ROWS), tl.full((ROWS,), 0, tl.float64)
     for first_row in range(_own_row(ROWS), num_rows, _grid_rows(ROWS)):
         row = span_from(first_row, num_rows, ROWS)
-        rows = rows_of(scores, row, inner_rows, scores_outer, scores_inner)
-        rest = load_rows(table, routine + 1, rows, scores_column, ROWS)
+        rest = _load(table, routine + 1, row, inner_rows, scores, scores_outer, scores_inner, scores_column, ROWS)
         if goal is not None:
-            rest = load_rows(table, rest, rows_of(goal, row, inner_rows, goal_outer, goal_inner), goal_column, ROWS)
+            rest = _load(table, rest, row, inner_rows, goal, goal_outer, goal_inner, goal_column, ROWS)
         answers = sweep(table, rest, 0, numbers, run_map, TOTAL, WORKING, ROWS)
         is_spare = first_row + tl.arange(0, ROWS).to(tl.int64) > row
         total += tl.where(is_spare, 0.0, tl.load(table + tl.load(answers) * ROWS)).to(tl.float64)
@@ -160,6 +157,11 @@ def loss(
 def add_shares(shares, result, count, MOST: tl.constexpr):
     place = tl.arange(0, MOST)
     store_float(result, tl.reduce(tl.load(shares + place, place < count, 0.0), 0, _add))
+
+
+@triton.jit
+def _load(table, loads, row, inner_rows, tensor, outer_stride, inner_stride, column_stride, ROWS: tl.constexpr):
+    return load_rows(table, loads, rows_of(tensor, row, inner_rows, outer_stride, inner_stride), column_stride, ROWS)
 
 
 @triton.jit
