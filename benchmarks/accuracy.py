@@ -8,6 +8,7 @@ from classifiers import CELLCYCLE, DIATOMS, IMCLEF, DataSet, cross_entropy_of_he
 from simulation import simulated
 from timing import print_header, print_row
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 from workloads import DATA
 
 import shieldc
@@ -42,19 +43,34 @@ def summary(values: Sequence[float], figure: str) -> str:
 
 
 def nearest(data: DataSet, rules: str) -> shieldc.Shield:
-    return shieldc.compile(text=rules, num_labels=len(data.paths), scores="logits", repair="nearest")
+    return shieldc.compile(text=rules, num_labels=len(data.paths), scores="logits")
+
+
+def tree_rules(data: DataSet) -> list[str]:
+    return [line for line in data.rules.splitlines() if " of " not in line]
 
 
 def sigmoid_labels(data: DataSet) -> None:
-    runs = [trained_logits(data, seed) for seed in _SEEDS]
+    runs = [trained_logits(data, seed, binary_cross_entropy_with_logits, starts_at_base_rates=True) for seed in _SEEDS]
     print_repairs(data.name, nearest(data, data.rules), runs, data.test.labels)
+    if len(tree := tree_rules(data)) < len(data.rules.splitlines()):
+        print_repairs(f"{data.name}, only the tree's rules", nearest(data, "\n".join(tree)), runs, data.test.labels)
+
+
+def with_goal(data: DataSet) -> None:
+    shield = nearest(data, data.rules)
+
+    def loss(logits: Tensor, labels: Tensor) -> Tensor:
+        return binary_cross_entropy_with_logits(shield(logits, labels), labels)
+
+    runs = [trained_logits(data, seed, loss, starts_at_base_rates=True) for seed in _SEEDS]
+    print_repairs(f"{data.name} trained through the shield with a goal", shield, runs, data.test.labels)
 
 
 def softmax_heads(data: DataSet) -> None:
     """A head for each level takes the place of the rule file's groups."""
     lines = [f"softmax of {level[0]}..{level[-1]}" for level in data.levels]
-    lines += [line for line in data.rules.splitlines() if " of " not in line]
-    rules = "\n".join(lines)
+    rules = "\n".join(lines + tree_rules(data))
     shield = nearest(data, rules)
     runs = [trained_logits(data, seed, cross_entropy_of_heads(data.levels)) for seed in _SEEDS]
     print_repairs(f"{data.name} with a softmax head for each level", shield, runs, data.test.labels)
@@ -80,7 +96,7 @@ def simulation(name: str, file: str, labels: int) -> None:
 
 def run() -> None:
     trials = [(sigmoid_labels, data) for data in (IMCLEF, DIATOMS, CELLCYCLE)]
-    for trial, data in [*trials, (softmax_heads, IMCLEF), (likelihood, DIATOMS)]:
+    for trial, data in [*trials, (with_goal, DIATOMS), (softmax_heads, IMCLEF), (likelihood, DIATOMS)]:
         if is_at_hand(f"{data.name}, {trial.__name__.replace('_', ' ')}", data.files):
             trial(data)
     for name, file, labels in _SIMULATED:

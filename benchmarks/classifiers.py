@@ -92,14 +92,13 @@ def cross_entropy_of_heads(heads: Sequence[list[int]]) -> Loss:
     return lambda logits, labels: sum(nn.functional.cross_entropy(logits[:, each], labels[:, each]) for each in heads)
 
 
-def trained_logits(data: DataSet, seed: int, loss: Loss | None = None) -> Tensor:
-    """For the test rows. With no `loss`, it is binary cross-entropy, and the last bias starts at the base rates."""
+def trained_logits(data: DataSet, seed: int, loss: Loss, starts_at_base_rates: bool = False) -> Tensor:
+    """For the test rows."""
     torch.manual_seed(seed)
     features, labels = data.standardised(data.training.features), data.training.labels
     last = nn.Linear(_HIDDEN, labels.size(1))
     network = nn.Sequential(nn.Linear(features.size(1), _HIDDEN), nn.ReLU(), nn.Dropout(_DROPOUT), last)
-    if loss is None:
-        loss = nn.functional.binary_cross_entropy_with_logits
+    if starts_at_base_rates:
         last.bias.data = ((labels.sum(0) + 0.5) / (len(labels) + 1)).logit()
     optimiser = torch.optim.AdamW(network.parameters(), _RATE)
     for _ in range(data.epochs):

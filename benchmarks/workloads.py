@@ -35,7 +35,7 @@ class Workload:
     @cache  # noqa: B019 (workloads live as long as the process)
     def artefact(self, suffix: str = ".pt") -> Path:
         path = Path(tempfile.mkdtemp(dir=SCRATCH)) / f"shield{suffix}"
-        shieldc.compile(self.path, num_labels=self.labels, **dict(self.options)).save(path)
+        shieldc.compile(self.path, num_labels=self.labels, **{"repair": "ordered", **dict(self.options)}).save(path)
         return path
 
     def scripted(self) -> Any:

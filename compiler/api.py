@@ -67,7 +67,7 @@ def compile(  # type: ignore[empty-body]  # The decorator supplies it.
     detection_label: bool = False,
     detection_forced: bool = False,
     detection_threshold: float | None = None,
-    repair: Repair = "ordered",
+    repair: Repair = "nearest",
     range_check: bool = True,
     max_rules: int = DEFAULT_MAX_RULES,
     backend: Backend = "torch",
@@ -77,6 +77,6 @@ def compile(  # type: ignore[empty-body]  # The decorator supplies it.
 
     The options are those of `shieldc compile`, and take the same strings. `labels`, `order`, `threshold` and
     `fixed` also take Python lists, `labels` a `label2id` or an `id2label`, and `threshold` a dict or a pandas
-    Series by label. An option that is passed overrides the rules' `option` line, and with a softmax head `repair`
-    defaults to "nearest". Raises `ShieldError` on bad input, and warns with `ShieldWarning`, or raises if `strict`.
+    Series by label. An option that is passed overrides the rules' `option` line, and `order`, `seed` or `coherency`
+    selects ordered repair. Raises `ShieldError` on bad input, and warns with `ShieldWarning`, or raises if `strict`.
     """

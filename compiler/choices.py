@@ -20,6 +20,7 @@ from .option_lines import stated_options
 from .options import DEFAULTS, Options, bad_option
 from .passes.order import ORDERS, is_order_name
 
+_OF_ORDERED_REPAIR = {"order", "seed", "coherency"}
 _DETECTION_LABELS = ("detection_label", "detection_forced")
 
 
@@ -48,9 +49,9 @@ class Choices:
             with self._blaming("num_labels"):
                 raise
 
-    def resolve(self, labels: Labels, warn: Warn) -> tuple[Settings, str | tuple[int, ...]]:
+    def resolve(self, rules: RuleSet, warn: Warn) -> tuple[Settings, str | tuple[int, ...]]:
         """The settings and the choice of order, with labels turned into tensor columns."""
-        values = self.values
+        values, labels = self.values, rules.labels
         detection_label = any(values[name] for name in _DETECTION_LABELS)
         detection_threshold = self._detection_threshold(detection_label)
         shift = int(detection_label or detection_threshold is not None)
@@ -63,7 +64,7 @@ class Choices:
             seed=values["seed"],
             coherency=values["coherency"],
             scores=values["scores"],
-            repair=self._repair(labels),
+            repair=self._repair(rules),
             range_check=bool(values["range_check"]),
             thresholds=() if set(thresholds) == {0.5} else thresholds,
             fixed=tuple(label + shift for label in fixed),
@@ -99,8 +100,11 @@ class Choices:
         with self._blaming("threshold"):
             return read_thresholds(self.values["threshold"], labels, shift, warn_in_place)
 
-    def _repair(self, labels: Labels) -> Repair:
-        repair: Repair = self.chosen.get("repair", "nearest" if labels.softmax else DEFAULTS["repair"])
+    def _repair(self, rules: RuleSet) -> Repair:
+        labels, names_order = rules.labels, bool(rules.ordering or self.chosen.keys() & _OF_ORDERED_REPAIR)
+        repair: Repair = self.chosen.get(
+            "repair", "ordered" if names_order and not labels.softmax else DEFAULTS["repair"]
+        )
         if labels.softmax and repair != "nearest":
             message = f"the softmax head at line {labels.softmax[0].line} needs nearest repair, not {repair}"
             with self._blaming("repair"):

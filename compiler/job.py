@@ -23,14 +23,13 @@ _Result = TypeVar("_Result")
 class Observer:
     """How a caller follows a compilation. `after` gets each pass's name and result, and the job.
 
-    `opening` gets each file that an `include` or `option` line names. Advice is worked out only for an `advise`.
+    `opening` gets each file that an `include` or `option` line names.
     """
 
     warn: Warn
     after: Callable[[str, object, "Job"], None] = lambda name, result, job: None
     progress: Callable[[Sequence[int]], Iterable[int]] = iter
     opening: Callable[[str], None] = lambda path: None
-    advise: Warn | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Job:
     order: str | tuple[int, ...]
     budget: Budget
     observer: Observer
-    # Whether nobody chose a repair or an order.
+    # Whether nobody chose a repair.
     is_by_default: bool = False
     # Whether warnings are errors.
     is_strict: bool = False
@@ -51,6 +50,11 @@ class Job:
     def first(self) -> tuple[int, ...]:
         """The labels that lead any order."""
         return (0,) * self.settings.has_detection_column + self.settings.fixed
+
+    @property
+    def may_fall_back(self) -> bool:
+        """To ordered repair, which takes no softmax heads."""
+        return self.is_by_default and not self.rules.labels.softmax
 
     def after(self, name: str, result: _Result) -> _Result:
         self.observer.after(name, result, self)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from ..runtime.stored.rules import Statement, is_negated, label_of, written_rules
-from .diagnostics import Diagnostic
+from .diagnostics import CompileError, Diagnostic
 from .ir import Clause, RuleSet
-from .passes.compact import subsumed_by
-from .passes.normalise import clauses_of
+from .limits import Budget
+from .passes.compact import compact, subsumed_by
+from .passes.normalise import clauses_of, normalise
 from .passes.sat import forced_literals
 from .spelling import spell_lines
 
@@ -16,6 +17,7 @@ from .spelling import spell_lines
 Lints = dict[str, list[Diagnostic]]
 
 _LARGEST_EXACT_HEAD = 1000
+_MOST_COMPARED = 100_000
 
 
 def tautologies(rules: RuleSet) -> list[Diagnostic]:
@@ -25,6 +27,15 @@ def tautologies(rules: RuleSet) -> list[Diagnostic]:
         for parts in (written_rules(rules.statements) if always else ())
         if always.issuperset(parts)
     ]
+
+
+def idle_rules(rules: RuleSet) -> Lints:
+    """For the repairs that spell out no clauses. With a large group, only tautologies are found."""
+    try:
+        clauses = normalise(rules, Budget.of(_MOST_COMPARED))
+    except CompileError:
+        return {"tautologies": tautologies(rules)}
+    return idle_statements(rules, clauses, compact(clauses))
 
 
 def idle_statements(rules: RuleSet, normalised: Sequence[Clause], compacted: Sequence[Clause]) -> Lints:

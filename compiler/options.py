@@ -31,7 +31,7 @@ DEFAULTS: Mapping[str, Any] = {
     "detection_label": False,
     "detection_forced": False,
     "detection_threshold": None,
-    "repair": "ordered",
+    "repair": "nearest",
     "range_check": True,
     "max_rules": DEFAULT_MAX_RULES,
     "strict": False,

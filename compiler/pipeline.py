@@ -3,21 +3,20 @@
 from msgspec import structs
 
 from ..runtime.stored.manifest import Manifest
-from .advice import advice
 from .choices import Choices
 from .collector import collector_paused
 from .diagnostics import Diagnostic, refuse_warnings
+from .fallback import compile_job
 from .frontend.containers import whole_number
 from .frontend.counting import check_rule_count
 from .frontend.reader import RuleFile
 from .frontend.source import Source
 from .job import Job, Observer
 from .limits import DEFAULT_MAX_RULES, Budget
-from .options import Options
+from .options import DEFAULTS, Options
 from .passes.assumptions import split_assumptions
 from .passes.detection import add_detection
 from .refusals import check_assumptions
-from .repairs import repair_named
 
 PASSES = (
     "parse",
@@ -40,10 +39,7 @@ def compile_source(source: Source, options: Options, observer: Observer) -> Mani
         job = read(source, options, observer)
         job.after("parse", job.rules.statements)
         check_assumptions(job.rules)
-        manifest = repair_named(job.settings.repair).compile(job)
-        if observer.advise and (note := advice(job, manifest)):
-            observer.advise(note)
-        return manifest
+        return compile_job(job)
 
 
 def read(source: Source, options: Options, observer: Observer) -> Job:
@@ -54,11 +50,11 @@ def read(source: Source, options: Options, observer: Observer) -> Job:
     is_strict, objections = bool(choices.values["strict"]), list[Diagnostic]()
     warn = objections.append if is_strict else observer.warn
     rules = choices.rules(warn)
-    settings, order = choices.resolve(rules.labels, warn)
+    settings, order = choices.resolve(rules, warn)
     rules = split_assumptions(rules, [label - settings.has_detection_column for label in settings.fixed], warn)
     refuse_warnings(objections)
     if settings.repair == "optimal" and not rules.statements:
         settings = structs.replace(settings, repair="ordered")  # A diagram needs a rule, and both are the identity.
-    is_by_default = not (rules.ordering or rules.labels.softmax or {"repair", "order"} & choices.chosen.keys())
+    is_by_default = settings.repair == DEFAULTS["repair"] and "repair" not in choices.chosen
     budget = Budget.of(choices.values["max_rules"])
     return Job(add_detection(rules, settings), settings, order, budget, observer, is_by_default, is_strict)

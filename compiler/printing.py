@@ -8,7 +8,7 @@ from ..runtime.stored.plan import Program
 from ..runtime.stored.rules import Head, Labels, Statement, Strata
 from .diagrams.compiling import Compiled
 from .ir import Clause, RuleSet
-from .repairs.nearest.implications import Implications
+from .repairs.nearest.exclusions import Exclusions
 from .spelling import (
     in_quotes,
     printable,
@@ -75,10 +75,8 @@ def _strata(strata: Strata, rules: RuleSet) -> Iterator[str]:
         yield from _heads(heads, rules)
 
 
-def _implications(found: Implications, rules: RuleSet) -> Iterator[str]:
-    for literal, origin in found.forced.items():
-        yield _cited(spell_literals([literal], rules.labels), [origin], rules)
-    for members, origin in found.exclusions:
+def _implications(found: Exclusions, rules: RuleSet) -> Iterator[str]:
+    for members, origin in found.lists:
         pair = spell_literals([members[0], members[1] ^ 1], rules.labels, " -> ")
         yield _cited(
             pair if len(members) == 2 else f"at most 1 of {spell_literals(members, rules.labels)}", [origin], rules

@@ -93,7 +93,9 @@ def explaining_diagram(job: Job) -> Iterator[None]:
         yield
     except Oversized as oversized:
         oversized.__traceback__ = oversized.__context__ = None  # They keep the whole search alive.
-        raise job.rules.error(oversized.message + _way_with_ordered(job), [oversized.origin], "") from None
+        raise job.rules.with_softmax().error(
+            oversized.message + _way_with_ordered(job), [oversized.origin], ""
+        ) from None
 
 
 def _way_with_ordered(job: Job) -> str:

@@ -3,7 +3,6 @@
 Imports are late, so that loading a shield pays only for what it uses.
 """
 
-from collections.abc import Collection
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -35,7 +34,6 @@ __all__ = [
     "describe_size",
     "explain",
     "export_to_onnx",
-    "first_release_buffers",
     "instantiate",
     "label_names",
     "library_source",
@@ -47,6 +45,7 @@ __all__ = [
     "rule_names",
     "spell_place",
     "spell_written",
+    "strata_of",
     "tracing_source",
     "triton_kernels",
     "write_target",
@@ -105,10 +104,8 @@ def write_target(manifest: Manifest, path: StrPath) -> None:
     choosing.write_target(manifest, path)
 
 
-def first_release_buffers(manifest: Manifest) -> Collection[str]:
-    from .audit.release_1 import Release1Source
-
-    return Release1Source(manifest).buffers
+def strata_of(manifest: Manifest) -> list[list[int]]:
+    return repair_of(manifest).strata()
 
 
 def lower(manifest: Manifest) -> Definition:

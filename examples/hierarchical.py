@@ -35,8 +35,7 @@ def compile_hierarchy(arff: Path, hierarchy: nx.DiGraph) -> shieldc.Shield:
         result = subprocess.run(command, capture_output=True, text=True)
         if result.returncode:
             sys.exit(result.stderr.strip())
-        # As written, a child raises its parent; another order could lower the child instead.
-        return shieldc.compile(rules, order="as-written", scores="logits")
+        return shieldc.compile(rules, scores="logits")
 
 
 def standardise(training: Tensor, held_out: Tensor) -> tuple[Tensor, Tensor]:

@@ -65,7 +65,7 @@ def compare_training() -> None:
             loss_fn(model(inputs), goal).backward()
             optimizer.step()
         report = shieldc.evaluate_scores(shield, model(features[2000:]), labels[2000:])
-        for reading, result in ("argmax", report["raw"]), ("shield", report["repairs"][-1]):
+        for reading, result in ("argmax", report["raw"]), ("shield", report["repairs"][0]):
             print(f"{name:17}{reading:9}{result['exact_match']:13.3f}{result['invalid_rows']:14}")
 
 

@@ -1,6 +1,7 @@
 """`Shield`, the module that `shieldc.compile` and `shieldc.load` return."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, TypeVar
 
@@ -18,6 +19,8 @@ from .stored.integrity import check_plan
 from .stored.manifest import Manifest, decode, encode
 
 _Scores = TypeVar("_Scores")
+# In format 1 every table was a buffer, named after a hash of its contents.
+_TABLE = re.compile(r"(?!rules_)[a-z_0-9]+_[0-9a-f]{8}_*")
 
 
 class Shield(torch.nn.Module):
@@ -149,16 +152,20 @@ class Shield(torch.nn.Module):
     @property
     def strata(self) -> list[list[int]]:
         """For each stratum, the columns that it corrects, in ascending order."""
-        return [[head.label for head in stratum] for stratum in self._manifest.strata]
+        return seam.strata_of(self._manifest)
 
     def gradual_prefix(self, ratio: float) -> tuple[list[int], int]:
         """The core and as many whole strata as fit in `ratio` of the columns: those columns, and that count."""
         if not 0 <= ratio <= 1:
             raise ShieldError(f"expected a ratio from 0 to 1, found {ratio}")
-        if self._manifest.plan.with_goal is None:
+        if self._manifest.settings.repair == "optimal":
             advice = "train through it, or with nll(scores, goal) or loss(scores, 'semantic')"
-            raise ShieldError(f"{self._manifest.settings.repair} repair has no strata to take a ratio of; {advice}")
-        covered, count = gradual_prefix(self.core, self.strata, ratio)
+            raise ShieldError(f"optimal repair has no strata to take a ratio of; {advice}")
+        strata = self.strata
+        covered, count = gradual_prefix(self.core, strata, ratio)
+        # Weighing may correct every column, which leaves no core to start from.
+        if not covered and self._manifest.settings.repair == "nearest":
+            return strata[0], 1
         return sorted(covered), count
 
     def save(self, path: StrPath) -> None:
@@ -170,10 +177,9 @@ class Shield(torch.nn.Module):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         # A checkpoint of the TorchScript form holds its buffers. Those of other rules stay, as unexpected keys.
-        own = {name for name, _ in self._generated.named_buffers()}
-        if any(key.startswith(f"{prefix}columns_") for key in state_dict):
-            own.update(seam.first_release_buffers(self._manifest))
-        others = {key: value for key, value in state_dict.items() if key.removeprefix(prefix) not in own}
+        own = {prefix + name for name, _ in self._generated.named_buffers()}
+        own.update(key for key in state_dict if key.startswith(prefix) and _TABLE.fullmatch(key.removeprefix(prefix)))
+        others = {key: value for key, value in state_dict.items() if key not in own}
         super()._load_from_state_dict(others, prefix, *args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:

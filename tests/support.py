@@ -28,6 +28,11 @@ def data_file(relative):
     return path
 
 
+def compile_ordered(path=None, **options):
+    """A seed selects ordered repair, unless the options name another or the rules have a softmax head."""
+    return shieldc.compile(path, **{"seed": 0} | options)
+
+
 def compiled(rules, **options):
     """The shield for a rule set of random_rules.py, in its order."""
     return shieldc.compile(text=rules.text, num_labels=rules.num_labels, order=rules.order, **options)

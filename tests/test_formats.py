@@ -98,6 +98,7 @@ class Outputs:
         self.stored = json.loads(path.with_suffix(".json").read_text())
         self.scores, self.options = self.tensor("scores"), {"repair": "ordered"} | self.stored.get("options", {})
         # Thresholds and weighing take arithmetic, whose rounding is not promised. The rest only picks scores.
+        self.is_recent = "2" not in path.parts[-3:]
         self.is_exact = self.stored.get("exact", False)
 
     def tensor(self, name, dtype=torch.float32):
@@ -110,13 +111,19 @@ class Outputs:
             labels[:, :3] = scores[:, :3].double().argmax(1, keepdim=True) == torch.arange(3)
         return labels
 
+    def margin(self):
+        """How far a score of nearest repair may move, since format 2 left a margin of only one float."""
+        if self.options["repair"] != "nearest" or self.is_recent:
+            return 0
+        return 0.04 if self.options.get("scores") == "logits" else 1 / 32 if "softmax" in self.stored["rules"] else 0.01
+
     def assert_scores(self, found, name, dtype=torch.float32):
         expected = self.tensor(name, dtype)
         # Rounding is relative to the largest score in the row, which may have been a term of a sum.
         sizes = torch.cat([self.scores, expected], 1).abs().nan_to_num(posinf=1).amax(1).clamp(min=1)
         step = 0 if self.is_exact else max(ROUNDING, torch.finfo(dtype).eps)
         for found_row, expected_row, size in zip(found, expected, sizes.tolist(), strict=True):
-            torch.testing.assert_close(found_row, expected_row, rtol=0, atol=step * size)
+            torch.testing.assert_close(found_row, expected_row, rtol=0, atol=step * size + self.margin())
 
     def assert_corrected(self, shield, name="corrected", dtype=torch.float32):
         found = shield(self.scores.to(dtype))
@@ -125,7 +132,7 @@ class Outputs:
 
     def assert_gradient(self, call, name, is_exact):
         expected = self.tensor(name)
-        tolerance = {"rtol": 0, "atol": 0} if is_exact else {"rtol": 1e-5, "atol": 1e-5}
+        tolerance = {"rtol": 0, "atol": 0} if is_exact else {"rtol": 1e-5, "atol": max(1e-5, self.margin())}
         torch.testing.assert_close(gradient(call, self.scores[: len(expected)]), expected, **tolerance)
 
     def assert_given_by(self, shield):
@@ -167,7 +174,7 @@ def test_every_version_has_files(tmp_path):
     with zipfile.ZipFile(tmp_path / "shield.pt") as archive:
         (name,) = (name for name in archive.namelist() if name.endswith("/extra/manifest.json"))
         version = json.loads(archive.read(name))["format"]
-    assert {int(path.parent.name) for path in FORMATS.glob("*/*.pt")} >= set(range(1, version + 1))
+    assert {int(path.parent.name) for path in FORMATS.glob("*/*.pt*")} >= set(range(1, version + 1))
 
 
 @each_target
@@ -180,9 +187,12 @@ def test_it_runs_without_shieldc(path):
     Outputs(path).assert_given_without_shieldc(path)
 
 
-@each("*.pt")
-def test_it_verifies(path):
-    assert run("verify", path).endswith(f"{path}: verified\n")
+@each("[12]/named.pt", "[12]/optimal_forced.pt", "2/nearest_heads.pt")
+def test_verify_says_how_to_get_a_file_that_it_covers(path):
+    result = CliRunner().invoke(main, ["verify", str(path)], catch_exceptions=False)
+    assert (result.exit_code, result.stdout.count("\n  - ")) == (1, 1)
+    assert "no sign of tampering, nor of soundness" in result.stdout
+    assert f"`shieldc convert {path} -o new.pt`" in result.stdout
 
 
 @each_target
@@ -214,8 +224,8 @@ def test_its_code_can_be_read(path):
     assert "def forward(" in run("inspect", path, "--code")
 
 
-# The options of the first two are not stored, and nearest repair compiles to another plan than in format 2.
-@each("*.pt", but=("1/ordered.pt", "1/optimal.pt", "2/nearest*"))
+# Options or included files are not stored for some, and nearest repair compiles to another plan than in format 2.
+@each("*.pt", but=("1/ordered.pt", "1/optimal.pt", "2/nearest*", "*formulas.pt"))
 def test_its_rules_compile_to_the_same_outputs(path):
     outputs = Outputs(path)
     if outputs.stored["rules"]:

@@ -197,7 +197,8 @@ def summary(manifest: Manifest) -> list[tuple[str, str]]:
 def _compiled(manifest: Manifest) -> str:
     size = _size(manifest)
     if circuit := stages(manifest):
-        parts = ", ".join(f"{counted(stage.nodes, 'node')} for {stage.name}" for stage in circuit if stage.nodes)
+        heads = [counted(size["heads"], "head")] * bool(size["heads"])
+        parts = ", ".join(heads + [f"{counted(each.nodes, 'node')} for {each.name}" for each in circuit if each.nodes])
     else:
         parts = (
             f"{counted(size['heads'], 'head')}, {counted(size['derived_rules'], 'derived rule')}, "
@@ -234,7 +235,7 @@ def strata_text(manifest: Manifest) -> str:
 
 
 def _circuit_lines(view: ShieldView, manifest: Manifest) -> Iterator[str]:
-    yield from ("", f"{manifest.settings.repair} repair has no strata: one circuit decides the other labels together")
+    yield from ("", f"{manifest.settings.repair} repair decides the labels in these stages")
     for stage in view.circuit:
         size = f"{counted(stage.nodes, 'node')} in {counted(stage.steps, 'step')}; " * bool(stage.nodes)
         yield f"  {stage.name}: {size}{stage.computes}"

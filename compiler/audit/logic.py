@@ -84,6 +84,10 @@ class Logic:
         """From now on, one of the signals is true."""
         self._solver.add_clause(signals)
 
+    def require_equal(self, first: int, second: int) -> None:
+        self.require(first, -second)
+        self.require(-first, second)
+
     def example(self, *signals: int) -> Callable[[int], bool] | None:
         """The value of each signal in some case that makes all these true, or None if there is no such case."""
         with interruptible():

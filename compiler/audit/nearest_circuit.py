@@ -1,4 +1,4 @@
-"""Finds what the stored strata of nearest repair compute: the bounds in the first, and the margins in the last three.
+"""Finds what the stored strata of nearest repair compute: the derived labels, the bounds, and the margins.
 
 Take any level from the threshold up, and ask of each value whether it is above that level, and whether its negation
 is. A maximum is above it if any operand is, and the maximum's negation if all of theirs are; a minimum is the other
@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from ...runtime.stored.manifest import Manifest
-from ...runtime.stored.plan import Nearest
+from ...runtime.stored.plan import Nearest, Program
 from ...runtime.stored.rules import literal_of
 from .interpreter import Interpreter
 from .logic import Logic
@@ -20,13 +20,59 @@ from .optimal_circuit import Margins, OptimalRun
 from .stored_script import StoredScript, Unverifiable
 from .symbolic import ANYTHING, SymbolicRun, Symbols
 
-# Stratum 1 finds the bounds, and stratum 2 the means and the weights.
-DECIDING = (3, 4, 5)
+
+def bounds_stratum(nearest: Nearest) -> int:
+    """Any before it derives. The next finds the means and the weights, and three more are the diagram's."""
+    return 2 if nearest.derive else 1
+
+
+def deciding_strata(nearest: Nearest) -> range:
+    return range(bounds_stratum(nearest) + 2, bounds_stratum(nearest) + 5)
+
+
+def deriving_slots(manifest: Manifest, derive: Program) -> slice:
+    """Where the first stratum takes its labels from, and then a constant. The trials check that they are put there."""
+    return slice(manifest.plan.correct.slots, manifest.plan.correct.slots + derive.ruled + 1)
 
 
 def total_of(manifest: Manifest) -> float:
     """What a centred score and its negation add up to."""
     return 0.0 if manifest.settings.scores == "logits" else 1.0
+
+
+class DerivingRun(SymbolicRun):
+    """A signal is true if its value is above the threshold."""
+
+    def __init__(self, script: StoredScript, manifest: Manifest, logic: Logic) -> None:
+        super().__init__(script, logic)
+        self._manifest, self._total = manifest, total_of(manifest)
+
+    def derived(self, derive: Program, inputs: Sequence[int], slots: int) -> list[int]:
+        """Each label's signal after the first stratum. A class is true if it was, and is not ruled out."""
+        manifest, logic, outputs = self._manifest, self.logic, list(inputs)
+        program, classes, own = manifest.plan.correct, set(manifest.labels.classes), deriving_slots(manifest, derive)
+        open_classes, labels = classes.difference(manifest.settings.fixed), derive.columns[: derive.ruled]
+        table = Symbols(torch.full([max(slots, own.stop), 2], ANYTHING), torch.float32)
+        table.ids[: program.ruled, 0] = _ids([inputs[label] for label in program.columns[: program.ruled]])
+        table.ids[own, 0] = _ids(
+            [logic.true if each in open_classes else inputs[each] for each in labels] + [logic.true]
+        )
+        self.run("_stratum_1", table, torch.tensor(self._total), "float32")
+        held = table.ids[:, 0].tolist()
+        allowed = {label: signal for label, signal in zip(labels, held[own], strict=False) if label in open_classes}
+        if max([*held[: program.ruled], *allowed.values()]) >= ANYTHING:
+            raise Unverifiable("its heads are not raised by minima and maxima of scores")
+        for label, signal in zip(program.columns[: program.ruled], held, strict=False):
+            outputs[label] = logic.all_of([signal, allowed.get(label, logic.true)])
+        return outputs
+
+    def meaning(self, name: str, operands: list[Any], dtype: torch.dtype) -> int:
+        match name, *operands:
+            case "sub", float(total), int(signal) if total == self._total:
+                return -signal
+            case "minimum" | "maximum", *_ if all(type(each) is int for each in operands):
+                return self.logic.all_of(operands) if name == "minimum" else self.logic.any_of(operands)
+        return ANYTHING
 
 
 class BoundsRun(SymbolicRun):
@@ -48,7 +94,7 @@ class BoundsRun(SymbolicRun):
         table.ids[: len(labels), 0] = _ids(
             [self.term("level", values[true], values[false]) for true, false in literals]
         )
-        self.run("_stratum_1", table, torch.tensor(self._total), "float32")
+        self.run(f"_stratum_{bounds_stratum(nearest)}", table, torch.tensor(self._total), "float32")
         held, supports = table.ids[:, 0].tolist(), dict[int, int]()
         for label, pair, highest, lowest in zip(labels, literals, nearest.highest, nearest.lowest, strict=True):
             match self.expanded(held[highest]), self.expanded(held[lowest]):
@@ -70,25 +116,25 @@ class BoundsRun(SymbolicRun):
         return ANYTHING
 
 
-def margin_slots(script: StoredScript, slots: int, count: int) -> slice:
+def margin_slots(script: StoredScript, stratum: int, slots: int, count: int) -> slice:
     """Where the circuit takes its weights from and leaves its margins: the first slots that its last stratum writes.
 
     This is a guess that cannot mislead. The proof is about these slots, and the trials compare the output with them.
     """
     before = torch.rand([slots, 1], dtype=torch.float64, generator=torch.Generator().manual_seed(0))
     after = before.clone()
-    Interpreter(script).run(f"_stratum_{DECIDING[-1]}", after, torch.tensor(0.0), "float64")
+    Interpreter(script).run(f"_stratum_{stratum}", after, torch.tensor(0.0), "float64")
     first = int((after != before).byte().argmax())
     if first + count > slots:
         raise Unverifiable("its circuit does not have the size that its plan says")
     return slice(first, first + count)
 
 
-def decide(run: OptimalRun, labels: Sequence[int], slots: int, weights: slice, total: float) -> Margins:
+def decide(run: OptimalRun, strata: range, labels: Sequence[int], slots: int, weights: slice, total: float) -> Margins:
     """What the circuit makes of weights that have the signs of the labels, and any size."""
     table = Symbols(torch.full([slots, 2], ANYTHING), torch.float32)
     table.ids[weights, 0] = _ids([run.term("signed", run.logic.labels[label]) for label in labels])
-    for number in DECIDING:
+    for number in strata:
         run.run(f"_stratum_{number}", table, torch.tensor(total), "float32")
     return run.margins(labels, table.ids[weights, 0].tolist())
 

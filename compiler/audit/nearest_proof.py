@@ -1,5 +1,6 @@
-"""What is proved of nearest repair. Each label in a rule gets its value in one of three ways.
+"""What is proved of nearest repair. Each label in a rule gets its value in one of four ways.
 
+- A *derived* label is as the first stratum leaves it, which is a Boolean circuit of the inputs.
 - A *forced* label has the value that the plan gives it.
 - A *decided* label has the sign of its margin, from a circuit like that of optimal repair.
 - A *plain* label is true if it has more support than its negation (see nearest_circuit.py), and at a tie if the plan
@@ -15,14 +16,33 @@ import numpy as np
 import torch
 
 from ...runtime.stored.manifest import Manifest
-from ...runtime.stored.rules import Statement, is_negated, label_of
+from ...runtime.stored.rules import Statement, is_negated, label_of, literal_of
 from ..ir import RuleSet
 from ..spelling import counted, spell_label, spell_literal
 from .interpreter import Interpreter
 from .logic import OverBudget, signals_of
-from .nearest_circuit import DECIDING, BoundsRun, decide, margin_slots, total_of
+from .nearest_circuit import (
+    BoundsRun,
+    DerivingRun,
+    bounds_stratum,
+    decide,
+    deciding_strata,
+    deriving_slots,
+    margin_slots,
+    total_of,
+)
 from .optimal_circuit import OptimalRun
-from .proofs import TRUST, Claims, Proof, broken_rules, changed_labellings, show_input, torn_labellings
+from .proofs import (
+    TRUST,
+    Claims,
+    Proof,
+    broken_rules,
+    changed_labellings,
+    misdescribed_labels,
+    show_input,
+    torn_labellings,
+    unfounded_rules,
+)
 from .stored_script import StoredScript, Unverifiable
 from .written import cite, with_heads
 
@@ -43,9 +63,24 @@ class NearestProof(Proof):
         self._values, self._supports = BoundsRun(script, manifest, logic).supports(plan)
         self._outputs, self._is_torn = list(logic.labels), -logic.true
         if self._decided:
-            self._weights = margin_slots(script, self._slots, len(self._decided))
-            margins = decide(OptimalRun(script, logic), self._decided, self._slots, self._weights, total_of(manifest))
+            strata, run = deciding_strata(plan), OptimalRun(script, logic)
+            self._weights = margin_slots(script, strata[-1], self._slots, len(self._decided))
+            margins = decide(run, strata, self._decided, self._slots, self._weights, total_of(manifest))
             self._outputs, self._is_torn = margins.outputs, margins.is_torn
+        # Weighing is proved for any scores, so what it is handed must not be tied to what deriving reads.
+        weighed, fixed = {*self._plain, *self._decided}, set(manifest.settings.fixed)
+        self._inputs = [
+            logic.variable() if label in weighed and label not in fixed and plan.derive else signal
+            for label, signal in enumerate(logic.labels)
+        ]
+        self._derived = self._inputs
+        if plan.derive:
+            self._derived = DerivingRun(script, manifest, logic).derived(plan.derive, self._inputs, self._slots)
+        others = weighed.union(map(label_of, plan.forced))
+        self._unweighed = [label for label in program.columns[: program.ruled] if label not in others]
+        for label in self._unweighed:
+            self._outputs[label] = self._derived[label]
+        self._facts = set(plan.forced)
         for literal in plan.forced:
             self._outputs[label_of(literal)] = -logic.true if is_negated(literal) else logic.true
         self._given_up: set[str] = set()
@@ -61,14 +96,21 @@ class NearestProof(Proof):
         outputs = list(self._outputs)
         for label in self._plain:
             outputs[label] = logic.variable()
+        if derive := self._plan.derive:  # That these do not change is tested.
+            for label in set(self.manifest.settings.fixed).intersection(derive.columns[: derive.ruled]):
+                logic.require_equal(outputs[label], logic.labels[label])
         yield from self._within_budget(
             "valid",
             self._unsupported(),
-            self._unexcluded(outputs),
             torn_labellings(logic, self._is_torn, rules),
+            self._unexcluded(outputs),
             broken_rules(logic, outputs, rules),
+            islice(self._misdescriptions(), 1),
         )
+        for before, label in zip(self._inputs, logic.labels, strict=True):
+            logic.require_equal(before, label)
         kept = chain(
+            changed_labellings(logic, self._derived, rules),
             changed_labellings(logic, self._outputs, rules),
             torn_labellings(logic, self._is_torn, rules),  # In case the first claim was given up.
             self._crossing_bounds(),
@@ -95,7 +137,8 @@ class NearestProof(Proof):
     def _unexcluded(self, outputs: Sequence[int]) -> Iterator[str]:
         """Tells the solver of each list of plain literals of which at most one is proved to come out true."""
         logic, plain, ties = self.logic, set(self._plain), set(self._plan.true_at_tie)
-        forced = set(self._plan.forced)
+        forced = self._facts
+        forced.update(self._forced_classes(outputs))
         for first, statement in ((parts[0], part) for parts in self.own.written for part in parts):
             for members in _exclusions(statement, forced):
                 if not plain.issuperset(map(label_of, members)):
@@ -107,6 +150,25 @@ class NearestProof(Proof):
                     yield f"the bounds of `{spelled}` do not heed {cite(self.own, first)}"
                 else:
                     logic.require(-logic.at_least(2, signals_of(members, outputs)))
+
+    def _forced_classes(self, outputs: Sequence[int]) -> Iterator[int]:
+        """The literals of classes that always come out true, in the statements that may have been shortened by them."""
+        cited = {
+            origin for heads in self.manifest.strata for head in heads for rule in head.rules for origin in rule.origins
+        }
+        plain, classes = set(self._plain).difference(self.manifest.settings.fixed), set(self.manifest.labels.classes)
+        statements = (each for origin, each in enumerate(self.own.statements) if origin in cited or plain & each.labels)
+        for label in classes.intersection(label for each in statements for label in each.labels):
+            for literal in literal_of(label), literal_of(label, True):
+                if not self.logic.example(*signals_of([literal ^ 1], outputs)):
+                    yield literal
+
+    def _misdescriptions(self) -> Iterator[str]:
+        logic, strata = self.logic, self.manifest.strata
+        yield from unfounded_rules(logic, strata, self.own, sorted(self._facts))
+        # A head that is weighed may also be settled by fixed labels, which no listed rule says.
+        heads = self._unweighed if self.manifest.settings.fixed else [head.label for each in strata for head in each]
+        yield from misdescribed_labels(logic, self._inputs, self._derived, heads, strata, self.own)
 
     def _less_opposed(self, members: Sequence[int], rival: int | None = None) -> int | None:
         """A member whose negation can have less support than another member, or than the `rival` signal says."""
@@ -126,8 +188,7 @@ class NearestProof(Proof):
         logic = self.logic
         given = dict(zip(self._values, signals_of(self._values, logic.labels), strict=True))
         for literal, value in self._values.items():
-            logic.require(value, -given[literal])
-            logic.require(-value, given[literal])
+            logic.require_equal(value, given[literal])
         for literal in sorted(self._supports, key=lambda literal: abs(self._supports[literal])):
             support = self._supports[literal]
             if example := logic.example(support, -given[literal]) or logic.example(-support, given[literal]):
@@ -147,24 +208,41 @@ class NearestProof(Proof):
     def _predict(self, code: Interpreter, scores: torch.Tensor, labels: np.ndarray) -> np.ndarray:
         plan, total, predicted = self._plan, total_of(self.manifest), labels.copy()
         bounded = list(self.manifest.plan.correct.columns[: len(plan.highest)])
-        table = code.run("_solve", scores, 1).t()
-        centred, sides = table[:, : len(bounded)], labels[:, bounded] * 2 - 1
-        if not all(np.array_equal(each.sign(), sides) for each in (centred - total / 2, total / 2 - (total - centred))):
-            raise Unverifiable("it does not start from scores that are off the threshold, each on its own side")
+        program, table = self.manifest.plan.correct, code.run("_solve", scores, 0).t()
+        classes, sides = set(self.manifest.labels.classes), labels * 2 - 1
+        sigmoid = [label for label in program.columns[: program.ruled] if label not in classes]
+        starts = [(table[:, : len(sigmoid)], sides[:, sigmoid])]
+        if plan.derive:
+            sides[:, sorted(classes.difference(self.manifest.settings.fixed))] = 1
+            read = np.pad(sides[:, list(plan.derive.columns[: plan.derive.ruled])], ((0, 0), (0, 1)), constant_values=1)
+            starts.append((table[:, deriving_slots(self.manifest, plan.derive)], read))
+        for centred, expected in starts:
+            if not all(
+                np.array_equal(each.sign(), expected) for each in (centred - total / 2, total / 2 - (total - centred))
+            ):
+                raise Unverifiable("it does not start from scores that are off the threshold, each on its own side")
+        table = code.run("_solve", scores, bounds_stratum(plan)).t()
+        predicted[:, sigmoid] = (table[:, : len(sigmoid)] > total / 2).numpy()
         true, false = table[:, list(plan.highest)].numpy(), (total - table[:, list(plan.lowest)]).numpy()
         predicted[:, bounded] = np.where(true == false, np.isin(bounded, plan.true_at_tie), true > false)
         predicted[:, list(map(label_of, plan.forced))] = [not is_negated(literal) for literal in plan.forced]
         if not self._decided:
             return predicted
-        weights = code.run("_solve", scores, DECIDING[0] - 1)[self._weights].t().numpy()
+        weights = code.run("_solve", scores, bounds_stratum(plan) + 1)[self._weights].t().numpy()
         if not (np.isfinite(weights) & (weights != 0)).all():
             raise Unverifiable("it hands its circuit a weight that is zero, infinite or NaN")
         # The mean of bounds that lie on either side of the threshold may round to either.
         is_clear = np.ones_like(labels)
+        if plan.derive:  # A class that is ruled out gives way to another.
+            ruled_out = set(plan.derive.columns[: plan.derive.ruled]).difference(self.manifest.settings.fixed)
+            for head in self.manifest.labels.softmax:
+                is_clear[:, list(head.classes)] = ruled_out.isdisjoint(head.classes)
         is_clear[:, bounded] = np.minimum(true, false) < total / 2
         if (((weights > 0) != predicted[:, self._decided]) & is_clear[:, self._decided]).any():
             raise Unverifiable("it does not hand its circuit weights on the same side as the scores")
-        predicted[:, self._decided] = (code.run("_solve", scores, DECIDING[-1])[self._weights] > 0).t().numpy()
+        predicted[:, self._decided] = (
+            (code.run("_solve", scores, deciding_strata(plan)[-1])[self._weights] > 0).t().numpy()
+        )
         return predicted
 
     def claims(self) -> Claims:
@@ -172,13 +250,20 @@ class NearestProof(Proof):
         decided = set(self._decided).difference(map(label_of, plan.forced))
         ways = [
             f"{counted(count, 'label')} by {means}"
-            for count, means in ((plan.plain, "bounds"), (len(decided), "the circuit"), (len(plan.forced), "facts"))
+            for count, means in (
+                (len(self._unweighed), "implications"),
+                (plan.plain, "bounds"),
+                (len(decided), "the circuit"),
+                (len(plan.forced), "facts"),
+            )
             if count
         ]
         one_class = ", with one class of each softmax head" * bool(heads)
         claims = {
             "valid": f"Whatever the scores, the labels that it decides ({', '.join(ways) or 'none'}) obey the "
-            f"{counted(len(self.rules.written), 'statement')}{one_class}.",
+            f"{counted(len(self.rules.written), 'statement')}{one_class}."
+            + " Each head is raised by the rules listed for it, which follow from the lines they cite."
+            * bool(self.manifest.strata),
             "kept": "For a labelling that obeys them all, it decides on that one, so the shield enforces nothing more.",
         }
         tested = [
@@ -193,12 +278,12 @@ class NearestProof(Proof):
             "The circuit is handed weights that are finite, not zero, and on the side of each label's bounds or top "
             "class. Each of its labels comes out with the sign of its margin. "
             "Its tie break for float64 is small enough.": self._decided,
-            "A head comes back bit for bit, or with the chosen class strictly the largest, also from ties, zeros "
+            "A softmax head keeps its top class, or has the chosen class strictly the largest, also from ties, zeros "
             "and infinite logits.": heads,
         }
         limits = [
-            "The proof covers the bounds and the circuit. The arithmetic that leads to them and from them is only "
-            f"tested, and G1 rests on it too. {TRUST}",
+            "The proof covers the implications, the bounds and the circuit. The arithmetic that leads to them and "
+            f"from them is only tested, and G1 rests on it too. {TRUST}",
             "Not checked: that the labelling is the most probable, the sizes of the scores, gradients, losses and "
             "marginals.",
         ]

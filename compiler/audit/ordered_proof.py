@@ -1,20 +1,18 @@
 """What is proved of ordered repair: all of `forward`, as a Boolean circuit."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
 import torch
 
 from ...runtime.stored.manifest import Manifest
-from ...runtime.stored.rules import Strata, is_negated, label_of
 from ..ir import RuleSet
-from ..spelling import counted, spell_label, spell_rule
+from ..spelling import counted, spell_label
 from .interpreter import Interpreter
-from .logic import Logic, signals_of
 from .obedience import packed_columns
 from .ordered_circuit import OrderedRun
-from .proofs import TRUST, Claims, Proof, broken_rules, changed_labellings
+from .proofs import TRUST, Claims, Proof, broken_rules, changed_labellings, misdescribed_labels, unfounded_rules
 from .stored_script import StoredScript, Unverifiable
 from .trials import usable_dtypes
 
@@ -34,8 +32,13 @@ class OrderedProof(Proof):
 
     def objections(self) -> Iterator[Iterable[str]]:
         yield broken_rules(self.logic, self._outputs, self.rules)
-        yield islice(_misdescriptions(self.logic, self._outputs, self.manifest.strata, self.own), 1)
+        yield islice(self._misdescriptions(), 1)
         yield islice(changed_labellings(self.logic, self._outputs, self.rules), 1)
+
+    def _misdescriptions(self) -> Iterator[str]:
+        logic, strata = self.logic, self.manifest.strata
+        yield from unfounded_rules(logic, strata, self.own)
+        yield from misdescribed_labels(logic, logic.labels, self._outputs, range(len(self._outputs)), strata, self.own)
 
     def predict(self, code: Interpreter, scores: torch.Tensor, labels: np.ndarray) -> np.ndarray:
         """The circuit on every row at once: a signal's values are the bits of one integer."""
@@ -66,23 +69,3 @@ class OrderedProof(Proof):
         if settings.thresholds or settings.detection_threshold:
             limits.append("It takes the arithmetic of thresholds, which is only tested, to be right.")
         return Claims(proved, [], [*limits, "Not checked: the scores beyond their sides, gradients, goals and losses."])
-
-
-def _misdescriptions(logic: Logic, outputs: Sequence[int], strata: Strata, rules: RuleSet) -> Iterator[str]:
-    """Checks what `inspect` shows: that each label is corrected by the rules listed, which follow from their lines."""
-    listed = {head.label: head.rules for stratum in strata for head in stratum}
-    written = [logic.holds(statement, logic.labels) for statement in rules.statements]
-    for label, after in enumerate(outputs):
-        firing: dict[bool, list[int]] = {False: [], True: []}
-        for rule in listed.get(label, ()):
-            firing[is_negated(rule.head)].append(logic.all_of(signals_of(rule.body, outputs)))
-            broken = signals_of((rule.head ^ 1, *rule.body), logic.labels)
-            cited = [written[origin] for origin in rule.origins]
-            # Equal gates are built once, so a rule that is as it was written needs no solver.
-            is_written = -logic.gates.get(frozenset(broken), 0) in cited
-            if label_of(rule.head) != label or (not is_written and logic.example(*broken, *cited)):
-                yield f"the listed rule `{spell_rule(rule, rules.labels)}` does not follow from the lines that it cites"
-        raised = logic.any_of([logic.labels[label], *firing[False]])
-        described = logic.all_of([raised, *(-body for body in firing[True])])
-        if described != after and (logic.example(described, -after) or logic.example(-described, after)):
-            yield f"{spell_label(label, rules.labels)} is not corrected by the rules that the file lists for it"

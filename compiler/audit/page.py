@@ -104,6 +104,7 @@ def html_page(shield: Artefact, verdict: "Verdict") -> str:
             ("Caveats", _printable_texts(verdict.caveats)),
         ],
         core_names=abridged(view.core, _NAMES_IN_BAND),
+        has_strata=bool(view.strata or not view.circuit),
         bands=bands,
         most_rules=max([1, *(band.rules for band in bands)]),
         table=_table(view, manifest),

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -9,18 +10,19 @@ import numpy as np
 import torch
 
 from ...runtime.stored.manifest import Manifest
+from ...runtime.stored.rules import Strata, is_negated, label_of
 from ..ir import RuleSet
-from ..spelling import spell_label
+from ..spelling import spell_label, spell_rule
 from .interpreter import Interpreter
-from .logic import Logic
+from .logic import Logic, signals_of
 from .stored_script import StoredScript
 from .written import cite, spell_labelling
 
 MOST_FAILURES = 5
 
 TRUST = (
-    "Other batch sizes, shapes, devices and gradient modes are covered because the file holds, to the byte, a "
-    "release's own code. It trusts that code's handling of them, torch's operators and the SAT solver."
+    "Other batch sizes, shapes, devices and gradient modes are covered because the file holds, to the byte, "
+    "shieldc's own code. It trusts that code's handling of them, torch's operators and the SAT solver."
 )
 
 
@@ -86,8 +88,34 @@ def changed_labellings(logic: Logic, outputs: Sequence[int], rules: RuleSet) -> 
                 f"so it enforces more than these rules\n{_show(example, logic, outputs, rules)}"
             )
         else:
-            logic.require(before, -after)
-            logic.require(-before, after)
+            logic.require_equal(before, after)
+
+
+def unfounded_rules(logic: Logic, strata: Strata, rules: RuleSet, facts: Sequence[int] = ()) -> Iterator[str]:
+    """Those that `inspect` lists, but that do not follow from the lines they cite and the literals in `facts`."""
+    written = cache(lambda origin: logic.holds(rules.statements[origin], logic.labels))
+    given = logic.all_of(signals_of(facts, logic.labels))
+    for head, rule in ((each, rule) for stratum in strata for each in stratum for rule in each.rules):
+        broken, cited = signals_of((rule.head ^ 1, *rule.body), logic.labels), list(map(written, rule.origins))
+        # Equal gates are built once, so a rule that is as it was written needs no solver.
+        is_written = -logic.gates.get(frozenset(broken), 0) in cited
+        if label_of(rule.head) != head.label or (not is_written and logic.example(given, *broken, *cited)):
+            yield f"the listed rule `{spell_rule(rule, rules.labels)}` does not follow from the lines that it cites"
+
+
+def misdescribed_labels(
+    logic: Logic, inputs: Sequence[int], outputs: Sequence[int], labels: Iterable[int], strata: Strata, rules: RuleSet
+) -> Iterator[str]:
+    """Those that are not corrected by the rules that `inspect` lists for them."""
+    listed = {head.label: head.rules for stratum in strata for head in stratum}
+    for label in labels:
+        firing: dict[bool, list[int]] = {False: [], True: []}
+        for rule in listed.get(label, ()):
+            firing[is_negated(rule.head)].append(logic.all_of(signals_of(rule.body, outputs)))
+        raised, after = logic.any_of([inputs[label], *firing[False]]), outputs[label]
+        described = logic.all_of([raised, *(-body for body in firing[True])])
+        if described != after and (logic.example(described, -after) or logic.example(-described, after)):
+            yield f"{spell_label(label, rules.labels)} is not corrected by the rules that the file lists for it"
 
 
 def torn_labellings(logic: Logic, is_torn: int, rules: RuleSet) -> Iterator[str]:

@@ -89,6 +89,9 @@ class _Trials:
         self._code = _Recording(script)
         self._settings = settings = manifest.settings
         self._heads = [list(head.classes) for head in manifest.labels.softmax]
+        derive = manifest.plan.nearest and manifest.plan.nearest.derive
+        # A head with one of these may have classes ruled out, and so change though it keeps its top class.
+        self._settled = set(derive.columns[: derive.ruled] if derive else ()).difference(settings.fixed)
         self._shared = shared
         self._rules = rules = shared.rules
         self._dtype = dtype
@@ -163,7 +166,7 @@ class _Trials:
         if found := _first(after[:, fixed] != before[:, fixed]):
             label = spell_label(fixed[found[1]], self._rules.labels)
             yield self._failure(f"it changes {label}, which is fixed", scores[found[0]])
-        for head in self._heads:
+        for head in filter(self._settled.isdisjoint, self._heads):
             was, now = scores[:, head], result[:, head]
             is_clear = (now == now.amax(1, keepdim=True)).sum(1) == 1
             is_sound = torch.where(was.argmax(1) == now.argmax(1), (was == now).all(1), is_clear)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...runtime.errors import ShieldError
 from ...runtime.files import StrPath, file_error
-from ...runtime.stored.archive import SOURCE_MEMBER, Artefact, unpack
+from ...runtime.stored.archive import Artefact, unpack
 from ...runtime.stored.integrity import check_plan
 from ...runtime.stored.manifest import Manifest, Repair
 from ..frontend.reader import RuleFile
@@ -18,7 +18,7 @@ from .nearest_proof import NearestProof
 from .optimal_proof import OptimalProof
 from .ordered_proof import OrderedProof
 from .proofs import Proof
-from .recognition import Members, difference, has_own_source, is_from_first_release
+from .recognition import Members, difference, is_from_this_version, not_recognised
 from .stored_script import Unverifiable, read_script
 from .trials import tested_claims, trial_failures
 from .written import (
@@ -37,15 +37,6 @@ _PROOFS: dict[Repair, type[Proof]] = {"ordered": OrderedProof, "optimal": Optima
 _OTHER_TARGET = (
     "only a .pt file can be verified, and this is another target; `shieldc convert SHIELD -o shield.pt` makes "
     "one from its manifest, but verifying that proves nothing about the code in this file"
-)
-_UNKNOWN_CODE = (
-    "{} is not what any release of shieldc writes for this manifest, so nothing is proved for every batch size, "
-    "shape, device and gradient mode; `shieldc convert SHIELD -o new.pt` writes the code afresh"
-)
-_FIRST_RELEASE = (
-    "The code is the first release's for this plan, to the byte; the proof and tests ran on today's code for the "
-    "same plan. Under torch.jit.load, that release's tables are buffers, which averaging a model's buffers "
-    "corrupts; `shieldc convert SHIELD -o new.pt` mends that."
 )
 
 
@@ -86,26 +77,21 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
 
     # torch.jit.load runs the stored code, and shieldc.load the code that the stored plan generates.
     generated = unpack(torchscript(manifest))
-    altered = difference(shield.members, generated)
-    is_older = bool(altered) and is_from_first_release(shield)
-    if altered and not is_older:
-        # The proof can still show the harm, which says more than that the file is unknown.
-        harm = _examine(shield.members, manifest, rules, own)[0] if manifest.format > 1 else []
+    if altered := difference(shield.members, generated):
+        # The proof can still show the harm, unless the code is another version's, which it cannot read.
+        harm = _examine(shield.members, manifest, rules, own)[0] if is_from_this_version(shield) else []
         harm = harm or [f"through shieldc.load, {each}" for each in _examine(generated, manifest, rules, own)[0]]
-        return _failed(*harm, _UNKNOWN_CODE.format(printable(altered) if manifest.format > 1 else "its code"))
-    has_source = has_own_source(shield, generated[SOURCE_MEMBER])
+        return _failed(*harm, not_recognised(shield, altered))
     failures, proof = _examine(generated, manifest, rules, own)
-    failures += ["its commented source is missing, or is not the code that runs"] * (not has_source)
     try:
         check_plan(manifest)
     except ShieldError as error:
         failures.append(str(error))
     if failures or proof is None:
-        return Verdict((), (), tuple(failures), (), has_source)
+        return Verdict((), (), tuple(failures), (), True)
     claims = narrowed(proof.claims(), rules)
     tested = *claims.tested, *tested_claims(manifest.settings, rules is own)
-    caveats = claims.limits + [_FIRST_RELEASE] * is_older
-    return Verdict(tuple(claims.proved), tested, (), tuple(caveats), True, claims.is_whole)
+    return Verdict(tuple(claims.proved), tested, (), tuple(claims.limits), True, claims.is_whole)
 
 
 def _failed(*failures: str) -> Verdict:
@@ -119,7 +105,9 @@ def _examine(members: Members, manifest: Manifest, rules: RuleSet, own: RuleSet)
     try:
         script = read_script(members)
         try:
-            proof = _PROOFS[manifest.settings.repair](script, manifest, rules, own)
+            proof = _PROOFS["ordered" if manifest.plan.with_goal else manifest.settings.repair](
+                script, manifest, rules, own
+            )
         except Unverifiable as error:
             # The trials may still find an input that shows the harm.
             found.append(f"nothing can be proved: {printable(str(error))}")

@@ -13,6 +13,8 @@ from .routines import Builder, Routine
 from .scale import Scale
 from .softmax import Heads
 
+NO_GOAL = 0.5
+
 
 @dataclass(frozen=True)
 class Tracing:
@@ -52,6 +54,16 @@ class Readings:
 
 
 @dataclass(frozen=True)
+class GoalRoutines:
+    """Each loads the scores and then a goal of 1, 0 or `NO_GOAL` for each label."""
+
+    all_strata: Routine
+    # For a call that stops early, and so must put back each column whose stratum, below, is a later one.
+    first_strata: Routine
+    stratum_of: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Training:
     """What a repair offers to training. Without `tracing`, gradients come from following the routine itself."""
 
@@ -59,6 +71,9 @@ class Training:
     likelihood: Likelihood | None = None
     # Why a call that needs a "goal" is refused, or one that needs the "likelihood", whose name fills the braces.
     refusals: Mapping[str, str] = field(default_factory=dict)
+    # How many strata a caller counts. With neither tracing nor these routines, a goal changes nothing.
+    strata: int = 0
+    goals: GoalRoutines | None = None
 
 
 @dataclass(frozen=True)
@@ -108,15 +123,21 @@ def tracing_of(manifest: Manifest, build: Builder, with_goal: Program) -> Tracin
     return Tracing(build.program, in_closed_form(with_goal), scale.certain, centre, uncentre)
 
 
+def finished_routine(manifest: Manifest, build: Builder) -> Routine:
+    def pass_undetected(value: Value, given: Value, detection: Value) -> Value:
+        """A row that holds no object passes through."""
+        return select(Scale(manifest.settings, [0]).is_true(detection), value, given)
+
+    if manifest.settings.detection_threshold is not None:
+        build.map(pass_undetected, build.ruled, build.ruled, build.given, [build.program.columns.index(0)])
+    return build.routine()
+
+
 def finish(manifest: Manifest, build: Builder, training: Training, loses_nan: bool) -> Definition:
     """Adds what is the same for every repair to the routine that one has built."""
     settings, width = manifest.settings, manifest.labels.count
     scale, detector = Scale(settings, range(width)), Scale(settings, [0])
     checks_range = settings.range_check and not scale.is_logits
-
-    def pass_undetected(value: Value, given: Value, detection: Value) -> Value:
-        """A row that holds no object passes through."""
-        return select(detector.is_true(detection), value, given)
 
     def keep_nan(value: Value, score: Value) -> Value:
         """A NaN comes back at its own label."""
@@ -125,13 +146,12 @@ def finish(manifest: Manifest, build: Builder, training: Training, loses_nan: bo
 
     applies = None
     if settings.detection_threshold is not None:
-        build.map(pass_undetected, build.ruled, build.ruled, build.given, [build.program.columns.index(0)])
         applies = Formula.of(detector.is_true, "is_detected", "Rows without an object pass, and count as satisfied.")
     return Definition(
         width=width,
         scores=settings.scores,
         statements=manifest.statements,
-        correct=build.routine(),
+        correct=finished_routine(manifest, build),
         stratum_of=_stratum_of(manifest) if has_cliques(manifest.plan.correct) else (),
         training=training,
         range_error="expected probabilities in [0, 1]; for logits, compile with --scores logits" * checks_range,

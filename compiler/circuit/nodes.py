@@ -37,6 +37,16 @@ class Circuit:
     def negation(self, node: int) -> int:
         return self._intern(Node("not", (node,)))
 
+    def negations(self, nodes: Iterable[int]) -> dict[int, int]:
+        """Of minima and maxima of leaves and their negations, by De Morgan's laws: only leaves are negated."""
+        dual: dict[int, int] = {}
+        for number, node in enumerate(self.nodes[: max(nodes, default=-1) + 1]):
+            if node.is_leaf or node.op == "not":
+                dual[number] = self.negation(number) if node.is_leaf else node.args[0]
+            else:
+                dual[number] = self.combine("min" if node.op == "max" else "max", map(dual.__getitem__, node.args))
+        return dual
+
     def combine(self, op: Op, operands: Iterable[int]) -> int:
         """An operand that is given twice counts once."""
         args = tuple(sorted(set(operands)))

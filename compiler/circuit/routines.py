@@ -103,9 +103,9 @@ class Builder:
         self._slots += size
         return range(self._slots - size, self._slots)
 
-    def step(self, op: Op, args: Sequence[Sequence[int]]) -> range:
-        """A step into spare slots."""
-        out = self.spare(len(args[0]))
+    def step(self, op: Op, args: Sequence[Sequence[int]], out: range | None = None) -> range:
+        """By default, into spare slots."""
+        out = out or self.spare(len(args[0]))
         self._phase.append(Step(op, out.start, tuple(map(tuple, args))))
         return out
 
@@ -148,11 +148,11 @@ class Builder:
         unread = [-1] * (len(program.columns) - program.ruled)
         return [*inputs, *unread, *self.spare(program.slots - len(program.columns))]
 
-    def add_moved(self, steps: Iterable[Step], slot_of: Sequence[int]) -> None:
-        """Steps of that program, which works on logits."""
+    def add_moved(self, steps: Iterable[Step], slot_of: Sequence[int], is_on_logits: bool = True) -> None:
+        """Steps of that program, which works on logits or else on the routine's own scale."""
         for step in steps:
             out, args = slot_of[step.out], tuple(tuple(map(slot_of.__getitem__, arg)) for arg in step.args)
-            if step.op == "not":
+            if step.op == "not" and is_on_logits:
                 self.map(lambda logit: -logit, range(out, out + step.size), *args)
             else:
                 self._phase.append(Step(step.op, out, args))

@@ -8,6 +8,8 @@ from ...runtime.stored.plan import LOGIT_LIMIT
 from .floats import DType, cut_of, epsilon, rounded, rounded_down, widened
 from .formulas import Value, apply, constant, number, pick, select
 
+# How far a label that was weighed stays from its threshold. It survives bfloat16, and rounding to two decimals.
+MARGIN, LOGIT_MARGIN = 0.01, 0.04
 # The probability of the lowest logit.
 _LEAST_PROBABILITY = 1 / (1 + math.exp(LOGIT_LIMIT))
 # The log of how far the highest is from 1, as float64 has it.
@@ -73,13 +75,11 @@ class Scale:
         least_true = self._each("least_true", lambda each, dtype: cut_of(each, self.is_logits, dtype).least_true)
         return pick(is_true, score.at_least(least_true), score.at_most(self._most_false())).like(score)
 
-    def on_side(self, value: Value, margin: Value) -> Value:
-        """A centred score on the wrong side of the threshold moves just to the side that was decided."""
-        side = apply("side", margin).called("side")
-        if self.is_logits:
-            return (side * (side * value).at_least(self.least_logit())).like(value)
-        half_step = constant("half_step", lambda dtype: self._epsilon(dtype) / 2)
-        return (side * (side * value).at_least(side * 0.5 + half_step)).like(value)
+    def with_margin(self, value: Value, decision: Value) -> Value:
+        """A centred score ends on the side that was decided, far enough from the threshold to survive rounding."""
+        side = apply("side", decision).called("side")
+        least = number(LOGIT_MARGIN) if self.is_logits else side * 0.5 + MARGIN
+        return (side * (side * value).at_least(least)).like(value)
 
     def centred(self, score: Value) -> Value:
         """Maps each label's threshold to the middle, and keeps every score on its side."""

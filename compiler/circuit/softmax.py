@@ -1,17 +1,21 @@
 """Softmax heads: which class is on top, what each weighs, and how a chosen one gets there."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, islice, pairwise
 
 from ...runtime.stored.manifest import Manifest
-from ...runtime.stored.plan import Op
+from ...runtime.stored.plan import LOGIT_LIMIT, Op
 from .floats import DType, epsilon, largest_finite, widened
 from .formulas import Value, apply, constant, number, select
 from .routines import Builder
+from .scale import LOGIT_MARGIN
 
 # A probability that is 0 for all purposes, yet safe to divide by.
 _NEXT_TO_NOTHING = 2.0**-100
+# By this share of the top score, a class that overtakes it leads: at least four steps of bfloat16.
+_LEAD = 4 * epsilon("bfloat16")
 
 
 class Heads:
@@ -58,6 +62,38 @@ class Heads:
         ranks = self._build.new(rank_of, self.slots, self.top)
         return self._build.map(is_top, ranks, self.shared("max", ranks))
 
+    def rule_out(self, allowed: Sequence[int]) -> None:
+        """Takes all probability from the classes whose slot is false. It must come before `top` is first read."""
+        build, slots = self._build, self.slots
+
+        def is_out(allowed: Value) -> Value:
+            """1 for a class that is ruled out."""
+            return select(allowed > build.scale.middle, number(0), number(1)).like(0)
+
+        def if_allowed(score: Value, is_out: Value) -> Value:
+            return select(is_out > 0, number(-math.inf), score).like(0)
+
+        def masked_logit(score: Value, is_out: Value, top: Value, any_out: Value) -> Value:
+            """A class that is ruled out goes far below the best other. If those were all impossible, they tie."""
+            is_empty = apply("eq", top, -math.inf).called("is_empty")
+            room = constant("room", lambda dtype: largest_finite(dtype) / 2)
+            level = select(is_empty, number(0), top.at_most(room)).called("level")
+            below = level - (abs(level) * _LEAD).at_least(LOGIT_LIMIT)
+            kept = select(any_out > 0, select(is_empty, number(0), score), score)
+            return select(is_out > 0, score.at_most(below), kept)
+
+        def masked(score: Value, is_out: Value, top: Value, any_out: Value) -> Value:
+            """A class that is ruled out gets 0. The others tie if they were all 0, and never by rounding."""
+            below_top = score.at_most(top / constant("least_ratio", self._least_ratio)).at_least(0).like(score)
+            kept = select(top > 0, select(top > score, below_top, score), number(1))
+            return select(is_out > 0, number(0), select(any_out > 0, kept, score))
+
+        out = build.new(is_out, allowed)
+        top, any_out = self.shared("max", build.new(if_allowed, slots, out)), self.shared("max", out)
+        build.map(masked_logit if self._is_logits else masked, slots, slots, out, top, any_out)
+        if not self._is_logits:
+            self._normalise(any_out)
+
     def weigh(self, out: range, scale: float) -> None:
         def weight_of(score: Value, top: Value, is_top: Value) -> Value:
             """A class weighs the log of its share of the top one. None weighs 0, and only that one weighs more."""
@@ -80,23 +116,18 @@ class Heads:
             return apply("side", margin) - is_top
 
         def raised_logit(score: Value, top: Value, rise: Value, head_rise: Value) -> Value:
-            """The chosen class goes just above the top one. An infinite top comes down to make room."""
+            """The chosen class goes above the top one. An infinite top comes down to make room."""
             room = constant("room", lambda dtype: largest_finite(dtype) / 2)
             level = (
                 top.at_most(room).at_least(constant("lowest", lambda dtype: -largest_finite(dtype) / 2)).called("level")
             )
-            above = level + abs(level).at_least(4) * constant("epsilon", epsilon)
+            above = level + (abs(level) * _LEAD).at_least(LOGIT_MARGIN)
             return select(rise > 0, above, select(head_rise > 0, score.at_most(level), score)).like(score)
 
         def raised(score: Value, top: Value, rise: Value) -> Value:
             """The chosen class goes far enough above the top one to stay there when it is rounded."""
-            return select(rise > 0, top.at_least(_NEXT_TO_NOTHING) * constant("growth", self._growth), score).like(
-                score
-            )
-
-        def normalised(score: Value, head_sum: Value, head_rise: Value) -> Value:
-            """A head that changed is divided by its sum."""
-            return score / select(head_rise > 0, head_sum, number(1))
+            growth = constant("growth", lambda dtype: max(self._least_ratio(dtype), 1 + _LEAD))
+            return select(rise > 0, top.at_least(_NEXT_TO_NOTHING) * growth, score).like(score)
 
         rise = build.new(rises, margins, self.is_top)
         head_rise = self.shared("max", rise)
@@ -104,7 +135,14 @@ class Heads:
             build.map(raised_logit, slots, slots, self.top, rise, head_rise)
         else:
             build.map(raised, slots, slots, self.top, rise)
-            build.map(normalised, slots, slots, self.for_classes(self._sums()), head_rise)
+            self._normalise(head_rise)
+
+    def _normalise(self, changes: Sequence[int]) -> None:
+        def normalised(score: Value, head_sum: Value, change: Value) -> Value:
+            """A head that changed is divided by its sum."""
+            return score / select(change > 0, head_sum, number(1))
+
+        self._build.map(normalised, self.slots, self.slots, self.for_classes(self._sums()), changes)
 
     def _sums(self) -> list[int]:
         """Of each head, two terms at a time: how a longer sum rounds can depend on the other rows of the batch."""
@@ -116,7 +154,8 @@ class Heads:
             heads = [list(islice(sums, half)) for half in halves]
         return [total for (total,) in heads]
 
-    def _growth(self, dtype: DType) -> float:
+    def _least_ratio(self, dtype: DType) -> float:
+        """Of two probabilities that stay apart when the head is divided by its sum, and rounded."""
         # A share of a large head can be among the smallest float16 values, which lie further apart.
         return 1 + 2 * epsilon(dtype) + 2 * epsilon(widened(dtype)) + max(self._sizes) * 2.0**-23 * (dtype == "float16")
 

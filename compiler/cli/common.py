@@ -76,9 +76,10 @@ _COMPILER_OPTIONS = (
     click.option(
         "--repair",
         type=click.Choice(get_args(Repair)),
-        default="ordered",
-        help="ordered corrects labels one after another; optimal returns the most probable valid labelling; nearest "
-        "finds good labels and moves the scores little. [default: ordered, or nearest with a softmax head]",
+        default=DEFAULTS["repair"],
+        help="nearest raises each rule's head, and lets the surer of competing labels win; ordered corrects labels one "
+        "after another; optimal returns the most probable valid labelling. "
+        "[default: nearest, or ordered if an order, seed or coherency is given]",
     ),
     click.option(
         "--no-range-check",

@@ -37,16 +37,20 @@ def command(shield: str, code: bool, strata: bool, as_json: bool, html: str | No
 
 
 def _print_source(shield: Artefact) -> None:
-    from ..audit.recognition import has_own_source
+    from ..audit.recognition import is_from_this_version
+    from ..targets.choosing import python_source
 
     advice = "--strata shows its rules, and `shieldc convert SHIELD -o shield.py` writes them as code"
     if shield.source is None:
         raise file_error(shield.name, f"the file holds no commented source; {advice}")
-    if shield.members and not has_own_source(shield):
-        raise file_error(shield.name, f"its commented source was altered, and is not the code that runs; {advice}")
-    click.echo(source_text(shield.source), nl=False)
+    source = python_source(shield.manifest) if shield.members else shield.source
+    note = "this is the code of its manifest; `shieldc verify` checks that the TorchScript in the file is the same"
+    if source != shield.source:
+        if is_from_this_version(shield):
+            raise file_error(shield.name, f"its commented source was altered, and is not the code that runs; {advice}")
+        note = "another version wrote this file; this is the code that shieldc.load and `shieldc convert` make of it"
+    click.echo(source_text(source), nl=False)
     if shield.members:
-        note = "this is the code of its manifest; `shieldc verify` checks that the TorchScript in the file is the same"
         click.echo(f"note: {note}", err=True)
 
 

@@ -8,7 +8,7 @@ from ...runtime.stored.manifest import Manifest
 from ..diagnostics import Diagnostic, briefly, refuse_warnings
 from ..frontend.source import read_source
 from ..job import Job, Observer
-from ..lints import Lints, forced_labels, idle_statements, tautologies
+from ..lints import Lints, forced_labels, idle_rules, idle_statements
 from ..options import Options
 from ..pipeline import compile_source
 from ..printing import print_pass
@@ -24,23 +24,28 @@ def compile_and_report(
     passes_to_stderr = output is not None and is_standard_output(output)
     warnings: list[Diagnostic] = []
     results: dict[str, object] = {}
+    unprinted = set(print_after)
 
     def after(name: str, result: object, job: Job) -> None:
         rules = job.rules
         if name in print_after:
             click.echo(print_pass(name, result, rules), err=passes_to_stderr)
+            unprinted.discard(name)
         if name == "parse":
-            _report_in_full({"warnings": warnings}) if in_full else _echo(*briefly(warnings))
+            report_warnings()
+        elif name == "compact" and "reported" not in results:
+            report(idle_statements(rules, results.pop("normalise"), result), job)  # type: ignore[arg-type]
         elif name == "normalise":
             results[name] = result
-        elif name in ("implications", "diagram") and not results:
-            # The other lints compare clauses, which only ordered repair spells out.
-            results[name] = result
-            report({"tautologies": tautologies(rules)}, job)
-        elif name == "compact":
-            report(idle_statements(rules, results.pop("normalise"), result), job)  # type: ignore[arg-type]
+        elif "reported" not in results:
+            report(idle_rules(rules), job)
+
+    def report_warnings() -> None:
+        _report_in_full({"warnings": warnings}) if in_full else _echo(*briefly(warnings))
+        warnings.clear()
 
     def report(lints: Lints, job: Job) -> None:
+        results["reported"] = True
         lints |= forced_labels(job.rules) if in_full else {}
         if job.is_strict:
             refuse_warnings(each for found in lints.values() for each in found)
@@ -50,8 +55,11 @@ def compile_and_report(
         if output is not None:
             refuse_to_overwrite(output, named)
 
-    observer = Observer(warnings.append, after, resolution_progress, opening, lambda note: _echo(note.headline))
-    return compile_source(read_source(path), options, observer)
+    observer = Observer(warnings.append, after, resolution_progress, opening)
+    manifest = compile_source(read_source(path), options, observer)
+    report_warnings()
+    _echo(*(f"note: {manifest.settings.repair} repair ran no pass {name}; see --repair" for name in sorted(unprinted)))
+    return manifest
 
 
 def _report_in_full(lints: Lints) -> None:

@@ -182,7 +182,7 @@ class ShieldLayer(torch.nn.Module):
 def _compile(num_classes: int, order: str | Sequence[int | str], **rules: Any) -> Shield:
     # "given" is the order that the file gives, which may be in an `option` line.
     chosen: dict[str, Any] = {} if order in ("given", []) else {"order": order}
-    return compile(**rules, num_labels=num_classes, coherency="pishield", range_check=False, **chosen)
+    return compile(**rules, num_labels=num_classes, repair="ordered", coherency="pishield", range_check=False, **chosen)
 
 
 def clamp_ratio(ratio: float) -> float:

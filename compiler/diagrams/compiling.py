@@ -1,9 +1,9 @@
 """Splits the rules into independent components, and keeps the smallest diagram found for each."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from ...runtime.stored.rules import Statement, literal_of
@@ -20,6 +20,9 @@ from .trees import candidate_orders, children_of
 # A level takes about as long to run as this many parts.
 _PARTS_PER_LEVEL = 10
 _SHORT_SHARE = 100
+_HURRIED_SHARE, _MOST_LABELS_IN_A_HURRY = 4, 500
+# A short try gets this many more steps for each label that it has passed, so a diagram that stays narrow always fits.
+_STEPS_PER_LABEL = 1000
 _MOST_NAMED = 5
 # Past this many labels, a statement is not worth a search if it can be counted.
 LONGEST_SEARCHED = 1000
@@ -46,6 +49,8 @@ class Effort:
     counted_past: int = LONGEST_SEARCHED
     # Whether every order gets only a short try.
     is_brief: bool = False
+    # Whether there is another way to compile, so that a long search is cut short, and skipped for many labels.
+    is_hurried: bool = False
 
 
 def compile_diagram(rules: RuleSet, groups: Iterable[list[int]], labels: Iterable[int], effort: Effort) -> Compiled:
@@ -93,11 +98,15 @@ def free(diagram: Diagram, labels: Iterable[int]) -> list[int]:
     ]
 
 
-def components(statements: Sequence[Statement]) -> list[list[int]]:
-    """The numbers of the statements that are linked by shared labels, tautologies aside."""
+def components(statements: Sequence[Statement], given: Set[int] = frozenset()) -> list[list[int]]:
+    """The numbers of the statements that are linked by shared labels other than the `given`, tautologies aside."""
     from scipy.sparse import coo_array, csgraph
 
-    scopes = {origin: list(each.labels) for origin, each in enumerate(statements) if not each.is_tautology}
+    scopes = {
+        origin: list(each.labels - given or each.labels)
+        for origin, each in enumerate(statements)
+        if not each.is_tautology
+    }
     ends = list(chain.from_iterable(scopes.values()))
     starts = [scope[0] for scope in scopes.values() for _ in scope]
     graph = coo_array(([True] * len(ends), (starts, ends)), shape=(max(ends, default=0) + 1,) * 2)
@@ -117,6 +126,8 @@ def is_tree(statements: Sequence[Statement]) -> bool:
 def smallest(diagram: Diagram, statements: Sequence[Statement], effort: Effort) -> int | None:
     """The root for one component; None if no labelling is valid."""
     budget, roots = effort.budget, list[int | None]()
+    if effort.is_hurried and len(labels_in(statements)) > _MOST_LABELS_IN_A_HURRY:
+        effort = replace(effort, is_brief=True)
     long = [
         each for each in statements if len(each.literals + each.condition) > effort.counted_past and is_countable(each)
     ]
@@ -126,9 +137,10 @@ def smallest(diagram: Diagram, statements: Sequence[Statement], effort: Effort) 
             steps = budget.steps // (1 if longest > LONGEST_SEARCHED else _SHORT_SHARE)
             roots.append(_by_counting(diagram, statements, long, steps, effort))
     if not roots or (longest <= LONGEST_SEARCHED and len(labels_in(statements)) <= MOST_LABELS_FOR_MIN_FILL):
-        roots += _by_search(diagram, statements, budget, is_brief=effort.is_brief or bool(roots))
+        roots += _by_search(diagram, statements, replace(effort, is_brief=effort.is_brief or bool(roots)))
     if not roots:
-        raise TooLarge(f"the limit of {budget.steps:,} steps of search (it grows with --max-rules)")
+        limit = "a short" if effort.is_hurried else f"{budget.steps:,} steps of"
+        raise TooLarge(f"the limit of {limit} search (it grows with --max-rules)")
     sizes = {root: len(diagram.below(root)) for root in roots if root is not None}
     if not sizes:
         return None
@@ -146,7 +158,7 @@ def _by_counting(
     groups = [[short[origin] for origin in origins] for origins in components(short)]
     roots = []
     for group in groups:
-        found = _by_search(diagram, group, effort.budget, effort.is_brief, is_one_of_many=True)
+        found = _by_search(diagram, group, effort, is_one_of_many=True)
         if not found:
             raise TooLarge
         if None in found:
@@ -157,30 +169,27 @@ def _by_counting(
 
 
 def _by_search(
-    diagram: Diagram, statements: Sequence[Statement], budget: Budget, is_brief: bool, is_one_of_many: bool = False
+    diagram: Diagram, statements: Sequence[Statement], effort: Effort, is_one_of_many: bool = False
 ) -> list[int | None]:
-    scopes = [statement.labels for statement in statements]
+    """The results of the searches that finish."""
+    scopes, steps, is_brief = [statement.labels for statement in statements], effort.budget.steps, effort.is_brief
     orders = candidate_orders(scopes)
     if (is_brief or is_one_of_many or len(scopes) > MOST_LABELS_FOR_MIN_FILL) and is_tree(statements):
         orders, is_brief = islice(orders, 1), False  # The first order makes a tree's diagram linear.
-    trees = {tuple(order): children_of(order, scopes) for order in orders}
-    # Every order gets a short try first, so that a good one does not wait behind a bad one.
-    roots = _attempts(diagram, statements, trees, budget.steps // _SHORT_SHARE, is_shared=False)
-    return roots if roots or is_brief else _attempts(diagram, statements, trees, budget.steps // 2, is_shared=True)
-
-
-def _attempts(
-    diagram: Diagram,
-    statements: Sequence[Statement],
-    trees: Mapping[tuple[int, ...], Mapping[int, list[int]]],
-    most_steps: int,
-    is_shared: bool,
-) -> list[int | None]:
-    """The results of the searches that finish. If `is_shared`, each that fails halves what the next may take."""
+    trees: dict[tuple[int, ...], Mapping[int, list[int]]] = {}
     roots = []
-    for order, children in trees.items():
+    # Every order gets a short try first, so that a good one does not wait behind a bad one.
+    for order in map(tuple, orders):
+        if order not in trees:
+            search = Search(statements, order, trees.setdefault(order, children_of(order, scopes)))
+            with suppress(TooLarge):
+                roots.append(search.run(diagram, steps // _SHORT_SHARE, _STEPS_PER_LABEL))
+                if search.steps > steps // _SHORT_SHARE:
+                    break
+    steps //= 2 * (_HURRIED_SHARE if effort.is_hurried else 1)
+    for order, children in trees.items() if not (roots or is_brief) else ():
         try:
-            roots.append(Search(statements, order, children).run(diagram, most_steps))
+            roots.append(Search(statements, order, children).run(diagram, steps))
         except TooLarge:
-            most_steps = most_steps // 2 if is_shared else most_steps
+            steps //= 2
     return roots

@@ -42,11 +42,12 @@ class Search:
             if residue != SATISFIED:
                 self._starting[self._residues.next_label[residue]].add(residue)
 
-    def run(self, diagram: Diagram, most_steps: int) -> int | None:
+    def run(self, diagram: Diagram, most_steps: int, more_per_label: int = 0) -> int | None:
         """The root; None if no labelling is valid."""
         states: dict[int, dict[State, Branches]] = {label: {} for label in self._order}
         states[self._order[0]][frozenset()] = []
         for label in self._order:
+            most_steps += more_per_label
             for state, branches in states[label].items():
                 branches += [self._decide(state, literal_of(label, negated)) for negated in (True, False)]
                 if self.steps > most_steps:

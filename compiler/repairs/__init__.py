@@ -12,4 +12,4 @@ def repair_named(name: str) -> type[Repair]:
 
 
 def repair_of(manifest: Manifest) -> Repair:
-    return repair_named(manifest.settings.repair)(manifest)
+    return repair_named(manifest.settings.repair).of(manifest)

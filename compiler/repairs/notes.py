@@ -36,6 +36,7 @@ def summary(manifest: Manifest) -> list[tuple[str, str]]:
         "rules": f"SHA-256 {manifest.sha256}",
         "size": describe_size(manifest),
         "scores": settings.scores,
+        "repair": settings.repair,
         **repair_of(manifest).options(),
         "threshold": _thresholds([each for column, each in enumerate(thresholds) if column not in classes]),
         "fixed": ", ".join(spell_label(label, manifest.labels) for label in settings.fixed),
@@ -52,7 +53,8 @@ def summary(manifest: Manifest) -> list[tuple[str, str]]:
 
 def describe_size(manifest: Manifest) -> str:
     statements = counted(len(first_parts(manifest.statements)), "statement")
-    return f"{counted(manifest.labels.count, 'label')}, {statements}; {repair_of(manifest).size()}"
+    compiled = f"{manifest.settings.repair} repair, {repair_of(manifest).size()}"
+    return f"{counted(manifest.labels.count, 'label')}, {statements}; {compiled}"
 
 
 def core_of(manifest: Manifest) -> list[int]:

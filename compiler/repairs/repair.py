@@ -37,6 +37,10 @@ class Repair(ABC):
     @abstractmethod
     def compile(job: "Job") -> Manifest: ...
 
+    @classmethod
+    def of(cls, manifest: Manifest) -> "Repair":
+        return cls(manifest)
+
     @abstractmethod
     def lower(self) -> Definition: ...
 
@@ -46,6 +50,10 @@ class Repair(ABC):
     def stages(self) -> list[Stage]:
         """The strata of its routine, unless they are strata of rules."""
         return []
+
+    def strata(self) -> list[list[int]]:
+        """For each stratum that a caller can stop after, the columns that it corrects."""
+        return [[head.label for head in stratum] for stratum in self.manifest.strata]
 
     def corrected(self) -> set[int]:
         """The columns that it may correct."""
@@ -57,9 +65,9 @@ class Repair(ABC):
         steps = [step for stage in self.stages() for step in stage.steps]
         return f"a circuit of {counted(sum(step.size for step in steps), 'node')} in {counted(len(steps), 'step')}"
 
-    @abstractmethod
     def options(self) -> dict[str, str]:
         """The options that only it heeds, for summaries."""
+        return {}
 
     @abstractmethod
     def comments(self) -> list[Comments]:

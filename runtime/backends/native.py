@@ -22,14 +22,23 @@ class _NativeKernel:
     def __init__(self, manifest: Manifest) -> None:
         self._library = library = Library(manifest)
         self._training = Training(manifest, library)
-        self._width, self._depth, self._has_likelihood = library.width, library.depth, library.has_likelihood
-        self._traces, self._only_traces = library.traces, library.traces and not library.is_centred
+        source = library.source
+        self._width, self._depth, self._has_likelihood = source.width, source.depth, source.has_likelihood
+        self._traces, self._only_traces = source.traces, source.traces and not source.is_centred
+        self._strata, self._has_goal_routines = source.strata, source.has_goal_routines
         self._name = seal_of(manifest)
         LIBRARIES.setdefault(self._name, library)
 
     def __call__(self, scores: Tensor, goal: Tensor | None, strata: int | None) -> Tensor | None:
-        if not self._fits(scores, goal, strata) or (goal is not None and not self._traces):
+        if not self._fits(scores, goal):
             return None
+        if goal is not None or strata is not None:
+            # Without tracing, only the torch code stops early.
+            fewest = 0 if self._traces else self._strata
+            if fewest is None or not (strata is None or (isinstance(strata, int) and strata >= fewest)):
+                return None
+        if not self._traces:
+            goal, strata = goal if self._has_goal_routines else None, None
         needs_gradient = scores.requires_grad and torch.is_grad_enabled()
         needs_routines = not self._only_traces and (needs_gradient or goal is not None)
         depth = self._depth if strata is None else min(strata, self._depth)
@@ -46,7 +55,7 @@ class _NativeKernel:
         if needs_routines:
             if self._traces:
                 return self._training.through_thresholds(scores, _as_float32(goal), depth, needs_gradient)
-            return self._training.through_repair(scores)
+            return self._training.through_repair(scores) if goal is None else self._training.with_goal(scores, goal)
         sources = new_sources(scores) if needs_gradient else None
         corrected, is_in_range = self._library.forward(scores, _as_float32(goal), depth, sources)
         if not is_in_range:
@@ -58,11 +67,11 @@ class _NativeKernel:
     def loss(self, scores: Tensor, goal: Tensor | None) -> Tensor | None:
         if torch.compiler.is_compiling() or not self._has_likelihood:
             return None
-        if not self._fits(scores, goal, None) or not _is_plain(scores, goal):
+        if not self._fits(scores, goal) or not _is_plain(scores, goal):
             return None
         return self._training.loss(scores, goal, scores.requires_grad and torch.is_grad_enabled())
 
-    def _fits(self, scores: object, goal: object, strata: object) -> bool:
+    def _fits(self, scores: object, goal: object) -> bool:
         return (
             isinstance(scores, Tensor)
             and scores.dtype is torch.float32
@@ -71,7 +80,6 @@ class _NativeKernel:
             and scores.dim() > 0
             and scores.shape[-1] == self._width
             and (goal is None or (isinstance(goal, Tensor) and goal.is_cpu and goal.shape == scores.shape))
-            and (strata is None or (self._traces and isinstance(strata, int) and strata >= 0))
         )
 
 

@@ -84,7 +84,7 @@ def _checked(name: str, values: Tensor, other: Tensor | None, other_dtype: torch
     library = LIBRARIES.get(name)
     if (
         library is None
-        or (needs_tracing and (library.is_centred or not library.traces))
+        or (needs_tracing and (library.source.is_centred or not library.source.traces))
         or (values.dtype, values.shape[-1:]) != (torch.float32, (library.width,))
         or (other is not None and (other.dtype, other.shape) != (other_dtype, values.shape))
     ):

@@ -24,11 +24,10 @@ class Library:
     """Corrects scores. The code that traces them is built when it is first needed."""
 
     def __init__(self, manifest: Manifest) -> None:
-        source, self.width, self.depth, self.traces, self.is_centred, self.has_likelihood = seam.library_source(
-            manifest
-        )
+        self.source = source = seam.library_source(manifest)
+        self.width, self.depth = source.width, source.depth
         self._manifest = manifest
-        self._correct = _function(_loaded(source).shield_correct, pointers=2, sizes=3)
+        self._correct = _function(_loaded(source.text).shield_correct, pointers=2, sizes=3)
 
     def forward(self, scores: Tensor, goal: Tensor | None, strata: int, sources: Tensor | None) -> tuple[Tensor, bool]:
         """The corrected scores, and whether the input passed the range check. Fills `sources` if given."""

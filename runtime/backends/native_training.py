@@ -39,6 +39,18 @@ class Training:
         computed = _Computed(corrected, None, (), partial(routines.results, 0), partial(self._correct_in_torch, None))
         return _attached(scores, computed) if is_in_range else None
 
+    def with_goal(self, scores: Tensor, goal: Tensor) -> Tensor | None:
+        routines, goal = self._routines("goal"), (goal > 0.5).float()
+        if (corrected := routines.results(0, scores, goal)) is None or not (
+            scores.requires_grad and torch.is_grad_enabled()
+        ):
+            return corrected
+
+        def pull_back(scores: Tensor, gradient: Tensor) -> Tensor | None:
+            return routines.results(1, scores, goal, gradient)
+
+        return _attached(scores, _Computed(corrected, goal, (), pull_back, partial(self._correct_in_torch, None)))
+
     def through_thresholds(
         self, scores: Tensor, goal: Tensor | None, depth: int, needs_gradient: bool
     ) -> Tensor | None:

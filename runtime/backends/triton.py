@@ -33,22 +33,29 @@ class _TritonKernel:
         self._refused_dtypes = tuple(dtype for dtype, name in DTYPES.items() if name in definition.dtype_errors)
         self._checks_range = bool(definition.range_error)
         self._traces = definition.training.tracing is not None
-        self._takes_goal = self._traces and "goal" not in definition.training.refusals
+        self._takes_goal = "goal" not in definition.training.refusals
+        # Without tracing, only the torch code stops early.
+        self._fewest_strata = 0 if self._traces else definition.training.strata
+        self._has_goal_routines = definition.training.goals is not None
         self._has_likelihood = definition.training.likelihood is not None
 
     def __call__(self, scores: Tensor, goal: Tensor | None, strata: int | None) -> Tensor | None:
-        depth = self._depth if strata is None else strata
         if not (
-            isinstance(depth, int)
-            and depth >= 0
+            (strata is None or (isinstance(strata, int) and strata >= self._fewest_strata))
             and (self._takes_goal or (goal is None and strata is None))
             and self._takes(scores, goal)
             and scores.dtype not in self._refused_dtypes
         ):
             return None
-        traced = self._traces and scores.requires_grad and torch.is_grad_enabled()
         results: Tensor
-        results, _, _ = triton_operators.correct(*_as_rows(scores, goal), self._name, min(depth, self._depth), traced)
+        if goal is not None and self._has_goal_routines:
+            results = triton_operators.with_goal(*_as_rows(scores, goal > 0.5), self._name)
+            return results.reshape(scores.shape)
+        if not self._traces:
+            goal, strata = None, None
+        depth = self._depth if strata is None else min(strata, self._depth)
+        traced = self._traces and scores.requires_grad and torch.is_grad_enabled()
+        results, _, _ = triton_operators.correct(*_as_rows(scores, goal), self._name, depth, traced)
         return results.reshape(scores.shape)
 
     def loss(self, scores: Tensor, goal: Tensor | None) -> Tensor | None:

@@ -47,11 +47,13 @@ class Launcher:
         _Grid(rows, values=routine.slots, keys=program.slots).launch("correct", **arguments, **constants)
         return results
 
-    def adjoint(self, rows: Tensor, goal: Tensor | None, gradients: Tensor, routine: str, order: int) -> Tensor:
+    def adjoint(self, rows: Tensor, goal: Tensor | None, gradients: Tensor | None, routine: str, order: int) -> Tensor:
         (listing,), constants = self._listed(rows, routine, order)
         results = rows.new_empty(rows.shape)
         arguments = _strided(scores=rows, goal=goal, gradients=gradients)
-        arguments.update(results=results, routine=listing.tensor, width=rows.size(2), IS_MEAN=routine != "correct")
+        arguments.update(
+            results=results, routine=listing.tensor, width=rows.size(2), IS_MEAN=routine in ("nll", "semantic_loss")
+        )
         _Grid(rows, values=listing.slots).launch("adjoint", **arguments, **constants)
         return results
 

@@ -16,6 +16,12 @@ def correct(rows: Tensor, goal: Tensor | None, name: str, depth: int, traced: bo
     return triton_launcher.launchers[name].correct(rows, goal, depth, *wanted), sources, slopes
 
 
+@torch.library.custom_op("shieldc::triton_with_goal", mutates_args=())
+def with_goal(rows: Tensor, goal: Tensor, name: str) -> Tensor:
+    """For a shield that does not trace. The goal is 1 or 0."""
+    return triton_launcher.launchers[name].adjoint(rows, goal, None, "with_goal", 0)
+
+
 @torch.library.custom_op("shieldc::triton_loss", mutates_args=())
 def loss(rows: Tensor, goal: Tensor | None, name: str) -> Tensor:
     """The mean of `nll`, or without a goal that of the semantic loss."""
@@ -67,7 +73,7 @@ def _correct_backward(ctx: Any, gradients: Tensor | None, *_: Tensor | None) -> 
     return totals, None, None, None, None
 
 
-def _keep_for_loss(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     rows, goal, name = inputs
     _keep(ctx, name, rows, goal)
 
@@ -76,6 +82,10 @@ def _loss_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
     rows, goal = ctx.saved_tensors
     gradients = gradient.expand(rows.size(0), rows.size(1), 1)
     return _adjoint(rows, goal, gradients, ctx.launcher.name, _loss_routine(goal), 1), None, None
+
+
+def _with_goal_backward(ctx: Any, gradients: Tensor) -> tuple[Tensor, None, None]:
+    return _adjoint(*ctx.saved_tensors, gradients, ctx.launcher.name, "with_goal", 1), None, None
 
 
 def _keep_for_add_to_sources(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
@@ -101,7 +111,9 @@ def _adjoint_backward(ctx: Any, totals: Tensor) -> tuple[Tensor | None, ...]:
 correct.register_fake(lambda rows, goal, name, depth, traced: (_empty(rows), *_empty_trace(rows, traced)))
 correct.register_autograd(_correct_backward, setup_context=_keep_for_correct)
 loss.register_fake(lambda rows, goal, name: rows.new_empty(()))
-loss.register_autograd(_loss_backward, setup_context=_keep_for_loss)
+loss.register_autograd(_loss_backward, setup_context=_keep_inputs)
+with_goal.register_fake(_empty)
+with_goal.register_autograd(_with_goal_backward, setup_context=_keep_inputs)
 _add_to_sources.register_fake(_empty)
 _add_to_sources.register_autograd(_add_to_sources_backward, setup_context=_keep_for_add_to_sources)
 _adjoint.register_fake(_empty)

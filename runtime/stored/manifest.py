@@ -11,7 +11,7 @@ from .group_rules import GroupRules, Run
 from .plan import MAX_LABELS, Nearest, Plan, Program
 from .rules import Labels, Naturals, Statement, Strata, label_of
 
-FORMAT = 2
+FORMAT = 3
 _MISFIT = "its manifest is damaged: the parts do not fit together"
 
 Coherency = Literal["strong", "pishield", "none"]
@@ -139,16 +139,17 @@ def _is_consistent(manifest: Manifest) -> bool:
 def _has_fitting_plan(manifest: Manifest) -> bool:
     correct, with_goal, count = manifest.plan.correct, manifest.plan.with_goal, manifest.labels.count
     nearest, repair = manifest.plan.nearest, manifest.settings.repair
-    if repair == "nearest":
-        return manifest.format > 1 and with_goal is None and nearest is not None and _fits_nearest(manifest, nearest)
-    if nearest or manifest.labels.softmax:
+    if (nearest is not None) != (repair == "nearest") or (manifest.labels.softmax and not nearest):
         return False
-    if repair == "optimal":
-        return with_goal is None and _is_regret_program(correct, count)
+    if nearest and not _has_fitting_diagrams(manifest, nearest):
+        return False
+    if with_goal is None:
+        return (
+            _fits_weighing(manifest, nearest) if nearest else repair == "optimal" and _is_regret_program(correct, count)
+        )
     ops = ("min", "max", "not", *["exclude"] * (manifest.format > 1))
-    return all(
-        program is not None
-        and len(program.strata) == len(manifest.strata)
+    return repair != "optimal" and all(
+        len(program.strata) == len(manifest.strata)
         and program.is_well_formed(count)
         and not program.constants
         and all(step.op in ops for steps in program.strata for step in steps)
@@ -158,36 +159,48 @@ def _has_fitting_plan(manifest: Manifest) -> bool:
 
 def _is_regret_program(program: Program, count: int) -> bool:
     has_shape = len(program.columns) == count and len(program.strata) == len(program.constants) == 3
-    if not (has_shape and program.is_well_formed(count)):
-        return False
-    # Where it runs inside another routine, the columns that are in no rule have no slot.
+    return has_shape and program.cost not in range(program.ruled, count) and _can_be_moved(program, count)
+
+
+def _can_be_moved(program: Program, count: int) -> bool:
+    """Where it runs inside another routine, the columns that are in no rule have no slot."""
     unruled, steps = range(program.ruled, count), [step for stratum in program.strata for step in stratum]
     return (
-        program.cost not in unruled
+        program.is_well_formed(count)
+        and count not in program.columns[:count]
         and all(step.op != "exclude" for step in steps)
         and all(step.out >= count or step.out + step.size <= program.ruled for step in steps)
         and set(unruled).isdisjoint(slot for step in steps for arg in step.args for slot in arg)
     )
 
 
-def _fits_nearest(manifest: Manifest, nearest: Nearest) -> bool:
+def _has_fitting_diagrams(manifest: Manifest, nearest: Nearest) -> bool:
+    diagrams = filter(None, (nearest.decide, nearest.rest))
+    return (
+        manifest.format > 1
+        and all(each.ruled and _is_regret_program(each, manifest.labels.count) for each in diagrams)
+        and (nearest.too_large is None or nearest.too_large[0] < len(manifest.statements))
+    )
+
+
+def _fits_weighing(manifest: Manifest, nearest: Nearest) -> bool:
     program, count, classes = manifest.plan.correct, manifest.labels.count, set(manifest.labels.classes)
     ruled, bounded = program.columns[: program.ruled], len(nearest.highest)
-    sigmoid = bounded + len(nearest.forced)
+    forced, derive = slice(bounded, bounded + len(nearest.forced)), nearest.derive
     decided = nearest.decide.columns[: nearest.decide.ruled] if nearest.decide else ()
     reached = set(decided)
     heads = tuple(column for head in manifest.labels.softmax if head.classes[0] in reached for column in head.classes)
+    sigmoid = len(ruled) - len(heads)
     return (
-        program.is_well_formed(count)
+        _can_be_moved(program, count)
         and (len(program.columns), len(program.strata)) == (count, 1)
-        and all(step.op != "exclude" for step in program.strata[0])
-        and all(each.ruled and _is_regret_program(each, count) for each in (nearest.decide, nearest.rest) if each)
-        and nearest.plain <= bounded == len(nearest.lowest) <= sigmoid <= len(ruled)
-        and max(nearest.highest + nearest.lowest, default=0) < program.slots
-        and tuple(map(label_of, nearest.forced)) == ruled[bounded:sigmoid]
+        and nearest.plain <= bounded == len(nearest.lowest) <= forced.stop <= sigmoid
+        and all(slot < program.ruled or count <= slot < program.slots for slot in nearest.highest + nearest.lowest)
+        and tuple(map(label_of, nearest.forced)) == ruled[forced]
         and classes.isdisjoint(ruled[:sigmoid])
         and heads == ruled[sigmoid:]
         and bounded <= nearest.plain + len(decided) - len(heads) <= sigmoid
         and decided == ruled[nearest.plain :][: len(decided) - len(heads)] + ruled[sigmoid:]
-        and (nearest.too_large is None or nearest.too_large[0] < len(manifest.statements))
+        and len(manifest.strata) == (len(derive.strata) - 1 if derive else 0)
+        and (not derive or (_can_be_moved(derive, count) and set(ruled).issuperset(derive.columns[: derive.ruled])))
     )

@@ -6,7 +6,7 @@ loaded from the scores and corrected in place; the others hold negations and par
 
 from typing import Annotated, Literal, get_args
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from .rules import Natural, Naturals
 
@@ -75,7 +75,8 @@ class Nearest(Struct, frozen=True, forbid_unknown_fields=True):
     """For nearest repair, whose program finds the bounds that each label's score is the mean of.
 
     That program's ruled slots hold: the `plain` labels, whose bounds settle them; other labels with bounds;
-    the `forced` ones, first those in `decide`; and the classes of softmax heads.
+    the `forced` ones; labels that are not weighed; and the classes of softmax heads.
+    Where implications are all that there is, the plan's programs are ordered repair's, and only `rest` is set here.
     """
 
     plain: Natural
@@ -90,10 +91,12 @@ class Nearest(Struct, frozen=True, forbid_unknown_fields=True):
     rest: Program | None
     # If the rest has no diagram: a statement of the component that was too large, and its number of labels.
     too_large: tuple[Natural, Natural] | None = None
+    # From format 3 on, it runs first. Stratum 0 settles what fixed labels force, and the others raise heads.
+    derive: Program | UnsetType = UNSET
 
 
 class Plan(Struct, frozen=True, forbid_unknown_fields=True):
     correct: Program
-    # Only ordered repair takes a goal.
+    # For strata that only pick among scores.
     with_goal: Program | None
     nearest: Nearest | None = None

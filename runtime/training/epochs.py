@@ -59,14 +59,14 @@ def train_epoch(
 
     `loss_fn(scores, labels)` returns a mean, and sees only the columns of `shield.gradual_prefix(ratio)`.
     With `loss_fn="nll"` the loss is `shield.nll(scores, labels)`, which needs nearest or optimal repair.
-    Those two repairs take no ratio below 1, and any other `loss_fn` trains through them with no goal.
+    Optimal repair takes no ratio below 1, and any other `loss_fn` trains through it with no goal.
     A negative or NaN label is unknown, and is left out of the loss.
     Warns with `ShieldWarning`, once, if the labels themselves break rules.
     """
     check_shield(shield)
     _check_loss(loss_fn)
     manifest, device = shield._manifest, device_of(model, shield)
-    takes_goal = manifest.plan.with_goal is not None
+    takes_goal = manifest.settings.repair != "optimal"
     covered, strata = shield.gradual_prefix(ratio) if takes_goal or ratio != 1 else (range(manifest.labels.count), 0)
     if not covered:
         raise ShieldError(f"a ratio of {ratio} covers no label, as every label heads a rule; raise it")
@@ -76,7 +76,7 @@ def train_epoch(
     goals = BrokenGoals(shield, partial, is_nll=loss_fn == "nll")
 
     def correct(scores: Tensor, labels: KnownLabels) -> Tensor:
-        if not takes_goal or labels.is_complete:
+        if not (takes_goal and manifest.strata) or labels.is_complete:
             corrected: Tensor = shield(scores, labels.values, strata) if takes_goal else shield(scores)
             return corrected
         goal, is_usable = partial.fill(

@@ -20,7 +20,7 @@ RUN = "from shieldc.compiler.cli.main import main; main()"
 
 
 def headlines(text):
-    return re.findall(r"(?:rules\.txt|<text>):(\d+):\d+: \w+: (?!by default)(.*)", text)
+    return re.findall(r"(?:rules\.txt|<text>):(\d+):\d+: \w+: (.*)", text)
 
 
 def test_reports_idle_rules_forced_labels_and_size(tmp_path):
@@ -32,7 +32,9 @@ def test_reports_idle_rules_forced_labels_and_size(tmp_path):
         ("5", "this rule is subsumed by line 2"),
         ("5", "the rules force c always off"),
     ]
-    assert result.stdout.endswith("satisfiable; 4 labels, 6 statements; 4 compiled rules in 2 strata\n")
+    assert result.stdout.endswith(
+        "satisfiable; 4 labels, 6 statements; nearest repair, a circuit of 8 nodes in 5 steps\n"
+    )
     assert os.listdir(tmp_path) == ["rules.txt"]
 
 
@@ -82,7 +84,7 @@ def test_a_contradiction_is_found_where_resolution_would_blow_up():
 def test_a_refusal_names_the_limit_the_label_its_rules_and_an_order(tmp_path):
     hub = "\n".join(f"hub :- {i}\n{i + 20} :- hub" for i in range(20))
     text = "labels " + " ".join(f"a{i}" for i in range(40)) + " hub\n" + hub
-    result = run_on_rules(tmp_path, text, "--max-rules", "100")
+    result = run_on_rules(tmp_path, text, "--max-rules", "100", "--repair", "ordered")
     assert result.exit_code == 1
     (line, message), *notes = headlines(result.stderr)
     assert (line, len(notes)) == ("2", 5)

@@ -45,7 +45,7 @@ def test_the_defaults_are_those_of_the_signature():
 @pytest.mark.parametrize(
     ("line", "name", "value"),
     [
-        ("option repair nearest", "repair", "nearest"),
+        ("option repair ordered", "repair", "ordered"),
         ("  OPTION --repair=optimal.  # why", "repair", "optimal"),
         ('option scores: "logits"', "scores", "logits"),
         ("option coherency none", "coherency", "none"),
@@ -67,7 +67,7 @@ def test_the_defaults_are_those_of_the_signature():
 )
 def test_a_line_is_the_option_and_even_its_default_overrides_it(line, name, value):
     assert outcome(line) == outcome(**{name: value}) != outcome()
-    assert outcome(line, **{name: DEFAULTS[name]}) == outcome()
+    assert outcome(line, **{name: DEFAULTS[name]}) == outcome(**{name: DEFAULTS[name]})
 
 
 def test_one_kind_of_detection_overrides_the_other():

@@ -4,7 +4,7 @@ import pytest
 import reference
 import torch
 from random_rules import awkward_scores, plain_scores
-from support import as_target, data_file
+from support import as_target, compile_ordered, data_file
 
 import shieldc
 
@@ -41,7 +41,7 @@ def test_every_ccn_file_is_covered():
 def test_ccn_files_compile_as_they_are_and_no_row_breaks_a_rule(name, num_labels):
     path = data_file(f"ccn/{name}.txt")
     clauses = reference.read_clauses(path.read_text())
-    shield = shieldc.compile(path, num_labels=num_labels)
+    shield = compile_ordered(path, num_labels=num_labels)
     for dtype in (torch.bfloat16, torch.float32):
         scores = torch.cat([plain_scores(2000, num_labels, dtype), awkward_scores(num_labels, dtype)])
         assert_repaired(clauses, scores, shield(scores))

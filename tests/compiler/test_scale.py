@@ -8,9 +8,8 @@ import reference
 import torch
 from click.testing import CliRunner
 from random_rules import as_disjunction, awkward_scores, plain_scores
-from support import as_target
+from support import as_target, compile_ordered
 
-import shieldc
 from shieldc.compiler.audit.verify import verify
 from shieldc.compiler.cli.main import main
 from shieldc.compiler.repairs.ordered import compiling
@@ -25,13 +24,13 @@ def reads(shield):
 
 
 def steps_of(text, **options):
-    return [step.op for steps in shieldc.compile(text=text, **options)._manifest.plan.correct.strata for step in steps]
+    return [step.op for steps in compile_ordered(text=text, **options)._manifest.plan.correct.strata for step in steps]
 
 
 def test_a_group_costs_work_and_code_linear_in_its_size(tmp_path):
     sizes = []
     for size in (60, 240):
-        shield = shieldc.compile(text=group(size))
+        shield = compile_ordered(text=group(size))
         assert ((shield(plain_scores(50, size)) > 0.5).sum(1) == 1).all()
         shield.save(tmp_path / "shield.py")
         sizes.append((reads(shield), (tmp_path / "shield.py").stat().st_size))
@@ -46,9 +45,9 @@ def test_sharing_prefixes_changes_no_result(seed, coherency, monkeypatch):
     clauses = [[(a, False), (b, False)] for a, b in itertools.combinations(exclusive, 2)]
     clauses += [[(label, True) for label in [*exclusive[:9], extra]] for extra in set(range(30)) - set(exclusive)]
     options = {"text": "\n".join(map(as_disjunction, clauses)), "order": "random", "seed": seed, "coherency": coherency}
-    shared = shieldc.compile(**options)
+    shared = compile_ordered(**options)
     monkeypatch.setattr(compiling, "share_prefixes", lambda circuit: circuit)
-    plain = shieldc.compile(**options)
+    plain = compile_ordered(**options)
     assert reads(shared) < reads(plain)
     scores = awkward_scores(30, seed=seed)
     assert reference.obeys(clauses, shared(scores) > 0.5).all()
@@ -70,7 +69,7 @@ def test_bounds_that_cannot_cross_are_not_swapped():
 
 @pytest.fixture(scope="module")
 def chain():
-    return shieldc.compile(text="\n".join(f"{label} :- {label + 1}" for label in range(5000)))
+    return compile_ordered(text="\n".join(f"{label} :- {label + 1}" for label in range(5000)))
 
 
 def test_a_chain_five_thousand_deep(chain, target, tmp_path):
@@ -87,7 +86,7 @@ def test_a_chain_five_thousand_deep(chain, target, tmp_path):
 
 def test_a_looped_program_verifies_and_profiles(tmp_path):
     path = str(tmp_path / "shield.pt")
-    shieldc.compile(text="\n".join(f"exactly 1 of {label} {label + 1}" for label in range(280))).save(path)
+    compile_ordered(text="\n".join(f"exactly 1 of {label} {label + 1}" for label in range(280))).save(path)
     assert "def _stratum(" in CliRunner().invoke(main, ["inspect", path, "--code"]).stdout
     assert verify(path).failures == ()
     assert "\n280 " in CliRunner().invoke(main, ["profile", path, "--batch-size", "2"]).stdout

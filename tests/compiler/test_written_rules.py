@@ -164,9 +164,7 @@ def test_inspect_shows_formulas_and_included_files():
     shield, digest = saved(), hashlib.sha256(COMMON.encode()).hexdigest()
     assert f"common.txt, SHA-256 {digest}" in run("inspect", shield)
     clauses = ["decline :- sanctioned", "review :- sanctioned"]
-    assert "\n    ".join([f"2 formulas, as clauses\n  {AML}  # aml, line 3", *clauses]) in run(
-        "inspect", shield, "--strata"
-    )
+    assert "\n    ".join([f"  {AML}  # aml, line 3", *clauses]) in run("inspect", shield, "--strata")
     view = json.loads(run("inspect", shield, "--json"))
     assert view["statements"][:2] == [
         {"rule": "review :- fraud", "line": 3, "tag": "", "file": "common.txt"},
@@ -176,7 +174,7 @@ def test_inspect_shows_formulas_and_included_files():
     cited = {
         each for heads in view["strata"] for head in heads for rule in head["rules"] for each in rule["statements"]
     }
-    assert cited == set(range(view["size"]["statements"])) == {0, 1, 2}
+    assert (cited, view["size"]["statements"]) == ({0, 1}, 3)
     run("inspect", shield, "--html", "report.html")
     page = Path("report.html").read_text()
     table = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])

@@ -15,7 +15,7 @@ import reference
 import torch
 from click.testing import CliRunner
 from random_rules import plain_scores, random_rule_set
-from support import ROOT, compiled, require_torchscript
+from support import ROOT, compile_ordered, compiled, require_torchscript
 
 import shieldc
 from shieldc.compiler.cli.main import main
@@ -29,7 +29,7 @@ OTHER_OP = {"min": "max", "max": "min"}
 
 @pytest.fixture
 def saved(tmp_path):
-    shieldc.compile(text=RULES).save(tmp_path / "shield.pt")
+    compile_ordered(text=RULES).save(tmp_path / "shield.pt")
     return tmp_path / "shield.pt"
 
 
@@ -92,9 +92,9 @@ for order in ("compact", "eigenvector", "as-written"):
 
 @pytest.mark.parametrize("suffix", [".pt", ".py"])
 def test_same_bytes_twice_and_after_loading(saved, suffix, tmp_path):
-    used = shieldc.compile(text=RULES).half()
+    used = compile_ordered(text=RULES).half()
     used(torch.tensor(ROW))
-    shields = [shieldc.compile(text=RULES), used, shieldc.load(saved), pickle.loads(pickle.dumps(used))]
+    shields = [compile_ordered(text=RULES), used, shieldc.load(saved), pickle.loads(pickle.dumps(used))]
     for number, shield in enumerate(shields):
         shield.save(tmp_path / f"{number}{suffix}")
     assert len({(tmp_path / f"{number}{suffix}").read_bytes() for number in range(len(shields))}) == 1
@@ -112,7 +112,7 @@ def test_file_carries_its_rules_and_versions(saved):
 def test_compile_and_save_give_no_warning(tmp_path):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        shieldc.compile(text=RULES).save(tmp_path / "shield.pt")
+        compile_ordered(text=RULES).save(tmp_path / "shield.pt")
     assert [str(warning.message) for warning in caught] == []
 
 
@@ -249,7 +249,7 @@ def test_an_older_plan_that_enforces_more_is_refused(tmp_path):
         as_format_1(manifest)
         manifest["statements"].pop()
 
-    shieldc.compile(text="1 :- 0\n1 :- 0\nexactly 1 of 2 3 :- 0\n4 :- 1\n1 :- 0").save(tmp_path / "shield.pt")
+    compile_ordered(text="1 :- 0\n1 :- 0\nexactly 1 of 2 3 :- 0\n4 :- 1\n1 :- 0").save(tmp_path / "shield.pt")
     shieldc.load(edit_manifest(tmp_path / "shield.pt", weaken))
     path = edit_manifest(tmp_path / "shield.pt", lambda manifest: manifest["statements"][2].__setitem__(4, "at most"))
     assert_refused(path, "not that of its rules")
@@ -317,7 +317,7 @@ def write_other_torchscript(path):
         lambda path: path.write_bytes(b""),
         lambda path: path.write_text(RULES),
         lambda path: torch.save(torch.nn.Linear(2, 2).state_dict(), path),
-        lambda path: torch.save(shieldc.compile(text=RULES), path),
+        lambda path: torch.save(compile_ordered(text=RULES), path),
         write_other_torchscript,
     ],
     ids=["empty", "text", "checkpoint", "pickled_shield", "torchscript"],
@@ -337,7 +337,7 @@ def test_missing_file_is_refused(tmp_path):
 def test_runs_without_shieldc(suffix, opening, tmp_path):
     if suffix == ".pt":
         require_torchscript()
-    shieldc.compile(text=RULES).save(tmp_path / f"alone{suffix}")
+    compile_ordered(text=RULES).save(tmp_path / f"alone{suffix}")
     program = f"""
 import sys
 sys.modules.update(dict.fromkeys(["shieldc", "lark", "msgspec", "pysat", "click"]))

@@ -40,7 +40,7 @@ mock.patch("torch.utils._triton.triton_hash_with_backend", lambda: "interpreter"
 mock.patch.object(async_compile.AsyncCompile, "triton", staticmethod(Interpreted)).start()
 
 torch.manual_seed(0)
-shield = shieldc.compile(text="0 :- 1\nn1 :- 2", threshold=0.515)
+shield = shieldc.compile(repair="ordered", text="0 :- 1\nn1 :- 2", threshold=0.515)
 # An odd number of rows, so that every kernel checks its bounds.
 scores = (0.515 + torch.randint(-3, 4, (1001, 3)) * 2.0**-11).half()
 corrected = torch.compile(shield, fullgraph=True)(scores)

@@ -15,7 +15,7 @@ import torch
 from c_support import CC, OPTIONS, assert_same, needs_compiler, random_shield, use_style
 from near_thresholds import hard_scores
 from random_rules import plain_scores
-from support import require_torch, require_torchscript
+from support import compile_ordered, require_torch, require_torchscript
 
 import shieldc
 from shieldc.compiler.seam import library_source
@@ -199,7 +199,7 @@ def test_copies_and_loaded_files_keep_the_backend(native, reference, scores, tmp
 
 @pytest.mark.parametrize("options", ["default", "logit-detection", "detection-thresholds"])
 def test_the_source_is_free_of_warnings_and_of_the_manifests_text(options):
-    shield = shieldc.compile(text="zebra :- not okapi # giraffe", labels=["okapi", "zebra"], **OPTIONS[options])
+    shield = compile_ordered(text="zebra :- not okapi # giraffe", labels=["okapi", "zebra"], **OPTIONS[options])
     source = library_source(shield._manifest).text
     assert not any(word in source.lower() for word in ("zebra", "okapi", "giraffe"))
     command = [*CC, "-Wall", "-Wextra", "-S", "-o", os.devnull, "-x", "c", "-"]
@@ -265,12 +265,12 @@ def test_processes_build_at_once_and_run_after_a_fork(empty_cache):
 def test_no_working_compiler_is_a_clear_error(compiler, empty_cache, monkeypatch):
     monkeypatch.setenv("CC", compiler)
     with pytest.raises(shieldc.ShieldError, match=r'needs a C compiler.*name it in CC, or use backend="torch"'):
-        shieldc.compile(text="1 :- 0", backend="native")
+        compile_ordered(text="1 :- 0", backend="native")
     assert not list(empty_cache.glob("*"))
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_scripting_runs_the_torch_code():
     require_torchscript()
-    scripted = torch.jit.script(torch.nn.Sequential(shieldc.compile(text="0 :- 1", backend="native")))
+    scripted = torch.jit.script(torch.nn.Sequential(compile_ordered(text="0 :- 1", backend="native")))
     assert scripted(torch.tensor([0.25, 0.75])).tolist() == [0.25, 0.25]

@@ -8,7 +8,7 @@ import torch
 from c_support import assert_same, build, needs_compiler, random_shield
 from nearest_reference import random_case
 from random_rules import awkward_scores
-from support import require_torch
+from support import compile_ordered, require_torch
 
 import shieldc
 from shieldc.compiler import seam
@@ -44,7 +44,7 @@ def _shared_cache(tmp_path_factory):
 
 
 def pair(**options):
-    return tuple(shieldc.compile(**options, backend=backend) for backend in ("native", "torch"))
+    return tuple(compile_ordered(**options, backend=backend) for backend in ("native", "torch"))
 
 
 def forbid_fallback(shield):
@@ -211,7 +211,7 @@ def test_torch_compile_takes_the_torch_code():
 
 def test_training_code_is_built_on_first_need_and_serves_other_rules(tmp_path, monkeypatch):
     monkeypatch.setenv("SHIELDC_CACHE", str(tmp_path / "cache"))
-    native = shieldc.compile(**OPTIONS["optimal"], backend="native")
+    native = compile_ordered(**OPTIONS["optimal"], backend="native")
     native(some_scores(native, 1))
     assert len(list((tmp_path / "cache").iterdir())) == 1
     native.loss(some_scores(native, 1), "semantic")
@@ -223,7 +223,7 @@ def test_training_code_is_built_on_first_need_and_serves_other_rules(tmp_path, m
 def test_the_sources_are_free_of_warnings_and_of_the_manifests_text(tmp_path):
     options = {"text": "zebra :- not okapi # giraffe", "labels": ["okapi", "zebra"], "detection_threshold": 0.3}
     plain, shifted, optimal = (
-        shieldc.compile(**options, **more)._manifest for more in ({}, {"threshold": 0.6}, {"repair": "optimal"})
+        compile_ordered(**options, **more)._manifest for more in ({}, {"threshold": 0.6}, {"repair": "optimal"})
     )
     tasks = (shifted, "thresholds"), (optimal, "gradient"), (optimal, "nll")
     for source in (*map(seam.tracing_source, (plain, shifted)), *(seam.listed_source(*each).text for each in tasks)):

@@ -7,7 +7,7 @@ import pickle
 
 import pytest
 import torch
-from support import as_target
+from support import as_target, compile_ordered
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 import shieldc
@@ -19,7 +19,7 @@ WIDTH = 4
 
 @pytest.fixture
 def shield():
-    return shieldc.compile(text=RULES)
+    return compile_ordered(text=RULES)
 
 
 @pytest.fixture
@@ -103,7 +103,7 @@ def test_rules_survive_what_rewrites_buffers(module, change):
 
 def test_averaging_a_model_leaves_its_shield_alone(target, tmp_path):
     # Averaging in float truncates some integers, but only larger ones.
-    shield = shieldc.compile(text="\n".join(f":- {label}, {label * 7 % 60}" for label in range(1, 60)))
+    shield = compile_ordered(text="\n".join(f":- {label}, {label * 7 % 60}" for label in range(1, 60)))
     model = torch.nn.Sequential(torch.nn.BatchNorm1d(60), as_target(shield, target, tmp_path))
     averaged = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.9), use_buffers=True)
     for _ in range(5):
@@ -200,7 +200,7 @@ def test_compiles_with_the_default_backend(shield):
 @pytest.mark.parametrize("strict", [True, False])
 @pytest.mark.parametrize("text", [OTHER_RULES, "n1 :- 0\n:- 1, 2\n3 :- 0 n2", "2 :- 0\n:- 2, 1\n3 :- 0 n1"])
 def test_checkpoint_of_other_rules_never_swaps_them(module, target, text, strict, tmp_path):
-    other = as_target(shieldc.compile(text=text), target, tmp_path)
+    other = as_target(compile_ordered(text=text), target, tmp_path)
     assert not torch.equal(other(scores(50)), expected(scores(50)))
     # Refusing the checkpoint and ignoring it are both safe.
     with contextlib.suppress(RuntimeError):
@@ -262,7 +262,7 @@ def test_range_error_suggests_logits_even_beside_a_nan(module, error, value):
 
 def test_satisfied_has_a_column_for_each_statement_as_written(target, dtype, tmp_path):
     # The duplicate and the tautology are compiled away, yet keep their columns.
-    module = as_target(shieldc.compile(text="2 :- 1\n0 :- 0\n:- 0, 1\n2 :- 1\n0 or 2"), target, tmp_path)
+    module = as_target(compile_ordered(text="2 :- 1\n0 :- 0\n:- 0, 1\n2 :- 1\n0 or 2"), target, tmp_path)
     x = torch.cartesian_prod(*[torch.tensor([0.0, 0.4, 0.5, 0.6, 1.0], dtype=dtype)] * 3)
     a, b, c = (x > 0.5).unbind(-1)
     torch.testing.assert_close(module.satisfied(x), torch.stack([c | ~b, a | ~a, ~(a & b), c | ~b, a | c], -1))
@@ -273,7 +273,7 @@ def test_checkpoint_of_the_torchscript_form_loads_only_into_the_same_rules(shiel
     checkpoint = torch.nn.Sequential(as_target(shield, "pt", tmp_path)).state_dict()
     assert torch.nn.Sequential(shield).load_state_dict(checkpoint).unexpected_keys == []
     with pytest.raises(RuntimeError, match="Unexpected key"):
-        torch.nn.Sequential(shieldc.compile(text=OTHER_RULES)).load_state_dict(checkpoint)
+        torch.nn.Sequential(compile_ordered(text=OTHER_RULES)).load_state_dict(checkpoint)
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # Forward mode uses it inside torch.

@@ -21,6 +21,7 @@ from msgspec.structs import replace
 from near_thresholds import around, cuts_of
 from random_routines import evaluate, random_routine
 from random_rules import awkward_scores, plain_scores, random_cliques, random_hierarchy, random_rule_set
+from support import compile_ordered
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -75,7 +76,7 @@ def long_blocks(monkeypatch):
 
 def both(text=RULES, num_labels=6, **options):
     """The torch shield, and a Triton shield that fails rather than fall back."""
-    plain = shieldc.compile(text=text, num_labels=num_labels, **options)
+    plain = compile_ordered(text=text, num_labels=num_labels, **options)
     return plain, without_fallback(shieldc.Shield(plain._manifest, "triton"))
 
 
@@ -201,7 +202,7 @@ def test_optimal_repair_with_any_setting(dtype, kind, options):
 @pytest.mark.usefixtures("long_blocks")
 @pytest.mark.parametrize(("seed", "dtype"), [(0, torch.float32), (1, torch.float32), (2, torch.bfloat16)])
 def test_a_routine_that_no_repair_makes(seed, dtype, monkeypatch):
-    routine, manifest = random_routine(seed, 6), shieldc.compile(text=RULES, num_labels=6, scores="logits")._manifest
+    routine, manifest = random_routine(seed, 6), compile_ordered(text=RULES, num_labels=6, scores="logits")._manifest
     routine = dataclasses.replace(routine, results=routine.results[:6], widens=dtype == torch.float32)
     definition = dataclasses.replace(seam.lower(manifest), correct=routine, training=Training())
     monkeypatch.setattr(seam, "lower", lambda _: definition)
@@ -300,7 +301,7 @@ def test_other_settings(text, options):
 
 @pytest.mark.usefixtures("long_blocks")
 def test_a_step_reads_all_its_operands_before_it_writes():
-    manifest = shieldc.compile(text="1 :- 0", num_labels=6)._manifest
+    manifest = compile_ordered(text="1 :- 0", num_labels=6)._manifest
     reverse = Program(6, tuple(range(6)), 0, ((Step("not", 0, ((5, 4, 3, 2, 1, 0),)),),))
     fused = without_fallback(shieldc.Shield(replace(manifest, plan=Plan(reverse, reverse)), "triton"))
     scores = plain_scores(3, 6)
@@ -427,19 +428,19 @@ def tangent(shield, scores):
 )
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # Forward mode uses it inside torch.
 def test_what_falls_back(call, launches):
-    plain, fused = (shieldc.compile(text=RULES, num_labels=6, backend=backend) for backend in ("torch", "triton"))
+    plain, fused = (compile_ordered(text=RULES, num_labels=6, backend=backend) for backend in ("torch", "triton"))
     assert_same(call(fused, plain_scores(4, 6)), call(plain, plain_scores(4, 6)))
     assert not launches
 
 
 def test_an_exported_graph_holds_only_torch_operators():
-    exported = torch.export.export(shieldc.compile(text=RULES, backend="triton"), (plain_scores(4, 5),))
+    exported = torch.export.export(compile_ordered(text=RULES, backend="triton"), (plain_scores(4, 5),))
     assert {node.target.namespace for node in exported.graph.nodes if hasattr(node.target, "namespace")} == {"aten"}
 
 
 def test_cpu_tensors_fall_back_outside_the_interpreter(monkeypatch):
     load_kernels(monkeypatch, interpreted=False)
-    plain, scores = shieldc.compile(text=RULES), plain_scores(4, 5)
+    plain, scores = compile_ordered(text=RULES), plain_scores(4, 5)
     assert triton_backend.build(plain._manifest)(scores, None, None) is None
 
 
@@ -456,7 +457,7 @@ def test_cpu_tensors_fall_back_outside_the_interpreter(monkeypatch):
 )
 def test_errors_are_those_of_the_torch_code(arguments, message):
     with pytest.raises(shieldc.ShieldError, match=message):
-        shieldc.compile(text=RULES, num_labels=6, backend="triton")(*arguments)
+        compile_ordered(text=RULES, num_labels=6, backend="triton")(*arguments)
 
 
 @pytest.mark.parametrize(
@@ -469,14 +470,14 @@ def test_errors_are_those_of_the_torch_code(arguments, message):
 )
 def test_refusals_are_those_of_the_torch_code(options, arguments, message):
     with pytest.raises(shieldc.ShieldError, match=message):
-        shieldc.compile(text=RULES, num_labels=6, backend="triton", **options)(*arguments)
+        compile_ordered(text=RULES, num_labels=6, backend="triton", **options)(*arguments)
 
 
 def test_without_triton_the_error_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, KERNELS)
     monkeypatch.setitem(sys.modules, "triton", None)
     with pytest.raises(shieldc.ShieldError, match=r'pip install "\.\[triton\]"'):
-        shieldc.compile(text=RULES, backend="triton")
+        compile_ordered(text=RULES, backend="triton")
 
 
 @pytest.mark.usefixtures("long_blocks")
@@ -494,6 +495,15 @@ def test_nearest_repair(heads, dtype, options):
     scores = plain_scores(40, 6, dtype, kind)
     torch.testing.assert_close(with_gradient(fused, scores), with_gradient(plain, scores))
     assert plain.satisfied(fused(awkward_scores(6, dtype, kind))).all()
+
+
+@pytest.mark.usefixtures("long_blocks")
+@pytest.mark.parametrize("kind", KINDS)
+def test_nearest_repair_settles_and_takes_a_goal(kind):
+    plain, fused = both("1 :- 2, 3\n4 :- 1\nnot 1 :- 0\n:- 4, 5", repair="nearest", fixed=[0], scores=kind)
+    scores = plain_scores(40, 6, kind=kind)
+    for arguments in ((), (random_goal(scores), len(plain.strata))):
+        torch.testing.assert_close(with_gradient(fused, scores, *arguments), with_gradient(plain, scores, *arguments))
 
 
 @pytest.mark.usefixtures("long_blocks")
@@ -654,7 +664,7 @@ def test_errors_of_a_loss_are_those_of_the_torch_code(repair, scores, goal, dim)
 
 
 def test_what_falls_back_of_a_loss(launches):
-    plain, fused = (shieldc.compile(**TINY, backend=backend) for backend in ("torch", "triton"))
+    plain, fused = (compile_ordered(**TINY, backend=backend) for backend in ("torch", "triton"))
     scores = plain_scores(4, 2)
     for each in scores.double(), scores[:0]:
         assert_same(fused.nll(each, each), plain.nll(each, each))
@@ -682,7 +692,7 @@ triton.runtime.driver.set_active(SimpleNamespace(**{f"get_current_{name}": each 
 for name in "correct", "add_to_sources", "adjoint", "loss", "add_shares":
     getattr(kernels, name).run = partial(compile_only, name, getattr(kernels, name).run)
 for options, method, rows, dtype, goal_dtype, trains in json.load(sys.stdin):
-    shield = shieldc.compile(**options, backend="triton")
+    shield = compile_ordered(**options, backend="triton")
     shield._kernel._device_types = ("cpu",)
     scores = torch.zeros(rows, 6, dtype=getattr(torch, dtype), requires_grad=trains)
     goal = goal_dtype and scores.to(getattr(torch, goal_dtype))

@@ -1,15 +1,19 @@
-"""Nearest repair: scores are first made to agree, the labels are the most probable of those, and little else moves."""
+"""Nearest repair: implications raise their heads, and where rules make labels compete, the surer label wins."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Nearest
-from ...circuit.definition import Definition
+from ....runtime.stored.rules import label_of
+from ...circuit.definition import Definition, Training
+from ...circuit.routines import written
 from ..optimal import OptimalRepair
+from ..ordered import OrderedRepair
 from ..repair import Comments, Repair, Stage
 from .describing import guarantees, stage_comments
-from .lowering import lower_nearest
+from .lowering import likelihood_training, lower_nearest
 
 if TYPE_CHECKING:
     from ....runtime.changes import Explanation
@@ -22,37 +26,75 @@ class NearestRepair(Repair):
 
     @staticmethod
     def compile(job: "Job") -> Manifest:
+        from ...refusals import explaining_diagram
         from .compiling import compile_nearest
 
-        return compile_nearest(job)
+        with explaining_diagram(job):
+            return compile_nearest(job)
 
-    @property
-    def _plan(self) -> Nearest:
-        assert self.manifest.plan.nearest is not None
-        return self.manifest.plan.nearest
+    @classmethod
+    def of(cls, manifest: Manifest) -> Repair:
+        return _OnlyDeriving(manifest) if manifest.plan.with_goal else cls(manifest)
 
     def lower(self) -> Definition:
-        return lower_nearest(self.manifest, self._plan)
+        return lower_nearest(self.manifest, _plan_of(self.manifest), self.strata())
 
     def explain(self, row: "Row") -> "Explanation":
         from .explaining import explain_nearest
 
-        return explain_nearest(row, self._plan)
+        return explain_nearest(row, _plan_of(self.manifest))
+
+    def strata(self) -> list[list[int]]:
+        """The labels that are settled join the first, and those that are weighed make one more."""
+        manifest, plan = self.manifest, _plan_of(self.manifest)
+        program, classes = manifest.plan.correct, set(manifest.labels.classes)
+        weighed = {*program.columns[: len(plan.highest)], *classes.intersection(program.columns[: program.ruled])}
+        settled = set(map(label_of, plan.forced))
+        if derive := plan.derive:
+            slots = (slot for step in derive.strata[0] for slot in written(step) if slot < derive.ruled)
+            settled.update(derive.columns[slot] for slot in slots if derive.columns[slot] not in classes)
+        first, *others = *super().strata(), weighed.difference(manifest.settings.fixed)
+        return [sorted(columns) for columns in (settled.union(first), *others) if columns]
+
+    def corrected(self) -> set[int]:
+        return set().union(*self.strata())
 
     def stages(self) -> list[Stage]:
-        (sweeps,), decide = self.manifest.plan.correct.strata, self._plan.decide
-        weights = "; then weights, for the labels that their bounds do not settle" * bool(decide)
+        plan = _plan_of(self.manifest)
+        deriving = tuple(step for steps in (plan.derive.strata if plan.derive else ()) for step in steps)
+        weights = "; then weights, for the labels that their bounds do not decide" * bool(plan.decide)
+        (sweeps,) = self.manifest.plan.correct.strata
         return [
+            *[Stage("deriving", "what fixed labels force, and each head raised to its body", deriving)]
+            * bool(deriving),
             Stage("bounds", "the largest value that implies each label, and the smallest that it implies", sweeps),
             Stage("agreement", "the mean of each label's bounds, and what the facts force" + weights, ()),
-            *(OptimalRepair.stages_of(decide) if decide else []),
+            *(OptimalRepair.stages_of(plan.decide) if plan.decide else []),
         ]
 
-    def options(self) -> dict[str, str]:
-        return {"repair": "nearest"}
-
     def comments(self) -> list[Comments]:
-        return [stage_comments(self.manifest, self._plan)]
+        return [stage_comments(self.manifest, _plan_of(self.manifest))]
 
     def guarantees(self) -> Iterator[tuple[str, str]]:
         return guarantees(self.manifest)
+
+
+class _OnlyDeriving(OrderedRepair):
+    """Where every rule is an implication on no cycle, the plan is ordered repair's, which has faster gradients."""
+
+    def training(self) -> Training:
+        return likelihood_training(self.manifest, _plan_of(self.manifest))
+
+    def explain(self, row: "Row") -> "Explanation":
+        return replace(super().explain(row), broken=row.lines(row.broken))
+
+    def options(self) -> dict[str, str]:
+        return {}
+
+    def guarantees(self) -> Iterator[tuple[str, str]]:
+        return guarantees(self.manifest)
+
+
+def _plan_of(manifest: Manifest) -> Nearest:
+    assert manifest.plan.nearest is not None
+    return manifest.plan.nearest

@@ -1,26 +1,26 @@
-"""Statements to implications and diagrams, and those to a plan."""
+"""Statements to strata, sweeps and diagrams, and those to a plan."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from msgspec import UNSET, UnsetType, structs
 
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Nearest, Plan, Program
-from ....runtime.stored.rules import label_of
-from ...diagrams.compiling import (
-    Compiled,
-    Effort,
-    check_wide_groups,
-    compile_diagram,
-    components,
-    is_tree,
-    smallest,
-)
+from ....runtime.stored.rules import Strata, is_negated, label_of
+from ...circuit.nodes import Circuit
+from ...diagrams.compiling import Compiled, Effort, check_wide_groups, compile_diagram, components, is_tree, smallest
 from ...diagrams.diagram import Diagram
 from ...diagrams.search import TooLarge
 from ...ir import RuleSet, labels_in
 from ...job import Job
-from ...refusals import check_fixed_inputs, check_satisfiable, explaining_contradiction, explaining_diagram
+from ...refusals import check_fixed_inputs, check_satisfiable, explaining_contradiction
 from ..optimal.regrets import optimal_program
-from .implications import find_implications
+from ..ordered.compiling import programs_of
+from .deriving import deriving_program, implication_strata
+from .exclusions import find_exclusions
+from .settling import forced_by_fixed
+from .simplifying import only, simplify
 from .sweeps import sweeps_of
 
 _COUNTED_PAST = 15
@@ -29,43 +29,81 @@ _BUDGET_PER_RULE = 500
 
 
 def compile_nearest(job: Job) -> Manifest:
-    rules, width = job.rules.with_softmax(), job.rules.labels.count
-    with explaining_diagram(job):
-        check_wide_groups(rules.statements, job.budget)
+    """Raises `Oversized` if rules that must be weighed have no diagram."""
+    rules, fixed = job.rules.with_softmax(), set(job.settings.fixed)
+    check_wide_groups(rules.statements, job.budget)
     check_satisfiable(rules)
-    classes = [column for column in rules.labels.classes if column in rules.mentioned]
-    implied = job.after("implications", find_implications(rules.statements, {*classes, *job.settings.fixed}))
-    groups = components(rules.statements)
-    hard = [origins for origins in groups if not implied.unsettled.isdisjoint(origins)]
-    decided = labels_in(rules.statements[origin] for origins in hard for origin in origins)
+    classes = dict.fromkeys(column for column in rules.labels.classes if column in rules.mentioned)
+    statements, facts = simplify(rules.statements, fixed)
+    # The diagrams must know the facts too.
+    statements += [
+        structs.replace(rules.statements[origin], literals=(literal,), condition=(), bound=None, count=1)
+        for literal, origin in facts.items()
+    ]
+    strata = implication_strata(statements[: len(rules.statements)], fixed, classes)
+    job.after("stratify", strata)
+    finished = {rule.origins[0] for stratum in strata for head in stratum for rule in head.rules}
+    finished.update(origin for origin, each in enumerate(facts, len(rules.statements)) if label_of(each) not in classes)
+    weighed = {origin for group in components(statements, fixed) if not finished.issuperset(group) for origin in group}
+    exclusions = job.after("implications", find_exclusions(only(statements, weighed), {*classes, *fixed}))
+    hard = {
+        origin
+        for group in components(only(statements, weighed), fixed)
+        if not exclusions.wider.isdisjoint(group)
+        for origin in group
+    }
 
-    forced = {label_of(literal): literal for literal in implied.forced}
-    plain = sorted(rules.mentioned.difference(decided, forced))
-    agreed = sorted(decided.difference(classes, forced))
-    given, elsewhere = sorted(decided.intersection(forced)), sorted(forced.keys() - decided)
-    columns = [*plain, *agreed, *given, *elsewhere, *classes, *sorted(set(range(width)) - rules.mentioned)]
-
+    simplified = replace(rules, statements=tuple(statements))
+    decided = labels_in(statements[origin] for origin in hard)
+    agreed = sorted(decided.difference(classes))
     decide = None
     if hard:
-        with explaining_contradiction(rules), explaining_diagram(job):
-            compiled = job.after("diagram", compile_diagram(rules, hard, decided, Effort(job.budget, _COUNTED_PAST)))
+        groups, effort = (
+            components(only(statements, hard)),
+            Effort(job.budget, _COUNTED_PAST, is_hurried=job.may_fall_back),
+        )
+        with explaining_contradiction(simplified):
+            compiled = job.after("diagram", compile_diagram(simplified, groups, decided, effort))
         check_fixed_inputs(rules, compiled, job.settings.fixed)
-        decide = optimal_program(compiled, width, agreed + given + classes)
-    exclusions = (members for members, _ in implied.exclusions)
-    sweeps = sweeps_of(exclusions, columns, len(rules.mentioned), len(plain) + len(agreed))
-    easy = [origins for origins in groups if implied.unsettled.isdisjoint(origins)]
-    rest, too_large = _for_likelihoods(rules, easy, Effort(job.budget, _COUNTED_PAST, is_brief=True))
-    nearest = Nearest(
+        decide = optimal_program(compiled, rules.labels.count, [*agreed, *classes])
+    others = components(only(statements, set(range(len(statements))) - hard))
+    rest, too_large = _for_likelihoods(simplified, others, Effort(job.budget, _COUNTED_PAST, is_brief=True))
+    nearest = Nearest(0, (), (), (), (), decide, rest, too_large)
+    order = _order(strata, rules.labels.count)
+    if not (weighed or facts or fixed & rules.mentioned):
+        return job.manifest(Plan(*programs_of(job, strata), nearest), order, strata)
+
+    forced = sorted(literal for literal in facts if label_of(literal) not in classes)
+    plain = sorted(labels_in(statements[origin] for origin in weighed).union(fixed & rules.mentioned) - decided)
+    columns = dict.fromkeys([*plain, *agreed, *map(label_of, forced), *sorted(rules.mentioned.difference(classes))])
+    columns |= dict.fromkeys([*classes, *range(rules.labels.count)])
+    lists = (members for members, _ in exclusions.lists)
+    sweeps = sweeps_of(lists, list(columns), len(rules.mentioned), len(plain) + len(agreed))
+    nearest = structs.replace(
+        nearest,
         plain=len(plain),
         highest=sweeps.highest,
         lowest=sweeps.lowest,
-        forced=tuple(forced[label] for label in given + elsewhere),
+        forced=tuple(forced),
         true_at_tie=tuple(label for label in plain if label in sweeps.true),
-        decide=decide,
-        rest=rest,
-        too_large=too_large,
+        derive=_settle_and_derive(simplified, facts, strata, fixed),
     )
-    return job.manifest(Plan(job.after("schedule", sweeps.program), None, nearest))
+    return job.manifest(Plan(job.after("schedule", sweeps.program), None, nearest), order, strata)
+
+
+def _settle_and_derive(rules: RuleSet, facts: Collection[int], strata: Strata, fixed: set[int]) -> Program | UnsetType:
+    circuit, width, classes = Circuit(), rules.labels.count, set(rules.labels.classes)
+    rule_statements = rules.statements[: len(rules.statements) - len(facts)]
+    forced = forced_by_fixed(circuit, rule_statements, fixed, width)
+    forced |= {literal: circuit.leaf("score", width) for literal in facts if label_of(literal) in classes}
+    # A class is only ever ruled out.
+    forced = {each: node for each, node in forced.items() if is_negated(each) or label_of(each) not in classes}
+    return deriving_program(circuit, forced, strata, width, fixed) if forced or strata else UNSET
+
+
+def _order(strata: Strata, width: int) -> tuple[int, ...]:
+    heads = dict.fromkeys(head.label for stratum in strata for head in stratum)
+    return (*(label for label in range(width) if label not in heads), *heads)
 
 
 def _for_likelihoods(

@@ -1,23 +1,26 @@
-"""Explains nearest repair. The circuit says what each label's bounds were; this finds the rules that they came by."""
+"""Explains nearest repair. The circuit says what each label's scores were; this finds the rules that they came by."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
-from math import isnan
+from math import inf, isnan
 
 from ....runtime.changes import Cause, Change, Explanation
 from ....runtime.stored.plan import Nearest
-from ....runtime.stored.rules import Softmax, is_negated, label_of, literal_of
+from ....runtime.stored.rules import Head, Softmax, Statement, is_negated, label_of, literal_of
 from ...circuit.floats import epsilon
-from ...circuit.scale import Scale
-from ...spelling import counted, spell_name
-from ..explained_row import Row
-from .implications import find_implications
+from ...circuit.scale import LOGIT_MARGIN, MARGIN, Scale
+from ...spelling import counted, shortened, spell_name, spell_rule
+from ..explained_row import MOST_CHARACTERS, Row
+from .exclusions import find_exclusions
+from .limits import limits_of, propagate
+from .simplifying import simplify
 
 # Many changes can share one long chain, so without this the work would grow quadratically.
 _MOST_LINKS = 8
 _MOST_MOVES = 20
+_AWAY = "moved away from the threshold, so that rounding cannot change the label"
 _FOLLOWS = "in no broken rule, but the other changes would break one without it"
 
 
@@ -37,7 +40,11 @@ def explain_nearest(row: Row, nearest: Nearest) -> Explanation:
     headline = f"{broken}; {counted(len(changes), 'score')} changed, and {outcome}."
     paragraphs = [(headline if changes else f"{broken}, and no score changed.") + row.detection_note]
     paragraphs += ["\n  ".join(["broken:", *row.quoted(row.broken)])] * bool(row.broken)
-    paragraphs += [*(str(first) for first, *_ in heads), *map(str, flips), *_described(moves, row)]
+    paragraphs += [
+        *(text for head in heads for text in _described([each for each in head if each.cause != "margin"], row)),
+        *map(str, flips),
+        *_described(moves, row),
+    ]
     return Explanation(changes, "\n\n".join(paragraphs), row.lines(row.broken))
 
 
@@ -56,8 +63,22 @@ class _Report:
     def __init__(self, row: Row, nearest: Nearest) -> None:
         manifest, program = row.manifest, row.manifest.plan.correct
         self._row, self._is_logits = row, manifest.settings.scores == "logits"
-        self._implied = find_implications(manifest.statements, {*manifest.labels.classes, *manifest.settings.fixed})
-        table, total = row.slots(1), Scale(manifest.settings, []).total
+        statements, fixed = manifest.statements, manifest.settings.fixed
+        statements += tuple(head.statement for head in manifest.labels.softmax)
+        simplified, self._facts = simplify(statements, set(fixed))
+        self._statements = [
+            *statements,
+            *(Statement(0, 1, (literal_of(each, not row.was_true[each]),)) for each in fixed),
+        ]
+        self._forced = propagate(list(limits_of(self._statements)), ())
+        self._heads = {head.label: head for stratum in manifest.strata for head in stratum}
+        scale, derives = Scale(manifest.settings, []), bool(nearest.derive)
+        self._certain, total = scale.certain, scale.total
+        # Each score on the circuit's scale: at first, and once the heads are raised.
+        self._start, self._derived = (
+            dict(zip(program.columns, row.slots(depth).tolist(), strict=False)) for depth in (0, derives)
+        )
+        table = row.slots(derives + 1)
         values, negations = table.tolist(), (total - table).tolist()
         self._bounds = {
             label: (values[highest], values[slot], values[lowest])
@@ -68,48 +89,84 @@ class _Report:
         literals = {literal_of(label): values[slot] for slot, label in enumerate(self._bounds)}
         literals |= {literal_of(label, True): negations[slot] for slot, label in enumerate(self._bounds)}
         self._middle = total / 2
-        self._reached = _reached(sorted(literals, key=literals.__getitem__, reverse=True), self._implied.exclusions)
+        exclusions = find_exclusions(simplified, {*manifest.labels.classes, *fixed}).lists
+        self._reached = _reached(sorted(literals, key=literals.__getitem__, reverse=True), exclusions)
 
     def of_label(self, label: int) -> Change:
         row, is_true = self._row, self._row.is_true[label]
         side, is_flipped = "true" if is_true else "false", row.was_true[label] != is_true
         cause: Cause = "threshold"
-        sources, origins, reasons = list[int](), list[int](), list[str]()
-        if label in self._bounds:
+        sources, origins, reasons, rule = list[int](), list[int](), list[str](), None
+        decided, is_derived = literal_of(label, not is_true), self._derived[label] != self._start[label]
+        is_certain = abs(self._derived[label] - self._middle) >= self._certain - self._middle
+        is_settled = decided in self._forced and (is_certain if is_derived else label not in self._bounds)
+        if is_settled and (is_derived or decided in self._facts):
+            cause, origins, reasons = "fact", list(self._forcing(decided)), [f"{self._forcer(decided)} it to be {side}"]
+        elif is_derived:
+            rule, source, origin = self._raising(self._heads[label])
+            cause, sources, origins = "rule", [source], [origin]
+            reasons = [f"raised by the rule `{shortened(rule, MOST_CHARACTERS)}` to {self._value(source)}"]
+        if label in self._bounds and cause != "fact":
             highest, own, lowest = self._bounds[label]
             moved = [
                 literal_of(label, negated) for negated, bound in ((False, highest), (True, lowest)) if bound != own
             ]
-            sources = [self._reached[literal][0] ^ is_negated(literal) for literal in moved]
-            origins = [origin for literal in moved for origin in self._chain(literal)]
+            origins += [origin for literal in moved for origin in self._chain(literal)]
             if moved:
-                cause, reasons = "agreement", [self._mean(moved, sources)]
+                cause, sources = "agreement", [self._reached[literal][0] ^ is_negated(literal) for literal in moved]
+                reasons.append("then " * is_derived + self._mean(moved, sources, is_derived))
             mean = self._middle if isnan(highest + lowest) else highest / 2 + lowest / 2
-            if (mean == self._middle or (mean > self._middle) != is_true) and (moved or is_flipped):
+            if (mean == self._middle or (mean > self._middle) != is_true) and (reasons or is_flipped):
                 cause, origins = "flip", origins + row.broken_at[label]
                 why = "the tie goes that way" if mean == self._middle else "the most probable valid labelling has it so"
-                reasons.append(f"{'moved just to' if is_flipped else 'held just on'} the {side} side, since {why}")
+                reasons.append(f"{'moved to' if is_flipped else 'held on'} the {side} side, since {why}")
                 reasons += [_FOLLOWS] * (not origins)
-            elif is_flipped:
-                reasons.append(f"this flips it to {side}")
-        elif literal_of(label, not is_true) in self._implied.forced:
-            cause, origins = "fact", list(self._forcing(literal_of(label, not is_true)))
-            reasons = [f"the facts force it to be {side}"]
-        reasons = reasons or ["moved off the threshold, where readers could disagree on the label"]
-        lines, source = row.lines(origins), label_of(sources[0]) if sources else None
-        text = "\n  ".join([row.title(label), *reasons, *row.quoted(origins)])
-        return Change(label, row.old[label], row.new[label], cause, None, lines, source, text)
+            else:
+                if reasons and abs(mean - self._middle) < (LOGIT_MARGIN if self._is_logits else MARGIN):
+                    reasons.append(f"then {_AWAY}")
+                reasons += [f"this flips it to {side}"] * is_flipped
+        lines, source_label = row.lines(origins), label_of(sources[0]) if sources else None
+        text = "\n  ".join([row.title(label), *(reasons or [_AWAY]), *row.quoted(origins)])
+        return Change(label, row.old[label], row.new[label], cause, rule, lines, source_label, text)
+
+    def _raising(self, head: Head) -> tuple[str, int, int]:
+        """The rule whose body is truest, the least true literal of that body, and the rule's statement."""
+        fixed, was_true = self._row.manifest.settings.fixed, self._row.was_true
+
+        def value(literal: int) -> float:
+            label = label_of(literal)
+            return (inf if was_true[label] != is_negated(literal) else -inf) if label in fixed else self._derived[label]
+
+        rule = max(head.rules, key=lambda rule: min(map(value, rule.body)))
+        return spell_rule(rule, self._row.manifest.labels), min(rule.body, key=value), rule.origins[0]
+
+    def _forcer(self, literal: int) -> str:
+        return "the facts force" if literal in self._facts else "the fixed labels force"
 
     def of_head(self, head: Softmax, changed: set[int]) -> Iterator[Change]:
         """The class that was chosen, and then the others that changed."""
         row = self._row
         top, chosen = (next(filter(true.__getitem__, head.classes)) for true in (row.was_true, row.is_true))
-        others = [label for label in head.classes if label in changed and label != chosen]
+        out = [each for each in head.classes if each in changed and self._is_ruled_out(each)]
+        others = [label for label in head.classes if label in changed.difference(out) and label != chosen]
+        for label in out:
+            origins = list(self._forcing(literal_of(label, True)))
+            text = "\n  ".join(
+                [row.title(label), f"{self._forcer(literal_of(label, True))} it to be false", *row.quoted(origins)]
+            )
+            yield Change(label, row.old[label], row.new[label], "fact", None, row.lines(origins), None, text)
         if top == chosen:
-            # The shield leaves such a head alone, but `apply` does not.
-            for label in filter(changed.__contains__, head.classes):
-                text = f"{row.title(label)}\n  moved off a near tie, where readers could disagree on the top class"
-                yield Change(label, row.old[label], row.new[label], "threshold", None, (), None, text)
+            # With no class ruled out, the shield leaves such a head alone, but `apply` does not.
+            reason = (
+                "scaled so that the head sums to 1"
+                if out
+                else "moved off a near tie, where readers could disagree on the top class"
+            )
+            for label in others + [chosen] * (chosen in changed):
+                text = f"{row.title(label)}\n  {reason}"
+                yield Change(
+                    label, row.old[label], row.new[label], "margin" if out else "threshold", None, (), None, text
+                )
             return
         origins = row.broken_at[top] + row.broken_at[chosen]
         place = f"of {spell_name(head.name)}" if head.name else "of its head"
@@ -126,39 +183,47 @@ class _Report:
             Change(each, row.old[each], row.new[each], "margin", None, (), None, row.title(each)) for each in others
         )
 
-    def _mean(self, moved: Sequence[int], sources: Sequence[int]) -> str:
+    def _is_ruled_out(self, label: int) -> bool:
+        row = self._row
+        is_lowered = row.new[label] < row.old[label] if self._is_logits else row.new[label] == 0
+        return is_lowered and literal_of(label, True) in self._forced
+
+    def _mean(self, moved: Sequence[int], sources: Sequence[int], is_derived: bool) -> str:
         """`moved` has the label if its highest bound is another's score, and its negation if its lowest is."""
         links = [["which implies it", "whose negation implies it"], ["which it implies", "which it excludes"]]
         terms = [
             f"{self._value(source)}, {links[is_negated(literal)][is_negated(source)]}"
             for literal, source in zip(moved, sources, strict=True)
         ]
-        mean = ", and ".join(terms) if len(terms) > 1 else f"its own score and {terms[0]}"
+        mean = ", and ".join(terms) if len(terms) > 1 else f"{'that' if is_derived else 'its own score'} and {terms[0]}"
         return f"the mean of {mean}" + "; each is measured from its threshold" * bool(
             self._row.manifest.settings.thresholds
         )
 
     def _forcing(self, literal: int) -> Iterator[int]:
         """The statement that forced the literal, and those on a way back from it to a fact."""
-        origin = self._implied.forced[literal]
+        origin = self._forced[literal]
         for _ in range(_MOST_LINKS):
-            yield origin
+            if origin < len(self._row.manifest.statements):
+                yield origin
             if origin == (origin := self._forced_first[origin]):
                 return
 
     @cached_property
     def _forced_first(self) -> dict[int, int]:
         """For each statement that forced a label, the one that was first to force any of its labels."""
-        forced = {label_of(each): (turn, origin) for turn, (each, origin) in enumerate(self._implied.forced.items())}
-        statements = self._row.manifest.statements
+        forced = {label_of(each): (turn, origin) for turn, (each, origin) in enumerate(self._forced.items())}
         return {
-            origin: min(forced[label] for label in statements[origin].labels if label in forced)[1]
-            for origin in set(self._implied.forced.values())
+            origin: min(forced[label] for label in self._statements[origin].labels if label in forced)[1]
+            for origin in set(self._forced.values())
         }
 
     def _value(self, literal: int) -> str:
         row, label = self._row, label_of(literal)
         negation = ("minus " if self._is_logits else "one minus ") * is_negated(literal)
+        if self._derived[label] != self._start[label]:
+            how = "raised" if self._derived[label] > self._start[label] else "lowered"
+            return f"{negation}the {how} score of {row.name(label)}"
         return f"{negation}the score of {row.name(label)} ({row.number(row.old[label])})"
 
     def _chain(self, literal: int) -> Iterator[int]:

@@ -1,43 +1,93 @@
-"""The three steps of nearest repair: agree, decide and hold."""
+"""The steps of nearest repair: settle and derive; then agree, decide, and leave a margin."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from msgspec import structs
 
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Nearest, Program
 from ....runtime.stored.rules import is_negated
-from ...circuit.definition import Definition, Training, finish, start
+from ...circuit.definition import Definition, GoalRoutines, Training, finish, finished_routine
 from ...circuit.formulas import Value, apply, constant, flags, number, select
-from ...circuit.routines import Builder
+from ...circuit.routines import Builder, Routine
 from ...circuit.scale import Scale
 from ...circuit.softmax import Heads
 from ...spelling import counted
 from ..optimal.likelihood import likelihood_of
 from ..optimal.weights import LOGIT_SCALE, bound_weights, fill_constants, weigh_scores
+from .derived_scores import DerivedScores
 
 # Less than any difference between two scores that are off the threshold.
 _TIE_BREAK = 2.0**-110
 
 
-def lower_nearest(manifest: Manifest, nearest: Nearest) -> Definition:
-    build = start(manifest)
+def lower_nearest(manifest: Manifest, nearest: Nearest, strata: Sequence[Sequence[int]]) -> Definition:
+    """`strata` are the columns that each corrects, as a caller counts them."""
+    width = manifest.labels.count
+
+    def with_goal(weighs: bool) -> Routine:
+        routine = finished_routine(manifest, _build(manifest, nearest, takes_goal=True, weighs=weighs))
+        return replace(routine, results=routine.results[:width])
+
+    goals = None
+    if manifest.strata:
+        first = {column: number for number in range(len(strata), 0, -1) for column in strata[number - 1]}
+        goals = GoalRoutines(with_goal(True), with_goal(False), tuple(first.get(each, 0) for each in range(width)))
+    training = replace(likelihood_training(manifest, nearest), strata=len(strata), goals=goals)
+    return finish(manifest, _build(manifest, nearest), training, loses_nan=True)
+
+
+def likelihood_training(manifest: Manifest, nearest: Nearest) -> Training:
+    if nearest.too_large is None:
+        return Training(likelihood=likelihood_of(manifest, filter(None, (nearest.decide, nearest.rest))))
+    origin, labels = nearest.too_large
+    # This becomes part of the code, so it names neither the rule nor its file.
+    statement = manifest.statements[origin]
+    place = f"line {statement.line}{' of an included file' * bool(statement.file)}"
+    place = place if statement.line else "--detection-forced"
+    refusal = (
+        f"{{}} must sum over the valid labellings, and no small diagram of them was found for the "
+        f"{counted(labels, 'label')} linked to {place}; train through the shield, "
+        "give each label one parent, or raise --max-rules for a longer search"
+    )
+    return Training(refusals={"likelihood": refusal})
+
+
+def _build(manifest: Manifest, nearest: Nearest, takes_goal: bool = False, weighs: bool = True) -> Builder:
+    program, width, classes = manifest.plan.correct, manifest.labels.count, set(manifest.labels.classes)
+    columns = (*program.columns, *range(width, width + width * takes_goal))
+    scale = Scale(manifest.settings, (each for each in columns[: program.ruled] if each not in classes))
+    build = Builder(Program(len(columns), columns, program.ruled, ()), len(columns), scale)
     build.widens = True
-    scale, bounded = build.scale, len(nearest.highest)
-    plain, agreed = range(nearest.plain), range(nearest.plain, bounded)
-    heads = Heads(build, manifest, range(len(scale.thresholds), len(build.ruled)))
+    # In this order, which `verify` and the comments count on.
+    bounds = build.room_for(program, build.ruled)
+    derived = DerivedScores(build, manifest, nearest.derive) if nearest.derive else None
+    heads = Heads(build, manifest, range(len(scale.thresholds), program.ruled))
     with build.centred():
-        build.run(build.program.strata, scale.total)
+        if derived:
+            derived.add_steps(takes_goal)
+        else:
+            build.run((), scale.total)
+        if not weighs:
+            _force(build, nearest)
+            return build
         with build.stratum():
-            for rule, slots in (_settling(scale, nearest, build.program), plain), (_agreeing(scale), agreed):
-                build.map(rule, slots, *(each[slots.start : slots.stop] for each in (nearest.highest, nearest.lowest)))
-            _force(build, nearest.forced, range(bounded, len(scale.thresholds)))
+            build.add_moved(program.strata[0], bounds, is_on_logits=False)
+        plain, agreed = range(nearest.plain), range(nearest.plain, len(nearest.highest))
+        with build.stratum():
+            for rule, slots in (_deciding_by_bounds(scale, nearest, program), plain), (_agreeing(scale), agreed):
+                sides = (each[slots.start : slots.stop] for each in (nearest.highest, nearest.lowest))
+                build.map(rule, slots, *([bounds[slot] for slot in side] for side in sides))
+            _force(build, nearest)
+            if derived and derived.allowed_classes:
+                heads.rule_out(derived.allowed_classes)
             margins = _weigh(build, manifest, nearest, heads)
         if nearest.decide:
             _decide(build, nearest.decide, margins)
-        build.map(scale.on_side, agreed, agreed, margins[: len(agreed)])
+        build.map(scale.with_margin, agreed, agreed, margins[: len(agreed)])
     heads.hold(margins[len(margins) - len(heads.slots) :])
-    return finish(manifest, build, _training(manifest, nearest), loses_nan=True)
+    return build
 
 
 def _agreeing(scale: Scale) -> Callable[[Value, Value], Value]:
@@ -51,23 +101,24 @@ def _agreeing(scale: Scale) -> Callable[[Value, Value], Value]:
     return agreed
 
 
-def _settling(scale: Scale, nearest: Nearest, program: Program) -> Callable[[Value, Value], Value]:
+def _deciding_by_bounds(scale: Scale, nearest: Nearest, program: Program) -> Callable[[Value, Value], Value]:
     true = set(nearest.true_at_tie)
 
-    def settled(highest: Value, lowest: Value) -> Value:
+    def decided(highest: Value, lowest: Value) -> Value:
         """The mean of a label's bounds. These labels have only two-literal clauses, so the stronger bound decides."""
         mean = _agreeing(scale)(highest, lowest)
         # Not from the mean, whose rounding could break a clause.
         margin = mean if scale.is_logits else highest - (1 - lowest)
         if true:
             margin += flags("true_at_tie", (label in true for label in program.columns[: nearest.plain])) * _TIE_BREAK
-        return scale.on_side(mean, margin)
+        return scale.with_margin(mean, margin)
 
-    return settled
+    return decided
 
 
-def _force(build: Builder, literals: tuple[int, ...], slots: range) -> None:
-    scale = build.scale
+def _force(build: Builder, nearest: Nearest) -> None:
+    scale, literals, first = build.scale, nearest.forced, len(nearest.highest)
+    slots = range(first, first + len(literals))
     true = (scale.certain, float("inf") if scale.is_logits else scale.certain)
     false = (scale.total - true[1], scale.total - true[0])
 
@@ -101,22 +152,3 @@ def _decide(build: Builder, program: Program, weights: range) -> None:
             if steps is program.strata[0]:
                 fill_constants(build, program, slot_of[len(program.columns)])
             build.add_moved(steps, slot_of)
-
-
-def _training(manifest: Manifest, nearest: Nearest) -> Training:
-    refusals = {"goal": "nearest repair takes no goal and has no strata; train through it, or with nll(scores, goal)"}
-    if nearest.too_large is None:
-        return Training(
-            likelihood=likelihood_of(manifest, filter(None, (nearest.decide, nearest.rest))), refusals=refusals
-        )
-    origin, labels = nearest.too_large
-    # This becomes part of the code, so it names neither the rule nor its file.
-    statement = manifest.statements[origin]
-    place = f"line {statement.line}{' of an included file' * bool(statement.file)}"
-    place = place if statement.line else "--detection-forced"
-    refusals["likelihood"] = (
-        f"{{}} must sum over the valid labellings, and no small diagram of them was found for the "
-        f"{counted(labels, 'label')} linked to {place}; train through the shield, "
-        "give each label one parent, or raise --max-rules for a longer search"
-    )
-    return Training(refusals=refusals)

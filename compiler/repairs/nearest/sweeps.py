@@ -9,12 +9,10 @@ literals is arranged as a tree of nodes that mean "one of these", which keeps th
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from itertools import combinations, count
-
-from scipy.sparse import coo_array, csgraph
 
 from ....runtime.stored.plan import Program
 from ....runtime.stored.rules import is_negated, label_of, literal_of
@@ -35,17 +33,19 @@ class Sweeps:
 
 def sweeps_of(exclusions: Iterable[Sequence[int]], columns: Sequence[int], ruled: int, bounded: int) -> Sweeps:
     """For the first `bounded` of the columns, which include every label of the exclusions."""
-    width = len(columns)
-    pairs = _pairs(exclusions, width)
-    graph = _Graph(pairs, width)
-    circuit = Circuit()
+    graph, circuit = ImplicationGraph(exclusions, len(columns)), Circuit()
     leaves = [circuit.leaf("score", column) for column in columns]
     literals = [literal_of(label) for label in columns[:bounded]]
-    highest, lowest = (graph.sweep(circuit, op, literals) for op in ("max", "min"))
+
+    def own_value(literal: int) -> list[int]:
+        score = circuit.leaf("score", label_of(literal))
+        return [circuit.negation(score) if is_negated(literal) else score]
+
+    highest, lowest = (list(graph.sweep(circuit, op, literals, own_value).values()) for op in ("max", "min"))
     circuit.strata = [dict(enumerate(highest + lowest))]
     slot, steps = in_own_slots(circuit, leaves, [earliest(circuit, circuit.live_nodes())])
     # False wins a tie if it can do so everywhere.
-    is_false_valid = not any(is_negated(first) and is_negated(second) for first, second in pairs)
+    is_false_valid = not any(is_negated(first) and is_negated(second) for first, second in graph.pairs)
     return Sweeps(
         Program(len(slot), tuple(columns), ruled, steps),
         highest=tuple(slot[node] for node in highest),
@@ -69,25 +69,31 @@ def _pairs(exclusions: Iterable[Sequence[int]], width: int) -> list[tuple[int, i
     return pairs
 
 
-class _Graph:
-    """Of implications. A strong component goes by its least literal."""
+def strong_components(edges: Sequence[tuple[int, int]], size: int) -> list[int]:
+    """For each node, the least node that it lies on a cycle with, or itself."""
+    from scipy.sparse import coo_array, csgraph
 
-    def __init__(self, pairs: Sequence[tuple[int, int]], width: int) -> None:
-        causes = [literal for pair in pairs for literal in pair]
-        effects = [literal ^ 1 for pair in pairs for literal in pair[::-1]]
-        size = max(literal_of(width), (max(causes, default=0) | 1) + 1)
-        matrix = coo_array(([True] * len(causes), (causes, effects)), shape=(size, size))
-        least: dict[int, int] = {}
-        numbers = csgraph.connected_components(matrix, connection="strong")[1].tolist()
-        self._component = [least.setdefault(number, literal) for literal, number in enumerate(numbers)]
+    matrix = coo_array(([True] * len(edges), ([edge[0] for edge in edges], [edge[1] for edge in edges])), (size, size))
+    least: dict[int, int] = {}
+    numbers = csgraph.connected_components(matrix, connection="strong")[1].tolist()
+    return [least.setdefault(number, node) for node, number in enumerate(numbers)]
+
+
+class ImplicationGraph:
+    """Of literals. A strong component goes by its least one."""
+
+    def __init__(self, exclusions: Iterable[Sequence[int]], width: int) -> None:
+        self.pairs = _pairs(exclusions, width)
+        edges = [edge for one, other in self.pairs for edge in ((one, other ^ 1), (other, one ^ 1))]
+        self._component = strong_components(edges, max(literal_of(width), 1 + max(map(max, edges), default=0)))
         self._members: defaultdict[int, list[int]] = defaultdict(list)
         for literal in range(literal_of(width)):
             self._members[self._component[literal]].append(literal)
         # For each op, the components whose results it takes in.
         self._reads: dict[Lattice, dict[int, list[int]]] = {
-            op: {component: [] for component in least.values()} for op in ("max", "min")
+            op: {component: [] for component in self._component} for op in ("max", "min")
         }
-        for cause, effect in zip(causes, effects, strict=True):
+        for cause, effect in edges:
             if (before := self._component[cause]) != (after := self._component[effect]):
                 self._reads["max"][after].append(before)
                 self._reads["min"][before].append(after)
@@ -97,8 +103,10 @@ class _Graph:
     def is_after_negation(self, literal: int) -> bool:
         return self._position[self._component[literal]] > self._position[self._component[literal ^ 1]]
 
-    def sweep(self, circuit: Circuit, op: Lattice, literals: Sequence[int]) -> list[int]:
-        """For each literal, the node of the `op` over all that imply it, or over all that it implies."""
+    def sweep(
+        self, circuit: Circuit, op: Lattice, literals: Sequence[int], nodes_of: Callable[[int], list[int]]
+    ) -> dict[int, int]:
+        """For each literal, the `op` of the nodes of all that imply it ("max") or that it implies ("min"), if any."""
         reads, order = self._reads[op], self._order if op == "max" else self._order[::-1]
         needed = {self._component[literal] for literal in literals}
         for component in reversed(order):
@@ -108,8 +116,7 @@ class _Graph:
         for component in filter(needed.__contains__, order):
             operands = [result[other] for other in reads[component] if other in result]
             for literal in self._members.get(component, ()):
-                score = circuit.leaf("score", label_of(literal))
-                operands.append(circuit.negation(score) if is_negated(literal) else score)
+                operands += nodes_of(literal)
             if operands:
                 result[component] = circuit.combine(op, operands)
-        return [result[self._component[literal]] for literal in literals]
+        return {literal: result[self._component[literal]] for literal in literals if self._component[literal] in result}

@@ -48,9 +48,6 @@ class OptimalRepair(Repair):
             Stage("regrets", "down the diagram, the best labelling with each label true and with it false", regrets),
         ]
 
-    def options(self) -> dict[str, str]:
-        return {"repair": "optimal"}
-
     def comments(self) -> list[Comments]:
         program, (costs, *others) = self.manifest.plan.correct, diagram_comments()
         names = (spell_label(label, self.manifest.labels) for label in program.columns[: program.ruled])

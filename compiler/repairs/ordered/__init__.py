@@ -1,6 +1,7 @@
 """Ordered repair: labels are decided one after another, and each is held between the bounds that its rules give."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ....runtime.stored.manifest import Manifest
@@ -39,11 +40,16 @@ class OrderedRepair(Repair):
                     build.fill(width, number(scale.certain), "Facts read this slot, which is always true.")
                 build.run(program.strata, scale.total)
         assert manifest.plan.with_goal is not None
-        refusals = {"likelihood": "{} needs a shield compiled with --repair optimal or --repair nearest"}
-        # With no rules, optimal repair is compiled as this one.
-        likelihood = None if manifest.statements else likelihood_of(manifest, [])
-        training = Training(tracing_of(manifest, build, manifest.plan.with_goal), likelihood, refusals)
+        tracing = tracing_of(manifest, build, manifest.plan.with_goal)
+        training = replace(self.training(), tracing=tracing, strata=len(program.strata))
         return finish(manifest, build, training, loses_nan=False)
+
+    def training(self) -> Training:
+        """Beyond goals and strata."""
+        # With no rules, optimal repair is compiled as this one.
+        likelihood = None if self.manifest.statements else likelihood_of(self.manifest, [])
+        refusal = "{} needs a shield compiled with --repair optimal or --repair nearest"
+        return Training(likelihood=likelihood, refusals={"likelihood": refusal})
 
     def explain(self, row: "Row") -> "Explanation":
         from .explaining import explain_bounds

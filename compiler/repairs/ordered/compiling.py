@@ -1,10 +1,11 @@
 """Statements to strata, and strata to a plan."""
 
 from ....runtime.stored.manifest import Manifest
-from ....runtime.stored.plan import Plan
+from ....runtime.stored.plan import Plan, Program
 from ....runtime.stored.rules import Strata
 from ...circuit.schedule import schedule
 from ...circuit.share import share_prefixes
+from ...ir import Clause
 from ...job import Job
 from ...passes.coherency import rewrite
 from ...passes.compact import compact
@@ -18,11 +19,25 @@ from .cliques import timetable_of
 
 
 def compile_strata(job: Job) -> Manifest:
+    clauses = _clauses(job)
+    with explaining_resolution(job.rules, clauses, job.order, job.first, job.budget):
+        return _resolved(job, clauses)
+
+
+def try_strata(job: Job) -> Manifest:
+    """Raises `OverBudget` at once, with no search for an order that fits."""
+    return _resolved(job, _clauses(job))
+
+
+def _clauses(job: Job) -> tuple[Clause, ...]:
+    clauses = job.after("normalise", normalise(job.rules, job.budget))
+    check_satisfiable(job.rules)
+    return job.after("compact", compact(clauses))
+
+
+def _resolved(job: Job, clauses: tuple[Clause, ...]) -> Manifest:
     rules, settings, budget, first = job.rules, job.settings, job.budget, job.first
-    clauses = job.after("normalise", normalise(rules, budget))
-    check_satisfiable(rules)
-    clauses = job.after("compact", compact(clauses))
-    with explaining_contradiction(rules), explaining_resolution(rules, clauses, job.order, first, budget):
+    with explaining_contradiction(rules):
         order = job.after("order", order_labels(rules, clauses, job.order, first, settings.seed, budget))
         heads = job.after("resolve", resolve(clauses, order, budget, job.observer.progress))
     heads = check_fixed(rules, heads, settings.fixed)
@@ -31,9 +46,14 @@ def compile_strata(job: Job) -> Manifest:
 
 
 def assemble(job: Job, order: tuple[int, ...], strata: Strata) -> Manifest:
+    return job.manifest(Plan(*programs_of(job, strata)), order, strata)
+
+
+def programs_of(job: Job, strata: Strata) -> tuple[Program, Program]:
+    """Without a goal, and with one."""
     count, ruled, timetable = job.rules.labels.count, job.rules.mentioned, timetable_of(strata)
     correct, with_goal = (
         schedule(share_prefixes(bound_heads(timetable, count, job.settings, goal)), count, ruled)
         for goal in (False, True)
     )
-    return job.manifest(Plan(job.after("schedule", correct), with_goal), order, strata)
+    return job.after("schedule", correct), with_goal

@@ -24,7 +24,7 @@ def stratum_comments(manifest: Manifest) -> Iterator[Comments]:
     """Each head's rules, from the strata, and then its formula, from the plan."""
     plan, scale = manifest.plan, Scale(manifest.settings, [])
     names = [spell_label(label, manifest.labels) for label in range(manifest.labels.count)]
-    rules = {head.label: list(_rules(head, manifest)) for heads in manifest.strata for head in heads}
+    rules = {head.label: list(rule_comments(head, manifest)) for heads in manifest.strata for head in heads}
     stratum_of = stratum_numbers(manifest.strata)
     for listings in (
         list_strata(plan.correct, [*names, f"{scale.certain:g}"], "1 - " if scale.total else "-"),
@@ -47,7 +47,7 @@ def _stratum(number: int, listing: Listing, rules: dict[int, list[str]], stratum
     yield from legend(listing.slots.items()) if listing.slots else ()
 
 
-def _rules(head: Head, manifest: Manifest) -> Iterator[str]:
+def rule_comments(head: Head, manifest: Manifest) -> Iterator[str]:
     labels = manifest.labels
     for (_, origins), run in groupby(head.rules, key=lambda rule: (rule.head, rule.origins)):
         rules = list(run)

@@ -24,13 +24,14 @@ def loss_with_gradient(loss: Routine, width: int) -> Routine:
     return replace(both, columns=loss.columns, before=(seed, *both.before), results=results)
 
 
-def gradient_of_repair(definition: Definition) -> Routine:
-    """From the scores and the gradient of the results. An infinite result passes none on."""
-    routine = for_gradient(definition.correct)
-    finite = range(routine.slots, routine.slots + definition.width)
+def gradient_of_repair(routine: Routine, width: int) -> Routine:
+    """From the scores, any goal, and the gradient of the results. An infinite result passes none on."""
+    routine = for_gradient(routine)
+    finite = range(routine.slots, routine.slots + width)
     after = (Map(_SAME, finite, (routine.results,)),)
     routine = replace(routine, slots=finite.stop, after=after, results=tuple(finite))
-    return adjoint(_as_autograd_has_it(routine), definition.width)
+    gradient = adjoint(_as_autograd_has_it(routine), len(routine.columns))
+    return replace(gradient, results=gradient.results[:width])
 
 
 def around_tracing(definition: Definition) -> list[Routine]:

@@ -16,7 +16,7 @@ from .routine import CMap, CRoutine, slot_of
 from .source import VECTOR_BYTES
 from .steps import CSteps, index_type
 
-Task = Literal["semantic_loss", "nll", "gradient", "thresholds"]
+Task = Literal["semantic_loss", "nll", "gradient", "goal", "thresholds"]
 
 
 class LibrarySource(NamedTuple):
@@ -28,6 +28,9 @@ class LibrarySource(NamedTuple):
     # Whether tracing works on centred scores.
     is_centred: bool
     has_likelihood: bool
+    # Without tracing: the strata that a caller counts, None if goals are refused, and whether a goal has routines.
+    strata: int | None
+    has_goal_routines: bool
 
 
 class ListedSource(NamedTuple):
@@ -41,9 +44,9 @@ def library_source(definition: Definition) -> LibrarySource:
     correct = CRoutine("correct", routine, stratum_of=definition.strata_by_slot(routine.columns))
     text = _render("library", definition, correct=correct, maps=correct.maps, walks=not correct.steps.is_inline)
     is_centred = bool(training.tracing and training.tracing.centre)
-    return LibrarySource(
-        text, definition.width, correct.depth, bool(training.tracing), is_centred, bool(training.likelihood)
-    )
+    strata = None if "goal" in training.refusals else training.strata
+    facts = bool(training.tracing), is_centred, bool(training.likelihood), strata, bool(training.goals)
+    return LibrarySource(text, definition.width, correct.depth, *facts)
 
 
 def tracing_source(definition: Definition) -> str:
@@ -76,7 +79,11 @@ def tracing_source(definition: Definition) -> str:
 def listed_source(definition: Definition, task: Task) -> ListedSource:
     """For the routines of gradients.py. `nll` has a second one, for goals with no unknown label."""
     if task == "gradient":
-        routines = [gradient_of_repair(definition)]
+        routines = [gradient_of_repair(definition.correct, definition.width)]
+    elif task == "goal":
+        assert definition.training.goals is not None
+        with_goal = definition.training.goals.all_strata
+        routines = [with_goal, gradient_of_repair(with_goal, definition.width)]
     elif task == "thresholds":
         routines = around_tracing(definition)
     else:

@@ -29,6 +29,9 @@ class Numbers:
         array = np.asarray(values, np.float32)
         if survives(array):
             return self.graph.constant(array, np.float32)
+        if (is_infinite := np.isinf(array)).any():
+            parts = self.matrix(np.where(is_infinite, 0, array)), self.matrix(np.where(is_infinite, array, 0))
+            return self.graph.node("Add", *parts)
         wholes, powers = (
             np.reshape(each, array.shape) for each in zip(*map(_split, array.ravel().tolist()), strict=True)
         )
@@ -46,7 +49,7 @@ class Numbers:
 
 def survives(values: ArrayLike) -> bool:
     """Whether float16 holds each exactly, and as a normal number, since some hardware reads the others as 0."""
-    sizes = np.abs(np.asarray(values, np.float32))
+    sizes = np.nan_to_num(np.abs(np.asarray(values, np.float32)), posinf=0)
     is_in_range = (sizes == 0) | ((sizes >= 2.0**-14) & (sizes < 2.0**16))
     return bool(is_in_range.all() and (np.frexp(sizes)[0] * 2**11 % 1 == 0).all())
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from ....runtime.stored.manifest import digest
 from ....runtime.stored.plan import OPS, Program, Step
-from ...circuit.definition import Definition, Tracing
+from ...circuit.definition import NO_GOAL, Definition, Tracing
 from ...circuit.routines import Map, Routine, for_gradient, written
 from ..rendering import Notes, render
 from .maps import Speller
@@ -59,6 +59,8 @@ class TorchSource:
                 Speller(tables, smooth=True).lines(each, ["score"])[1] for each in (shield.truth, shield.falsity)
             ],
             "trace": training.tracing and self._trace(training.tracing, shield, steps),
+            "no_goal": NO_GOAL,
+            "stratum_of": training.goals and tables.add("stratum_of", training.goals.stratum_of),
             "replays": {name: replays.lines(each) for name, each in replayed.items()},
             # Formulas need to know the dtype.
             "dtype": ", dtype" * any(isinstance(step, Map) for phase in routine.strata for step in phase),
@@ -131,6 +133,8 @@ def _replayed(shield: Definition) -> dict[str, Routine]:
     """The routines that do not work in place, by the names of their methods."""
     training, readings = shield.training, shield.readings
     routines = {} if training.tracing else {"replay": for_gradient(shield.correct)}
+    if goals := training.goals:
+        routines.update(all_strata=goals.all_strata, first_strata=goals.first_strata)
     if likelihood := training.likelihood:
         routines.update(vars(likelihood))
     heads = {"labels": readings.labels} if readings else {}

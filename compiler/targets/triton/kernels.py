@@ -121,15 +121,21 @@ def adjoint(
     results, values, routine, numbers, width, num_rows, inner_rows,
     ROWS: tl.constexpr, TOTAL: tl.constexpr, WORKING: tl.constexpr, run_map: tl.constexpr, IS_MEAN: tl.constexpr,
 ):  # fmt: skip
-    """The gradient of the scores, for a routine whose results have the `gradients`, or whose mean has."""
+    """The gradient of the scores, for a routine whose results have the `gradients`, or whose mean has.
+
+    With no `gradients`, the routine's own results.
+    """
     table = own_table(values, tl.load(routine), ROWS)
     for first_row in range(_own_row(ROWS), num_rows, _grid_rows(ROWS)):
         row = span_from(first_row, num_rows, ROWS)
         rest = _load(table, routine + 1, row, inner_rows, scores, scores_outer, scores_inner, scores_column, ROWS)
         if goal is not None:
             rest = _load(table, rest, row, inner_rows, goal, goal_outer, goal_inner, goal_column, ROWS)
-        steps = _load(table, rest, row, inner_rows, gradients, gradients_outer, gradients_inner, gradients_column, ROWS)
-        answers = sweep(table, steps, 0, numbers, run_map, TOTAL, WORKING, ROWS)
+        if gradients is not None:
+            rest = _load(
+                table, rest, row, inner_rows, gradients, gradients_outer, gradients_inner, gradients_column, ROWS
+            )
+        answers = sweep(table, rest, 0, numbers, run_map, TOTAL, WORKING, ROWS)
         store_rows(results, row, width, table, answers, ROWS, num_rows.to(tl.float32) if IS_MEAN else None)
 
 

@@ -39,7 +39,7 @@ class Listed(NamedTuple):
 
 
 def listed(definition: Definition, name: str, dtype: DType, order: int, tables: ModuleType) -> Listed:
-    """Order 0 is the routine "correct", "nll" or "semantic_loss". Each further one is the adjoint of the one before."""
+    """Order 0 is the routine "correct", "with_goal", "nll" or "semantic_loss". Each other is an adjoint of the last."""
     routine, spans = _of_order(definition, name, order)
     corrects, tracing = name == "correct" and not order, definition.training.tracing
     working = "float32" if routine.widens else dtype
@@ -48,6 +48,8 @@ def listed(definition: Definition, name: str, dtype: DType, order: int, tables: 
         [(column - span.start, slot) for slot, column in enumerate(routine.columns) if column in span] for span in spans
     ]
     stratum_of = definition.strata_by_slot(routine.columns) if corrects else []
+    if not corrects:  # Every stratum runs.
+        routine = replace(routine, before=tuple(routine.steps), strata=(), after=())
     listings = [_listing(routine, loads, stratum_of, source, tables)]
     constants = {"TOTAL": routine.total, "WORKING": getattr(tables.tl, working)}
     formulas = {"keep_nan": definition.keep_nan} if corrects and definition.loses_nan else {}
@@ -67,13 +69,15 @@ def _of_order(definition: Definition, name: str, order: int) -> tuple[Routine, l
     The scores of an adjoint are the scores and gradients of the order before. A goal gets no gradient.
     """
     routine, end = definition.correct, definition.width
-    goal = range(end * (name == "nll"))
-    if name != "correct":
+    goal = range(end * (name in ("nll", "with_goal")))
+    if name == "with_goal" and definition.training.goals:
+        routine = definition.training.goals.all_strata
+    elif name != "correct":
         routine = without_soft_steps(getattr(definition.training.likelihood, name))
-        # The goal goes first, so that the gradients follow the scores.
-        end += len(goal)
-        columns = tuple((column + len(goal)) % end for column in routine.columns)
-        routine = replace(routine, columns=columns, results=routine.results[:1])
+        routine = replace(routine, results=routine.results[:1])
+    # The goal goes first, so that the gradients follow the scores.
+    end += len(goal)
+    routine = replace(routine, columns=tuple((column + len(goal)) % end for column in routine.columns))
     gradients = range(end, end)
     for _ in range(order):
         gradients = range(gradients.stop, gradients.stop + len(routine.results))

@@ -7,11 +7,13 @@ from msgspec import structs
 
 from ....runtime.stored.manifest import Manifest, Repair
 from ...diagnostics import CompileError
+from ...fallback import compile_job
 from ...job import Job
 from ...refusals import check_satisfiable
 from ...repairs import repair_named
 from .subject import Subject
 
+_REPAIRS = ("nearest", "ordered", "optimal")
 _ORDER_WORDS = {"given": "as given", "as-written": "as written", "rev-given": "reversed", "list": "as listed"}
 # Once one order has proved too large, so will most, and each would take as long to refuse.
 _LATER_ORDERS_SHARE = 8
@@ -29,11 +31,11 @@ class Choice:
 
 
 _CHOICES = (
+    Choice("nearest"),
     Choice("ordered", "given"),
     Choice("ordered", "as-written"),
     Choice("ordered", "rev-given"),
     Choice("optimal"),
-    Choice("nearest"),
 )
 
 
@@ -53,8 +55,10 @@ def compile_candidates(subject: Subject) -> Candidates:
     """Raises the compiler's own error if nothing compiles."""
     job = subject.job
     check_satisfiable(job.rules)
-    current = Choice(job.settings.repair, job.settings.order if job.settings.repair == "ordered" else None)
-    outcomes: dict[Choice, Manifest | str] = {current: subject.compiled} if subject.compiled else {}
+    compiled = subject.compiled or (compile_job(job) if job.may_fall_back else None)
+    settings = compiled.settings if compiled else job.settings
+    current = Choice(settings.repair, settings.order if settings.repair == "ordered" else None)
+    outcomes: dict[Choice, Manifest | str] = {current: compiled} if compiled else {}
     errors = []
     is_hurried = False
     for choice in dict.fromkeys([current, *_CHOICES]):
@@ -70,7 +74,7 @@ def compile_candidates(subject: Subject) -> Candidates:
                 errors.append(error.with_traceback(None))  # The traceback keeps all the passes' work alive.
                 outcomes[choice] = _in_few_words(error, is_quick)
                 is_hurried |= choice.repair == "ordered" and bool(_LIMIT.search(str(error)))
-    listed = sorted(dict.fromkeys([*_CHOICES, current]), key=lambda choice: choice.repair != "ordered")
+    listed = sorted(dict.fromkeys([*_CHOICES, current]), key=lambda choice: _REPAIRS.index(choice.repair))
     candidates = Candidates(current, {choice: outcomes[choice] for choice in listed})
     if not candidates.compiled:
         raise errors[0]

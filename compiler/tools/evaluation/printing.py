@@ -76,12 +76,14 @@ def _broken(report: Report) -> str:
 
 
 def _advice(report: Report) -> str:
-    best = report["best"]
-    is_current = best["name"] == report["current"]
-    action = (
-        "It is the one in use. To state it" if is_current else f"The one in use is {report['current']}. To change that"
-    )
-    lines = [f"Best: {best['name']}, with {best['criterion']}.", f"{action}, put this in the rule file:", ""]
+    best, current = report["best"], report["current"]
+    if best["name"] == current:
+        return f"Keep the repair in use, {current}: no other is clearly better on these rows."
+    lines = [
+        f"Best: {best['name']}, with {best['criterion']}.",
+        f"The one in use is {current}. To change that, put this in the rule file:",
+        "",
+    ]
     return "\n".join([*lines, *(f"    {line}" for line in best["lines"])])
 
 

@@ -21,9 +21,11 @@ from .tuning import threshold_file, tune
 
 Report = dict[str, Any]
 
-# On a thousand rows, a smaller difference in F1 is mostly chance.
-_F1_TIE = 0.005
-_CRITERION = f"the lowest log-loss of the repairs within {_F1_TIE} of the highest F1"
+# A smaller difference in F1 or exact match is not worth a change.
+_TIE = 0.005
+# Several repairs are compared on two figures each, so the usual two would often be passed by chance.
+_STANDARD_ERRORS = 3.0
+_REAL_GAIN = f"a gain in F1 or exact match of over {_TIE} and beyond chance, without that much loss in the other"
 _MOST_LABELS = 5
 
 
@@ -42,10 +44,12 @@ def build_report(
         warn(Diagnostic("warning", message, "truth"))
 
     reader = instantiate(any_manifest)
-    results = {choice: _measure_repair(manifest, sample) for choice, manifest in candidates.compiled.items()}
-    best = _best(results, candidates.current)
-    code = instantiate(candidates.compiled[best])
-    labels = reader.read_labels(sample.scores), code.read_labels(code(sample.scores))
+    results, labels = dict[Choice, Metrics](), dict[Choice, Tensor]()
+    for choice, manifest in candidates.compiled.items():
+        code = instantiate(manifest)
+        corrected = code(sample.scores)
+        results[choice], labels[choice] = measure(corrected, sample, manifest, code), code.read_labels(corrected)
+    best = _best(results, labels, candidates.current, sample)
     report = {
         "rows": len(sample.scores),
         "labels": any_manifest.labels.count,
@@ -53,8 +57,8 @@ def build_report(
         "raw": asdict(measure(sample.scores, sample, any_manifest, reader)),
         "repairs": [_row(choice, results.get(choice), outcome) for choice, outcome in candidates.outcomes.items()],
         "current": candidates.current.name,
-        "best": {"name": best.name, "criterion": _CRITERION, "lines": _option_lines(best, candidates)},
-        **_changed_labels(*labels, sample, any_manifest),
+        "best": {"name": best.name, "criterion": _REAL_GAIN, "lines": _option_lines(best, candidates)},
+        **_changed_labels(reader.read_labels(sample.scores), labels[best], sample, any_manifest),
         "broken_by_truth": _broken_by_truth(sample, any_manifest),
     }
     if thresholds_path is not None:
@@ -73,10 +77,24 @@ def _row(choice: Choice, result: Metrics | None, outcome: Manifest | str) -> Rep
     return {"name": choice.name, **asdict(choice), **figures, "refused": None if result else outcome}
 
 
-def _best(results: dict[Choice, Metrics], current: Choice) -> Choice:
-    highest = max(result.f1 for result in results.values())
-    close = [choice for choice, result in results.items() if result.f1 >= highest - _F1_TIE]
-    return min(close, key=lambda choice: (round(results[choice].log_loss, 9), choice != current))
+def _best(results: dict[Choice, Metrics], labels: dict[Choice, Tensor], current: Choice, sample: Sample) -> Choice:
+    """The repair in use, unless others gain on it. Of those near the highest F1, the one with the lowest log-loss."""
+
+    def gains(choice: Choice) -> bool:
+        old, new = results[current], results[choice]
+        # F1 rises exactly if the labels that are switched on, less those switched off, have a positive worth.
+        worth = (sample.true.float() - old.f1 / 2) * sample.known
+        is_wrong, was_wrong = (errors(labels[each], sample).any(1).float() for each in (choice, current))
+        by_row = (worth * (labels[choice].float() - labels[current].float())).sum(1), was_wrong - is_wrong
+        changes = new.f1 - old.f1, new.exact_match - old.exact_match
+        return min(changes) >= -_TIE and any(
+            change > _TIE and rows.sum() >= _STANDARD_ERRORS * rows.norm()
+            for change, rows in zip(changes, by_row, strict=True)
+        )
+
+    better = (list(filter(gains, results)) or [current]) if current in results else list(results)
+    highest = max(results[choice].f1 for choice in better)
+    return min((each for each in better if results[each].f1 >= highest - _TIE), key=lambda each: results[each].log_loss)
 
 
 def _option_lines(best: Choice, candidates: Candidates) -> list[str]:

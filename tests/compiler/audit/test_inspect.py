@@ -13,9 +13,8 @@ from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
-from support import ROOT, data_file, require_torchscript
+from support import ROOT, compile_ordered, data_file, require_torchscript
 
-import shieldc
 from shieldc.compiler.audit.page import html_page
 from shieldc.compiler.audit.verify import Verdict
 from shieldc.compiler.cli.main import main
@@ -39,7 +38,7 @@ def _in_empty_folder(tmp_path, monkeypatch):
 
 def saved(text=RULES, name="shield.pt", **options):
     require_torchscript()
-    shieldc.compile(text=text, **options).save(name)
+    compile_ordered(text=text, **options).save(name)
     return name
 
 
@@ -76,7 +75,7 @@ def test_summary():
     facts = dict(re.split(r" {2,}", line) for line in summary.splitlines())
     assert facts["rules"] == f"SHA-256 {hashlib.sha256(RULES.encode()).hexdigest()}"
     assert facts["labels"] == "a, b, c, d"
-    assert facts["size"] == "4 labels, 2 statements; 3 compiled rules in 2 strata"
+    assert facts["size"] == "4 labels, 2 statements; ordered repair, 3 compiled rules in 2 strata"
     assert facts["compiled"].startswith("2 heads, 1 derived rule, 1 split rule; ")
     assert (facts["scores"], facts["fixed"]) == ("logits", "a")
     assert re.fullmatch(r"shieldc \S+, torch \S+", facts["built with"])
@@ -126,11 +125,12 @@ def test_code_is_the_stored_source_and_is_not_run():
 def test_a_source_that_is_not_the_code_is_never_shown(older, edit):
     path = shutil.copy(ROOT / "tests" / "formats" / "1" / older, "shield.pt") if older else saved()
     source = Artefact(path).members["extra/shield.py"]
-    assert inspected(path, "--code") == source.decode()
+    shown = inspected(path, "--code")
+    assert (shown == source.decode()) == (not older)
     replace_member(path, "extra/shield.py", edit(source))
     result = run(path, "--code")
-    assert (result.exit_code, result.stdout) == (1, "")
-    assert "is not the code that runs" in result.stderr
+    assert (result.exit_code, result.stdout) == ((0, shown) if older else (1, ""))
+    assert ("another version wrote this file" if older else "is not the code that runs") in result.stderr
     assert run(path, "--html", "page.html").exit_code == 1
     assert "planted" not in Path("page.html").read_text(encoding="utf-8")
 

@@ -12,7 +12,7 @@ import reference
 import torch
 from click.testing import CliRunner
 from random_rules import awkward_scores, random_rule_set
-from support import ROOT, data_file, jit_load
+from support import compile_ordered, data_file, jit_load
 
 import shieldc
 from shieldc.compiler.audit.verify import verify
@@ -29,7 +29,7 @@ def _in_empty_folder(tmp_path, monkeypatch):
 
 
 def members_of(text=RULES, **options):
-    shieldc.compile(text=text, **options).save("shield.pt")
+    compile_ordered(text=text, **options).save("shield.pt")
     return read_zip("shield.pt")
 
 
@@ -235,17 +235,26 @@ def test_every_mix_of_options_passes_and_fails_once_altered(seed):
     assert verify("shield.pt").failures == ()
     method = rng.choice(["forward", "satisfied", "loss"])
     verdict = verify(written({**members, CODE: bypassed(members[CODE], method, rng.choice(CONDITIONS))}))
-    assert f"its method `{method}` is not what any release" in verdict.failures[-1]
+    assert f"its method `{method}` is not what shieldc" in verdict.failures[-1]
 
 
 @pytest.mark.parametrize("condition", CONDITIONS)
-@pytest.mark.parametrize("older", [None, "named.pt", "ordered.pt"])
-def test_code_that_skips_the_rules_for_some_calls_fails(older, condition):
-    members = read_zip(ROOT / "tests" / "formats" / "1" / older) if older else members_of()
+def test_code_that_skips_the_rules_for_some_calls_fails(condition):
+    members = members_of()
     assert run("verify", written(members))[0] == 0
     status, output = run("verify", written({**members, CODE: bypassed(members[CODE], "forward", condition)}))
     assert (status, "Proved" in output) == (1, False)
-    assert "nothing is proved for every batch size" in output
+    assert "so the file cannot be verified" in output
+
+
+@pytest.mark.parametrize("repair", ["ordered", "optimal", "nearest"])
+@pytest.mark.parametrize("member", [SOURCE, CODE, "archive/data.pkl", MANIFEST])
+def test_an_edited_file_fails_without_a_traceback(member, repair):
+    members = members_of(repair=repair)
+    for edited in (members[member] + b"# checked\n", members[member].replace(b"_", b"\xff"), b""):
+        path = written({**members, member: edited})
+        assert run("verify", path)[0] == (member != "archive/data.pkl" or not edited.endswith(b"checked\n"))
+        assert run("inspect", path, "--code")[0] == (member in (SOURCE, MANIFEST))
 
 
 def test_a_member_that_no_release_writes_fails():

@@ -25,9 +25,9 @@ from shieldc.runtime.stored.integrity import seal_of
 from shieldc.runtime.stored.manifest import decode
 
 CODE = "archive/code/__torch__/shieldc.py"
-# Labels 3 and 4 are decided with the head, 5 to 9 by their bounds, and 10 by a fact.
-RULES = "3 :- 0\n4 :- 3\nn1 :- 4\n6 :- 5\nn7 :- 6\n8 :- n9\n7 :- 8 10\n10\n"
-CASE = Case(11, reference.read_clauses(RULES), [[0, 1, 2]], "softmax of 0 1 2\n" + RULES)
+# Labels 3 and 4 are decided with the head, 5 to 9 by their bounds, 10 by a fact, and 12 by an implication.
+RULES = "3 :- 0\n4 :- 3\nn1 :- 4\n6 :- 5\nn7 :- 6\n8 :- n9\n7 :- 8 10\n10\n12 :- 11\n"
+CASE = Case(13, reference.read_clauses(RULES), [[0, 1, 2]], "softmax of 0 1 2\n" + RULES)
 EXTRAS = [
     {},
     {"threshold": 0.3},
@@ -95,7 +95,10 @@ def test_public_rules_are_proved(file):
 def test_the_verdict_says_how_labels_are_decided_and_what_was_only_tested():
     saved()
     verdict = verify("shield.pt")
-    assert "(5 labels by bounds, 5 labels by the circuit, 1 label by facts) obey the 8 statements" in verdict.proved[0]
+    assert (
+        "by implications, 5 labels by bounds, 5 labels by the circuit, 1 label by facts) obey the 9 statements"
+        in verdict.proved[0]
+    )
     for words in ("side of the stronger", "facts force", "sign of its margin", "strictly the largest"):
         assert words in " ".join(verdict.tested)
 
@@ -109,7 +112,8 @@ def test_it_is_proved_against_other_rules(tmp_path):
     saved(group + "1 :- 0\n2 :- 1\nnot 23")
     assert not failures(group + "1 :- 0\n2 :- 1\n2 :- 0, 5\nnot 23")
     assert "can break other:5" in failures(group + "1 :- 0\n2 :- 1\nnot 23\n0 :- 2")
-    assert "a bound of y_" in failures(group + "1 :- 0\nnot 23")
+    assert "it changes y_2 " in failures(group + "1 :- 0\nnot 23")
+    assert "a bound of y_" in failures("1 :- 0\n2 :- 1\nnot 23")
     assert "it changes y_23" in failures(group + "1 :- 0\n2 :- 1")
 
 
@@ -150,17 +154,17 @@ def altered_programs(program, rng):
             yield replace(program, strata=tuple(strata))
 
 
-@pytest.mark.parametrize("part", ["correct", "decide"])
+@pytest.mark.parametrize("part", ["correct", "decide", "derive"])
 def test_the_proof_objects_to_every_harmful_change_of_a_step(part):
     manifest, harmful = saved(), 0
-    program = manifest.plan.correct if part == "correct" else manifest.plan.nearest.decide
+    program = manifest.plan.correct if part == "correct" else getattr(manifest.plan.nearest, part)
     for altered in altered_programs(program, random.Random(0)):
         forged = with_plan(manifest, **{part: altered})
-        if is_harmful(instantiate(forged)):
+        if forged and is_harmful(instantiate(forged)):
             harmful += 1
             # A trial's failure gives its input "as" a dtype.
             assert "input, as" not in failures_of(forged)[0]
-    assert harmful >= 5
+    assert harmful >= (1 if part == "derive" else 5)
 
 
 @pytest.mark.parametrize("kind", ["probabilities", "logits"])
@@ -171,7 +175,7 @@ def test_the_proof_or_a_trial_objects_to_every_harmful_change_of_the_arithmetic(
     code, harmful = members[CODE].decode(), 0
     swaps = {"minimum": "maximum", "maximum": "minimum", "sub": "add", "add": "sub", "mul": "add", "sign": "abs"}
     swaps |= {"eq": "ne", "gt": "le", "div": "sub", "0.5": "0.6", "-1.": "0."}
-    methods = re.finditer(r"def (_before|_stratum_2|_after)\(.*?(?=\n  def |\Z)", code, re.DOTALL)
+    methods = re.finditer(r"def (_before|_stratum_3|_after)\(.*?(?=\n  def |\Z)", code, re.DOTALL)
     spots = itertools.chain(
         *(re.compile(r"(?<=torch\.)\w+(?=\([^\"])|-?\d\.\d*").finditer(code, *each.span()) for each in methods)
     )

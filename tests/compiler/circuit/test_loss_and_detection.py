@@ -7,7 +7,7 @@ import pytest
 import reference
 import torch
 from random_rules import awkward_scores, plain_scores, random_rule_set, random_statement
-from support import as_target, compiled
+from support import as_target, compile_ordered, compiled
 
 import shieldc
 from shieldc.compiler.spelling import spell_statement
@@ -53,7 +53,7 @@ def satisfiable_statements(seed):
         statements = [random_statement(rng, line, 7) for line in range(5)]
         text = "\n".join(spell_statement(each, Labels(7)) for each in statements)
         try:
-            shieldc.compile(text=text, num_labels=7)
+            compile_ordered(text=text, num_labels=7)
         except shieldc.ShieldError:
             continue
         return [each for each in statements if not each.is_tautology], text
@@ -63,7 +63,7 @@ def satisfiable_statements(seed):
 def test_losses_equal_their_formulas(seed, target, tmp_path):
     statements, text = satisfiable_statements(seed)
     kind = "logits" if seed % 3 == 0 else "probabilities"
-    shield = as_target(shieldc.compile(text=text, num_labels=7, scores=kind), target, tmp_path)
+    shield = as_target(compile_ordered(text=text, num_labels=7, scores=kind), target, tmp_path)
     scores = torch.cat([plain_scores(6, 7, torch.float64, seed=seed), plain_scores(4, 7, torch.float64).round()])
     for tnorm in TNORMS:
         truths = [truth(each, row, tnorm) for each in statements for row in scores.tolist()]
@@ -75,7 +75,7 @@ def test_losses_equal_their_formulas(seed, target, tmp_path):
 @pytest.mark.parametrize("tnorm", TNORMS)
 def test_gradcheck_passes_three_times_in_a_row(tnorm, target, tmp_path):
     text = "0 :- 1 n2\n1 or 2 or 3 or n4 or 5\nexactly 2 of 0 1 2 3 :- 4\nat most 1 of 3 4 5"
-    shield = as_target(shieldc.compile(text=text), target, tmp_path)
+    shield = as_target(compile_ordered(text=text), target, tmp_path)
     scores = plain_scores(4, 6, torch.float64).requires_grad_()
     for _ in range(3):
         assert torch.autograd.gradcheck(lambda x: shield.loss(x, tnorm), scores)
@@ -83,7 +83,7 @@ def test_gradcheck_passes_three_times_in_a_row(tnorm, target, tmp_path):
 
 @pytest.mark.parametrize("tnorm", TNORMS)
 def test_a_large_batch_keeps_its_dtype_and_accuracy(tnorm, dtype):
-    shield, scores = shieldc.compile(text="0 :- 1\n:- 1, 2"), plain_scores(400_000, 3, dtype)
+    shield, scores = compile_ordered(text="0 :- 1\n:- 1, 2"), plain_scores(400_000, 3, dtype)
     loss = shield.loss(scores, tnorm)
     assert loss.dtype == dtype
     assert loss.item() == pytest.approx(shield.loss(scores.double(), tnorm).item(), rel=8 * torch.finfo(dtype).eps)
@@ -92,7 +92,7 @@ def test_a_large_batch_keeps_its_dtype_and_accuracy(tnorm, dtype):
 @pytest.mark.parametrize(("text", "rows"), [("0 :- 1", 0), ("0 :- 0 1", 3)])
 def test_nothing_to_break_gives_zero(text, rows, target, tmp_path):
     scores = torch.rand(rows, 2, requires_grad=True)
-    loss = as_target(shieldc.compile(text=text), target, tmp_path).loss(scores)
+    loss = as_target(compile_ordered(text=text), target, tmp_path).loss(scores)
     loss.backward()
     assert loss.item() == 0
     assert not scores.grad.any()
@@ -100,7 +100,7 @@ def test_nothing_to_break_gives_zero(text, rows, target, tmp_path):
 
 def test_an_unknown_tnorm_is_named():
     with pytest.raises(shieldc.ShieldError, match="found goedel"):
-        shieldc.compile(text="0 :- 1").loss(torch.rand(2), "goedel")
+        compile_ordered(text="0 :- 1").loss(torch.rand(2), "goedel")
 
 
 @pytest.mark.parametrize("forced", [False, True])
@@ -141,7 +141,7 @@ def test_a_detection_threshold_passes_the_other_rows_through(seed, kind, target,
 
 def test_the_two_kinds_of_detection_do_not_mix():
     with pytest.raises(shieldc.ShieldError, match="either"):
-        shieldc.compile(text="0 :- 1", detection_label=True, detection_threshold=0.5)
+        compile_ordered(text="0 :- 1", detection_label=True, detection_threshold=0.5)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +162,7 @@ def test_the_two_kinds_of_detection_do_not_mix():
 )
 def test_errors_number_labels_as_written_with_a_detection_label(text, options, says):
     with pytest.raises(shieldc.ShieldError, match=says):
-        shieldc.compile(text=text, detection_label=True, **options)
+        compile_ordered(text=text, detection_label=True, **options)
 
 
 @pytest.mark.parametrize(
@@ -176,7 +176,7 @@ def test_errors_number_labels_as_written_with_a_detection_label(text, options, s
 )
 def test_a_detection_threshold_does_not_change_an_error(text, options):
     with pytest.raises(shieldc.ShieldError) as plain:
-        shieldc.compile(text=text, **options)
+        compile_ordered(text=text, **options)
     with pytest.raises(shieldc.ShieldError) as detecting:
-        shieldc.compile(text=text, detection_threshold=0.3, **options)
+        compile_ordered(text=text, detection_threshold=0.3, **options)
     assert str(detecting.value) == str(plain.value)

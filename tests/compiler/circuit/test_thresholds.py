@@ -5,7 +5,7 @@ import reference
 import torch
 from near_thresholds import around, random_thresholds
 from random_rules import awkward_scores, plain_scores, random_rule_set
-from support import as_target, compiled, data_file
+from support import as_target, compile_ordered, compiled, data_file
 
 import shieldc
 
@@ -58,25 +58,25 @@ def test_a_hierarchy_stays_exact_at_one_threshold():
 
 def test_road_r_at_a_low_threshold_survives_half():
     path = data_file("road-r/rules.txt")
-    shield = shieldc.compile(path, threshold=0.3).half()
+    shield = compile_ordered(path, threshold=0.3).half()
     assert reference.obeys(reference.read_clauses(path.read_text()), shield(plain_scores(5000, 41)) > 0.3).all()
 
 
 def test_thresholds_from_a_file(tmp_path):
     (tmp_path / "thresholds").write_text("0.25\r\n0.75\r\n")
-    shield = shieldc.compile(text="1 :- 0", threshold=f"@{tmp_path / 'thresholds'}")
+    shield = compile_ordered(text="1 :- 0", threshold=f"@{tmp_path / 'thresholds'}")
     assert shield(torch.tensor([0.625, 0.5])).tolist() == [0.625, 0.875]
 
 
 @pytest.mark.parametrize("threshold", [0, 1, -0.2, 30, float("nan"), "0,3", "half", [0.3, 0.4, 0.5], None])
 def test_bad_thresholds_are_refused(threshold):
     with pytest.raises(shieldc.ShieldError, match="--threshold"):
-        shieldc.compile(text="1 :- 0", threshold=threshold)
+        compile_ordered(text="1 :- 0", threshold=threshold)
 
 
 def test_a_threshold_that_rounds_to_one_is_refused():
     with pytest.raises(shieldc.ShieldError, match="rounds to 1 in bfloat16"):
-        shieldc.compile(text="1 :-", threshold=0.999)(torch.zeros(2, dtype=torch.bfloat16))
+        compile_ordered(text="1 :-", threshold=0.999)(torch.zeros(2, dtype=torch.bfloat16))
 
 
 @pytest.mark.parametrize("order", ["given", "rev-given", "as-written", "compact", "random"])
@@ -90,7 +90,7 @@ def test_fixed_labels_are_never_corrected(order):
 
 def test_fixed_labels_that_constrain_each_other_cite_the_rules():
     with pytest.raises(shieldc.ShieldError) as caught:
-        shieldc.compile(text="labels a b c d\nc :- a\nd :- c\nnot c :- b", fixed=["a", "b"])
+        compile_ordered(text="labels a b c d\nc :- a\nd :- c\nnot c :- b", fixed=["a", "b"])
     headlines = [line for line in str(caught.value).splitlines() if line.startswith("<text>")]
     assert [line.split(":")[1] for line in headlines] == ["2", "4"]
     assert "b is fixed" in headlines[0]
@@ -98,7 +98,7 @@ def test_fixed_labels_that_constrain_each_other_cite_the_rules():
 
 
 def test_a_tiny_threshold_survives_a_sigmoid_in_float16():
-    out = shieldc.compile(text="0 or 1", scores="logits", threshold=1e-6)(
+    out = compile_ordered(text="0 or 1", scores="logits", threshold=1e-6)(
         torch.linspace(-14, -13.6, 200).half().view(-1, 2)
     )
     probabilities, threshold = out.sigmoid(), torch.tensor(1e-6).half()
@@ -108,5 +108,5 @@ def test_a_tiny_threshold_survives_a_sigmoid_in_float16():
 
 def test_a_list_of_thresholds_leaves_the_detection_column_alone():
     row = torch.tensor([0.7, 0.2])
-    listed, single = (shieldc.compile(text="0 :-", detection_label=True, threshold=each) for each in ([0.9], 0.9))
+    listed, single = (compile_ordered(text="0 :-", detection_label=True, threshold=each) for each in ([0.9], 0.9))
     assert listed(row)[1] > 0.9 > single(row)[1]

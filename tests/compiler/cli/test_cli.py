@@ -55,7 +55,7 @@ def test_replaces_the_output_and_reports_its_size():
     Path("shield.pt").chmod(0o640)
     result = run("compile", "rules.txt", "-o", "shield.pt")
     assert (result.exit_code, result.stderr) == (0, "")
-    assert result.stdout == "shield.pt: 2 labels, 1 statement; 1 compiled rule in 1 stratum\n"
+    assert result.stdout == "shield.pt: 2 labels, 1 statement; nearest repair, 1 compiled rule in 1 stratum\n"
     assert sorted(os.listdir()) == ["rules.txt", "shield.pt"]
     assert Path("shield.pt").stat().st_mode & 0o777 == 0o640
     assert corrects(shieldc.load("shield.pt"), [0.9, 0.2]) == [0.9, 0.9]
@@ -85,7 +85,7 @@ def test_seed_changes_a_random_order():
 @pytest.mark.parametrize(
     ("options", "one_sign", "both_signs"),
     [
-        ((), 0.9, 0.6),
+        (("--repair", "ordered"), 0.9, 0.6),
         (("--coherency", "strong"), 0.9, 0.6),
         (("--coherency", "pishield"), 0.6, 0.6),
         (("--coherency", "none"), 0.9, 0.8),
@@ -97,7 +97,7 @@ def test_coherency(options, one_sign, both_signs):
 
 
 def test_scores_may_be_logits():
-    assert corrects(compiled("n1 :- 0\n2 :-", "--scores", "logits"), [3.0, 5.0, -2.0]) == [3.0, -3.0, 30.0]
+    assert corrects(compiled("n1 :- 0\n2 :-", "--scores", "logits"), [3.0, 5.0, -2.0]) == [-1.0, 1.0, 30.0]
 
 
 def test_range_check_is_on_unless_turned_off():
@@ -107,8 +107,8 @@ def test_range_check_is_on_unless_turned_off():
 
 
 def test_max_rules_is_inclusive():
-    assert "3 compiled rules" in repr(compiled("2 :- 0\nn2 :- 1", "--max-rules", "3"))
-    assert "--max-rules" in refused("compile", "rules.txt", "-o", "shield.pt", "--max-rules", "2")
+    assert "3 compiled rules" in repr(compiled("2 :- 0\nn2 :- 1", "--max-rules", "3", "--order", "given"))
+    assert "--max-rules" in refused("compile", "rules.txt", "-o", "shield.pt", "--max-rules", "2", "--order", "given")
 
 
 def test_warnings_go_to_standard_error_and_do_not_fail():
@@ -131,8 +131,8 @@ def test_warnings_go_to_standard_error_and_do_not_fail():
         ("labels cat dog\n:- cat, dog", ["--order", "cat,dgo"], "--order:1:5", "cat,dgo", "dgo"),
         ("ordering y_0 y_0\n1 :- 0", [], "rules.txt:1:14", "ordering y_0 y_0", "twice"),
         ("2 :- 1\n0 :-\nnot y_0", [], "rules.txt:2:1", "0 :-", "contradict"),
-        ("2 :- 0\nn2 :- 1", ["--max-rules", "2"], "rules.txt:1:1", "2 :- 0", "--max-rules"),
-        ("1 :- 0\n2 :- 1\n3 :- 2", ["--max-rules", "2"], "rules.txt:3:1", "3 :- 2", "--max-rules"),
+        ("2 :- 0\nn2 :- 1", ["--max-rules", "2", "--order", "given"], "rules.txt:1:1", "2 :- 0", "--max-rules"),
+        ("1 :- 0\n2 :- 1\n3 :- 2", ["--max-rules", "2", "--order", "given"], "rules.txt:3:1", "3 :- 2", "--max-rules"),
     ],
 )
 def test_bad_input_gets_a_located_error(text, options, place, line, says):

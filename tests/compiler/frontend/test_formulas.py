@@ -476,7 +476,7 @@ def test_the_manual_opens_with_a_file_that_compiles(tmp_path):
 
 
 def test_the_text_in_a_shield_of_the_first_format_keeps_its_old_reading(tmp_path):
-    shield = shieldc.compile(text="c1234 1 :- 0\nc2 2 :- 1\n3 :-\n\n  4")
+    shield = shieldc.compile(text="c1234 1 :- 0\nc2 2 :- 1\n3 :-\n\n  4", repair="ordered")
     text = "never 1 :- 0\nno 2 :- 1\n3 :-\n#\n  4"
     tags = ["never", "no", "", ""]
     statements = tuple(replace(each, tag=tag) for each, tag in zip(shield._manifest.statements, tags, strict=True))

@@ -38,7 +38,10 @@ def test_a_shield_holds_every_included_file_and_no_absolute_path(write, tmp_path
         shared_cuts="0.3",
     )
     shield = shieldc.compile(path)
-    assert shield.decode(torch.tensor([[0.4, 0.4, 0.1], [0.1, 0.9, 0.1]])).tolist() == [[True] * 3, [False] * 3]
+    assert shield.decode(torch.tensor([[0.4, 0.4, 0.1], [0.9, 0.1, 0.1]])).tolist() == [
+        [True] * 3,
+        [True, False, False],
+    ]
     assert [(each.file, each.line) for each in shield._manifest.statements] == [("shared/more.txt", 4), ("", 4)]
     shield.save("shield.pt")
     assert str(tmp_path) not in repr(shieldc.load("shield.pt")._manifest)

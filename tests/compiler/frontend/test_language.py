@@ -42,7 +42,7 @@ def read(text):
 
 def error_of(text, **options):
     with pytest.raises(shieldc.ShieldError) as caught:
-        shieldc.compile(text=text, **options)
+        shieldc.compile(text=text, **{"seed": 0} | options)  # Ordered repair spells groups out.
     return str(caught.value)
 
 
@@ -95,7 +95,9 @@ def test_groups_agree_with_a_truth_table(seed):
     ],
 )
 def test_every_spelling_means_the_same(spelling):
-    assert shieldc.compile(text=spelling)(torch.tensor([0.9, 0.25, 0.1])).tolist() == pytest.approx([0.9, 0.25, 0.75])
+    assert shieldc.compile(text=spelling, repair="ordered")(torch.tensor([0.9, 0.25, 0.1])).tolist() == pytest.approx(
+        [0.9, 0.25, 0.75]
+    )
 
 
 @pytest.mark.parametrize(

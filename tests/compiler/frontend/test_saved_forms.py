@@ -76,7 +76,7 @@ def test_awkward_label_files(text, names, tmp_path):
 def test_names_may_hold_commas_and_brackets(tmp_path):
     (tmp_path / "labels").write_text("[PAD]\ntench, Tinca tinca\ngoldfish\n")
     shield = shieldc.compile(text='not "[PAD]" :- "tench, Tinca tinca"', labels=tmp_path / "labels")
-    assert shield(torch.tensor([0.75, 0.75, 0.75])).tolist() == [0.75, 0.25, 0.75]
+    assert shield(torch.tensor([0.75, 0.75, 0.75])).tolist() == pytest.approx([0.49, 0.49, 0.75])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 import torch
 from click.testing import CliRunner
 from random_rules import awkward_scores, random_cliques
-from support import as_target, exported_as
+from support import as_target, compile_ordered, exported_as
 
 import shieldc
 from shieldc.compiler.audit.verify import verify
@@ -32,9 +32,9 @@ def steps(shield):
 def with_and_without(monkeypatch, seed, **options):
     options = {**random_cliques(seed), **OPTIONS[seed % 4], **options}
     monkeypatch.setattr(cliques, "_SMALLEST", 3)
-    closed = shieldc.compile(**options)
+    closed = compile_ordered(**options)
     monkeypatch.setattr(cliques, "_SMALLEST", 1000)
-    plain = shieldc.compile(**options | {"backend": "torch"})
+    plain = compile_ordered(**options | {"backend": "torch"})
     assert has_cliques(closed._manifest.plan.correct)
     assert not has_cliques(plain._manifest.plan.correct)
     return closed, plain
@@ -76,7 +76,7 @@ def test_and_so_do_exported_graphs(kind, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("size", [5, 8, 9, 13, 38])
 def test_a_large_batch_takes_another_way_to_the_same(size):
-    shield = shieldc.compile(text=f"at most 1 of {members(size)}")
+    shield = compile_ordered(text=f"at most 1 of {members(size)}")
     scores = torch.rand(3000, size, generator=torch.Generator().manual_seed(size)) ** (size / 4)
     expected = scores.clone()
     for label in range(1, size):
@@ -122,7 +122,7 @@ def test_it_verifies_and_profiles(seed, monkeypatch, tmp_path):
 def test_a_group_is_stored_in_linear_room_and_read_back_whole(text, options):
     sizes = []
     for size in (40, 160):
-        manifest = shieldc.compile(text=text.format(members(size), fewest=size - 1), **options)._manifest
+        manifest = compile_ordered(text=text.format(members(size), fewest=size - 1), **options)._manifest
         assert decode(encode(manifest)) == manifest
         stored = json.loads(encode(manifest))
         sizes.append(len(str([stored["strata"], stored["runs"]])))
@@ -131,7 +131,7 @@ def test_a_group_is_stored_in_linear_room_and_read_back_whole(text, options):
 
 @pytest.mark.parametrize(("field", "value"), [(0, 99), (1, 0), (2, 0), (2, 7), (3, 1), (4, 3)])
 def test_a_damaged_run_is_refused(field, value):
-    shield = shieldc.compile(text=f"not 12 :- not 0, not 1\nat most 1 of {members(13)}")
+    shield = compile_ordered(text=f"not 12 :- not 0, not 1\nat most 1 of {members(13)}")
     state = shield.__getstate__()
     stored = json.loads(state["_manifest"])
     stored["runs"][-1][field] = value

@@ -7,6 +7,7 @@ import pytest
 import torch
 from click.testing import CliRunner
 from random_rules import awkward_scores, plain_scores, random_rule_set
+from support import compile_ordered
 
 import shieldc
 from shieldc.compiler.cli.main import main
@@ -22,7 +23,7 @@ OPTIONS = [
 
 
 def explained(text, row, **options):
-    return shieldc.compile(text=text, **options).explain(torch.tensor(row))
+    return compile_ordered(text=text, **options).explain(torch.tensor(row))
 
 
 def centred(scores, options):
@@ -42,7 +43,7 @@ def test_explanations_agree_with_the_shield(coherency, options):
         seed += 8 * OPTIONS.index(options)
         dtype = [torch.float16, torch.bfloat16, torch.float32, torch.float64][(seed + seed // 4) % 4]
         rules = random_rule_set(seed)
-        shield = shieldc.compile(
+        shield = compile_ordered(
             text=rules.text, num_labels=rules.num_labels, order=rules.order, coherency=coherency, **options
         )
         width = rules.num_labels + any(name.startswith("detection") for name in options)
@@ -137,7 +138,7 @@ def test_deep_chains_take_linear_text():
 
 
 def test_rows_that_pass_through_and_rows_that_are_refused():
-    shield = shieldc.compile(text="1 :- 0", detection_threshold=0.5)
+    shield = compile_ordered(text="1 :- 0", detection_threshold=0.5)
     explanation = shield.explain(torch.tensor([0.1, 0.9, 0.1], requires_grad=True))
     assert "does not exceed the detection threshold" in str(explanation)
     with pytest.raises(dataclasses.FrozenInstanceError):
@@ -151,7 +152,7 @@ def test_rows_that_pass_through_and_rows_that_are_refused():
 def test_the_command_shows_names_as_text_and_counts_rows_from_zero(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = 'labels "</script><b>" "=1+1" "\\"); x = ("\n"=1+1" :- "</script><b>" # \x1b[2J\n"\\"); x = (" :- "=1+1"'
-    shieldc.compile(text=text).save("shield.pt")
+    compile_ordered(text=text).save("shield.pt")
     (tmp_path / "scores.csv").write_text("0.1,0.2,0.3\n\n0.9,0.2,0.3\n0.9,,0.3\n")
 
     def run(row):

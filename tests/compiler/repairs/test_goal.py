@@ -11,7 +11,7 @@ import reference
 import torch
 from random_rules import as_rule, awkward_scores, comparable_rule_sets, plain_scores, random_rule_set
 from reference import negate
-from support import as_target, compiled, data_file, peer_layer, require_torchscript
+from support import as_target, compile_ordered, compiled, data_file, peer_layer, require_torchscript
 from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits
 
 import shieldc
@@ -59,7 +59,7 @@ def gradient(out, scores):
 @pytest.mark.parametrize(("goal", "expected"), [([0, 1, 1], [0.9, 0.6, 0.6]), ([0, 0, 0], [0.9, 0.6, 0.9])])
 @pytest.mark.parametrize("kind", [torch.float32, torch.float16, torch.int64, torch.uint8, torch.bool])
 def test_worked_example_with_any_type_of_goal(goal, expected, kind, target, tmp_path):
-    shield = as_target(shieldc.compile(text="2 :- 0\n2 :- 1"), target, tmp_path)
+    shield = as_target(compile_ordered(text="2 :- 0\n2 :- 1"), target, tmp_path)
     assert shield(torch.tensor([0.9, 0.6, 0.1]), torch.tensor(goal).to(kind)).tolist() == pytest.approx(expected)
 
 
@@ -157,7 +157,7 @@ def test_a_prefix_of_the_strata_corrects_only_its_labels(seed, target, tmp_path)
 
 
 def test_gradual_prefix_adds_whole_strata():
-    shield = shieldc.compile(text="1 :- 0\n2 :- 0\n3 :- 1\n4 :- 3", num_labels=10)
+    shield = compile_ordered(text="1 :- 0\n2 :- 0\n3 :- 1\n4 :- 3", num_labels=10)
     assert (shield.core, shield.strata) == ([0, 5, 6, 7, 8, 9], [[1, 2], [3], [4]])
     assert [shield.gradual_prefix(ratio)[1] for ratio in (0, 0.7, 0.79, 0.8, 0.9, 1)] == [0, 0, 0, 1, 2, 3]
     assert shield.gradual_prefix(0.8)[0] == [0, 1, 2, 5, 6, 7, 8, 9]
@@ -193,7 +193,7 @@ def test_a_last_layer_of_zeros_learns(use_goal):
 
 def test_a_step_under_bfloat16_autocast_has_finite_gradients(target, tmp_path):
     inputs, labels = problem()
-    layer, shield = torch.nn.Linear(2, 4), as_target(shieldc.compile(text=RULES, scores="logits"), target, tmp_path)
+    layer, shield = torch.nn.Linear(2, 4), as_target(compile_ordered(text=RULES, scores="logits"), target, tmp_path)
     for _ in range(3):
         with torch.autocast("cpu", torch.bfloat16):
             logits = layer(inputs * 100)
@@ -220,7 +220,7 @@ torch.distributed.destroy_process_group()
 
 def test_two_processes_give_the_gradients_of_one(tmp_path):
     inputs, labels = problem()
-    model = torch.nn.Sequential(torch.nn.Linear(2, 4), torch.nn.Sigmoid(), shieldc.compile(text=RULES))
+    model = torch.nn.Sequential(torch.nn.Linear(2, 4), torch.nn.Sigmoid(), compile_ordered(text=RULES))
     (tmp_path / "job").write_bytes(pickle.dumps((copy.deepcopy(model), inputs, labels)))
     workers = [subprocess.Popen([sys.executable, "-c", DISTRIBUTED, str(rank)], cwd=tmp_path) for rank in (0, 1)]
     try:
@@ -257,7 +257,7 @@ print(pages(), len(gc.get_objects()))
 def test_memory_is_flat_over_ten_thousand_steps(kind, tmp_path):
     if kind == "pt":
         require_torchscript()
-    shieldc.compile(text=RULES).save(tmp_path / "shield.pt")
+    compile_ordered(text=RULES).save(tmp_path / "shield.pt")
     torch.save([each[:16] for each in problem()], tmp_path / "batch")
     # In a process of its own: the resident size of this one depends on what earlier tests left in its heap.
     output = subprocess.check_output([sys.executable, "-W", "ignore", "-c", STEPS, kind], cwd=tmp_path)

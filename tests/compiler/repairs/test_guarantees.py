@@ -8,7 +8,7 @@ import pytest
 import reference
 import torch
 from random_rules import awkward_scores, plain_scores, random_hierarchy, random_rule_set
-from support import as_target
+from support import as_target, compile_ordered
 
 import shieldc
 
@@ -26,7 +26,7 @@ each_kind = pytest.mark.parametrize("kind", KINDS)
 
 
 def build(rules, mode, kind, order=None, **options):
-    return shieldc.compile(
+    return compile_ordered(
         text=rules.text, num_labels=rules.num_labels, order=order or rules.order, coherency=mode, scores=kind, **options
     )
 
@@ -308,7 +308,7 @@ def test_g5_gradients_at_ties_sum_to_one(mode, kind, dtype):
 
 @each_kind
 def test_g5_a_zeroed_last_layer_still_trains(kind, dtype):
-    shield = shieldc.compile(text="1 :- 0\nn2 :- 0 1\n2 :- 3", num_labels=5, scores=kind)
+    shield = compile_ordered(text="1 :- 0\nn2 :- 0 1\n2 :- 3", num_labels=5, scores=kind)
     out, slopes = jacobian(shield, torch.full((1, 5), reference.threshold(kind), dtype=dtype))
     assert (out[0, :4] < reference.threshold(kind)).all()
     assert (slopes >= 0).all()

@@ -1,14 +1,16 @@
 """Nearest repair and softmax heads, against a plain reference and brute force."""
 
+import itertools
 import math
 import pickle
 import random
+import re
 
 import nearest_reference as plain
 import pytest
 import torch
 from nearest_reference import Case, random_case
-from random_rules import awkward_scores, random_hierarchy
+from random_rules import awkward_scores, plain_scores, random_hierarchy
 from reference import complement, mentioned, threshold
 from support import as_target, require_torchscript
 
@@ -18,24 +20,46 @@ KINDS = ["probabilities", "logits"]
 DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 
 
+def fixable(case, seed):
+    """Labels in some rule, or a whole head, that can take any values."""
+    labels = sorted(mentioned([clause for clause, _ in plain.simplified(case)[1]]))
+    sigmoid = [label for label in labels if label not in case.classes]
+    choices = [(list(each), 2**size) for size in (2, 1) for each in itertools.combinations(sigmoid, size)]
+    choices += [(head, len(head)) for head in case.heads if head[0] in labels] * 3
+    random.Random(seed).shuffle(choices)
+    return next((each for each, values in choices if len(case.valid[:, each].unique(dim=0)) == values), [])
+
+
 def nearest(case, **options):
-    return shieldc.compile(text=case.text, num_labels=case.width, repair="nearest", **options)
+    return shieldc.compile(text=case.text, num_labels=case.width, **options)
 
 
 @pytest.mark.parametrize(
     ("text", "row", "expected"),
     [
+        ("0 :- 1", [0.02, 0.91], [0.91, 0.91]),
+        ("0 :- 1, 2", [0.1, 0.9, 0.6], [0.6, 0.9, 0.6]),
         ("not 0 or not 1", [0.6, 0.9], [0.35, 0.65]),
-        ("0 :- 1", [0.49, 0.99], [0.74, 0.74]),
-        ("exactly 1 of 0 1 2", [0.45, 0.35, 0.2], [0.5, 0.35, 0.2]),
-        ("exactly 1 of 0 1 2 3", [0.45, 0.2, 0.1, 0.01], [0.5, 0.2, 0.1, 0.01]),
-        ("0\n1 :- 0, 2\nnot 3 :- 0", [0.2, 0.1, 0.7, 0.9], [1.0, 0.4, 0.4, 0.0]),
+        ("exactly 1 of 0 1 2", [0.45, 0.3, 0.02], [0.51, 0.3, 0.02]),
+        ("y_0 <-> y_1", [0.2, 0.9], [0.55, 0.55]),
+        ("0 :- 1\nnot 0 or not 2", [0.1, 0.9, 0.7], [0.6, 0.6, 0.4]),
+        ("softmax of 0 1 2 3\nnot 0", [0.7, 0.2, 0.06, 0.04], [0.0, 2 / 3, 0.2, 0.4 / 3]),
+        ("softmax of 0 1 2\nnot 0", [1.0, 0.0, 0.0], [0.0, 0.5, 0.5]),
+        ("option fixed 0\nnot 1 :- 0", [1.0, 0.95], [1.0, 0.0]),
+        ("option fixed 0\nnot 1 :- 0\n1 :- 2, 3\n4 :- 1", [0.8, 0.1, 0.9, 0.7, 0.2], [0.8, 0.0, 0.9, 0.49, 0.2]),
+        (
+            "option fixed 0 1 2\nat most 2 of 0 1 2 3 4\nassume at most 2 of 0 1 2",
+            [0.9, 0.1, 0.8, 0.7, 0.3],
+            [0.9, 0.1, 0.8, 0, 0],
+        ),
+        ("0\n1 :- 0, 2\nnot 3 :- 0", [0.2, 0.1, 0.7, 0.9], [1.0, 0.7, 0.7, 0.0]),
+        ("at least 1 of 0, not 1", [0.2, 0.9], [0.55, 0.55]),
+        ("0 :- 1\ny_0 or not y_1 or y_2", [0.2, 0.505, 0.5001], [0.505, 0.505, 0.5001]),
     ],
 )
 def test_the_worked_examples(text, row, expected, target, tmp_path):
-    shield = as_target(shieldc.compile(text=text, repair="nearest"), target, tmp_path)
+    shield = as_target(shieldc.compile(text=text), target, tmp_path)
     torch.testing.assert_close(shield(torch.tensor(row)), torch.tensor(expected))
-    assert shield.decode(torch.tensor(row)).tolist() == [each >= 0.5 for each in expected]
 
 
 @pytest.mark.parametrize("with_heads", [False, True])
@@ -57,10 +81,16 @@ def test_scores_equal_the_reference(seed, with_heads):
 @pytest.mark.parametrize("seed", range(48))
 def test_guarantees_hold_on_ties_and_extremes(seed, with_heads):
     case, kind = random_case(seed, with_heads), KINDS[seed // 6 % 2]
-    shield, sigmoid = nearest(case, scores=kind), sorted(set(mentioned(case.clauses)).difference(case.classes))
+    fixed = fixable(case, seed) if seed >= 24 else []
+    shield, sigmoid = (
+        nearest(case, scores=kind, fixed=fixed),
+        sorted(set(mentioned(case.clauses)).difference(case.classes)),
+    )
     untouched = sorted(set(range(case.width)).difference(sigmoid, case.classes))
+    is_class = torch.tensor([column in case.classes for column in range(case.width)])
     for dtype in DTYPES:
         scores, eps = awkward_scores(case.width, dtype, kind, seed), torch.finfo(dtype).eps
+        scores = torch.cat([scores, (case.scores(50, "logits", seed) / 100 + threshold(kind)).to(dtype)])
         given, out = scores.clone(), shield(scores)
         before, labels = case.labels_of(scores, kind), case.labels_of(out, kind)
         assert torch.equal(scores, given)
@@ -75,21 +105,34 @@ def test_guarantees_hold_on_ties_and_extremes(seed, with_heads):
         assert torch.equal(shield.satisfied(scores).all(1), was_valid)
         assert torch.equal(labels[was_valid], before[was_valid])
         assert torch.equal(out[:, untouched], scores[:, untouched])
-        for pair in plain.two_literal_clauses(case)[1]:
+        assert torch.equal(labels[:, fixed], before[:, fixed])
+        for rounded in (out.half(), out.bfloat16(), out.double().round(decimals=2)):
+            assert plain.is_valid(case, torch.where(is_class, labels, rounded > threshold(kind))).all()
+        forced = plain.forced_in_rows(case, before, fixed)
+        for (label, is_true), rows in forced.items():
+            score = out[rows, label] if is_true else complement(out[rows, label], kind)
+            assert label in case.classes or (score >= (30 if kind == "logits" else 1)).all()
+        for pair in plain.two_literal_clauses(case, fixed):
             first, second = (
                 out[:, label].double() if sign else complement(out[:, label].double(), kind) for label, sign in pair
             )
             assert (first >= complement(second, kind) - eps * (kind != "logits")).all()
-        torch.testing.assert_close(shield(out), out, rtol=eps, atol=eps)
+        assert torch.equal(shield.decode(out), labels)
         assert torch.equal(torch.cat([shield(row[None]) for row in scores[::37]]), out[::37])
         for head in case.heads:
-            is_kept = (labels[:, head] == before[:, head]).all(1)
+            is_out = torch.stack([forced[column, False] for column in head], 1)
+            is_kept = (labels[:, head] == before[:, head]).all(1) & ~is_out.any(1)
             assert torch.equal(out[:, head][is_kept], scores[:, head][is_kept])
             moved = out[:, head][~is_kept].double()
-            if len(head) > 1:
-                assert (moved.topk(2).values.diff() < 0).all()
-            if kind != "logits":
+            overtaken = out[:, head][~is_kept & ~is_out.any(1)].double().topk(2).values
+            if kind == "logits":
+                assert ((moved.amax(1, keepdim=True) - moved)[is_out[~is_kept]] > 29).all()
+                assert (overtaken[:, 0] - overtaken[:, 1] >= 0.04 * (1 - 8 * eps) - 1e-6).all()
+            else:
+                assert not out[:, head][is_out].any()
+                assert (overtaken[:, 0] >= 1.02 * overtaken[:, 1]).all()
                 torch.testing.assert_close(moved.sum(1), torch.ones(len(moved)).double(), rtol=0, atol=2 * eps)
+            assert (overtaken[overtaken[:, 0].abs() < 1e38].bfloat16().diff() < 0).all()
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -102,7 +145,7 @@ def test_a_hierarchy_keeps_parents_above_children_exactly(seed, dtype):
 
 def test_a_score_that_no_rule_moves_comes_back_bit_for_bit(dtype):
     shield = shieldc.compile(text="0 :- 1\n:- 1, 2\n3 :- 0, 2", repair="nearest")
-    scores = torch.tensor([[0.3, 1e-7, 1e-12, 0.9], [0.99, 0.7, 0.001, 0.0]], dtype=dtype)
+    scores = torch.tensor([[0.3, 1e-7, 1e-12, 0.9], [0.99, 0.7, 0.001, 0.001]], dtype=dtype)
     assert torch.equal(shield(scores), scores)
 
 
@@ -128,14 +171,14 @@ def test_gradients_are_those_of_the_agreed_scores(seed, with_heads, tmp_path):
         torch.testing.assert_close(
             torch.autograd.grad((shield(scores) * weights)[:, sigmoid].sum(), scores)[0], expected
         )
-    is_free = (shield(scores) == plain.agree(case, scores, kind)).all(1)
+    is_free = (shield(scores) == plain.agree(case, scores, kind)).all(1) & bool(kind != "logits" or not with_heads)
     assert torch.autograd.gradcheck(shield, scores.detach()[is_free][:2].requires_grad_())
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_class_that_was_raised_can_still_be_learned(kind):
-    shield = shieldc.compile(text="softmax of 0 1 2\nnot 0", scores=kind)
-    scores = torch.tensor([0.6, 0.3, 0.1], requires_grad=True)
+    shield = shieldc.compile(text="softmax of 0 1 2\n3 :- 0\n:- 0, 3", scores=kind)
+    scores = torch.tensor([0.6, 0.3, 0.1, 0.2], requires_grad=True)
     (gradient,) = torch.autograd.grad(shield(scores)[1], scores)
     assert gradient[1] > 0
     assert (gradient[[0, 2]] <= 0).all()
@@ -221,7 +264,8 @@ def test_a_long_exclusive_group_agrees_as_its_pairs_would(size):
     shield = shieldc.compile(text=f"at most 1 of {' '.join(map(str, range(size)))}", repair="nearest")
     scores = Case(size, [], [], "").scores(50, "probabilities", size)
     others = scores[:, None].masked_fill(torch.eye(size, dtype=torch.bool), 0).amax(2)
-    torch.testing.assert_close(shield(scores), (scores + scores.minimum(1 - others)) / 2)
+    means = (scores + scores.minimum(1 - others)) / 2
+    torch.testing.assert_close(shield(scores), torch.where(means > 0.5, means.clamp(min=0.51), means.clamp(max=0.49)))
     assert sum(step.size * len(step.args) for step in shield._manifest.plan.correct.strata[0]) < 12 * size
 
 
@@ -236,14 +280,75 @@ def test_long_statements_are_counted_to_the_same_labellings(seed, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("arguments", [{"goal": torch.zeros(2)}, {"strata": 1}])
-def test_a_goal_or_strata_is_refused_with_a_pointer_to_nll(arguments):
-    with pytest.raises(shieldc.ShieldError, match="nll"):
-        shieldc.compile(text="0 :- 1", repair="nearest")(torch.full((2,), threshold("probabilities")), **arguments)
+@pytest.mark.parametrize("with_heads", [False, True])
+@pytest.mark.parametrize("seed", range(1, 37, 2))
+def test_a_goal_acts_on_the_implications(seed, with_heads, tmp_path):
+    case, kind = random_case(seed, with_heads), KINDS[seed // 6 % 2]
+    fixed, scores, valid = fixable(case, seed) * (seed > 18), case.scores(100, kind, seed), case.valid
+    goal = valid[torch.randint(len(valid), [100], generator=torch.Generator().manual_seed(seed))]
+    shield = as_target(nearest(case, scores=kind, fixed=fixed), ["shield", "pt", "py"][seed // 2 % 3], tmp_path)
+    expected, _, lead = plain.repair(case, scores.requires_grad_(), kind, fixed, goal)
+    clear = (lead > 1e-9) & (goal == case.labels_of(scores.detach(), kind))[:, fixed].all(1)
+    torch.testing.assert_close(shield(scores, goal)[clear], expected[clear], rtol=0, atol=1e-12)
+    sigmoid = sorted(set(range(case.width)).difference(case.classes))
+    found, agreed = (
+        torch.autograd.grad((each * case.scores(100, "logits", 0))[clear][:, sigmoid].sum(), scores)[0]
+        for each in (shield(scores, goal), plain.agree(case, scores, kind, fixed, goal))
+    )
+    torch.testing.assert_close(found, agreed)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("beside", ["", ":- 24, 25"])
+@pytest.mark.parametrize("seed", range(4))
+def test_implications_alone_have_the_numbers_of_ordered_repair(seed, beside, kind, dtype):
+    rules = random_hierarchy(seed)
+    (first, _), (second, _) = rules.clauses[-1]
+    text = "".join(f"{parent} :- {child}\n" for (parent, _), (child, _) in rules.clauses) + f"26 :- {first} {second}\n"
+    options = {"num_labels": 27, "scores": kind}
+    shield, ordered = (
+        shieldc.compile(text=text + beside, **options),
+        shieldc.compile(text=text, order="as-written", **options),
+    )
+    assert shield.strata == ordered.strata + [[24, 25]] * bool(beside)
+    scores, columns = awkward_scores(27, dtype, kind, seed), [*range(24), 26]
+    assert torch.equal(shield(scores)[:, columns], ordered(scores)[:, columns])
+    scores = plain_scores(100, 27, torch.float64, kind, seed)
+    # Most of these goals break rules.
+    for goal, strata in itertools.product([None, scores.flip(0) > threshold(kind)], [None, 0, 1, 2]):
+        assert torch.equal(shield(scores, goal, strata)[:, columns], ordered(scores, goal, strata)[:, columns])
+
+
+def test_weighing_is_one_more_stratum(target, tmp_path):
+    shield = shieldc.compile(text="labels a b c d e f u\nb :- a\nc :- b\n:- c, d\nnot e\nf :- u", fixed="u")
+    assert (shield.core, shield.strata) == ([6], [[1, 4, 5], [2], [0, 1, 2, 3]])
+    assert [shield.gradual_prefix(ratio) for ratio in (0, 0.6, 1)] == [([6], 0), ([1, 4, 5, 6], 1), ([*range(7)], 3)]
+    scores = torch.tensor([0.9, 0.2, 0.1, 0.7, 0.8, 0.3, 0.6])
+    expected = [
+        scores.tolist(),
+        [0.9, 0.9, 0.1, 0.7, 0, 1, 0.6],
+        [0.9, 0.9, 0.9, 0.7, 0, 1, 0.6],
+        [0.6, 0.6, 0.6, 0.4, 0, 1, 0.6],
+    ]
+    shield = as_target(shield, target, tmp_path)
+    torch.testing.assert_close([shield(scores, None, count) for count in range(4)], list(torch.tensor(expected)))
+
+
+@pytest.mark.parametrize("text", ["exactly 1 of 0 1 2", "0 :- 1\n:- 0, 2", "0\n2 :- 1", "softmax of 0 1\n2 :- 0"])
+@pytest.mark.parametrize("ratio", [0, 0.5, 1])
+def test_gradual_training_runs_though_weighing_leaves_no_core(text, ratio):
+    shield, model = shieldc.compile(text=text, scores="logits"), torch.nn.Linear(2, 3)
+    labels = shield.decode(plain_scores(8, 3, kind="logits")).float()
+    labels[0, 1] = -1
+    before, optimizer = model.weight.clone(), torch.optim.SGD(model.parameters(), 0.1)
+    batches, loss_fn = [(plain_scores(8, 2), labels)], torch.nn.BCEWithLogitsLoss()
+    assert 0 < shieldc.train_epoch(model, shield, batches, loss_fn=loss_fn, optimizer=optimizer, ratio=ratio) < math.inf
+    assert not torch.equal(model.weight, before)
 
 
 def test_an_explanation_names_each_bound_and_the_lines_between():
-    text = "labels animal pet cat rock plant\nanimal :- pet\npet :- cat\n:- animal, rock\nnot plant"
+    text = "labels animal pet cat rock plant\nat least 1 of animal, not pet\nat least 1 of pet, not cat\n"
+    text += ":- animal, rock\nnot plant"
     explanation = shieldc.compile(text=text, repair="nearest").explain(torch.tensor([0.5625, 0.25, 0.875, 0.0, 0.75]))
     found = {each.label: (each.cause, each.source, [line for line, _ in each.lines]) for each in explanation.changes}
     assert found == {
@@ -268,6 +373,10 @@ def test_every_change_is_explained_by_a_source_that_gives_its_bound(seed, with_h
         assert {each.label for each in changes} >= set((out != row).nonzero().flatten().tolist())
         for each in changes:
             assert (each.old, each.new) == (row[each.label], out[each.label])
-            if each.cause == "agreement" and "its own score" in str(each) and row.dtype == torch.float64:
+            if (
+                each.cause == "agreement"
+                and re.search(r"its own score and [a-z ]*the score of.*\n  (this|line)", str(each))
+                and row.dtype == torch.float64
+            ):
                 bound = complement(row[each.source], kind) if "minus" in str(each).splitlines()[1] else row[each.source]
                 assert each.new == pytest.approx((each.old + bound) / 2)

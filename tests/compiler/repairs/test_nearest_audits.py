@@ -16,7 +16,7 @@ from shieldc.compiler.cli.main import main
 from shieldc.compiler.seam import lower
 from shieldc.runtime.stored.manifest import decode, encode
 
-# Label 5 is decided by its bounds, and 7 is in no rule.
+# Label 5 raises label 6, and 7 is in no rule.
 RULES = "softmax of 0 1 2\n3 :- 0\nnot 4 :- 3\n6 :- 5\n"
 
 
@@ -43,14 +43,14 @@ def test_inspect_lists_the_heads_and_counts_every_stage():
     nearest(num_labels=8).save("shield.pt")
     view, summary = json.loads(output("inspect", "shield.pt", "--json")), output("inspect", "shield.pt")
     assert view["softmax"] == [{"name": None, "line": 1, "classes": ["y_0", "y_1", "y_2"], "columns": [0, 1, 2]}]
-    assert view["core"] == ["y_7"]
+    assert view["core"] == ["y_5", "y_7"]
     assert f"nodes in {view['size']['steps']} steps" in summary
     assert "softmax     y_0, y_1, y_2 (columns 0-2)" in summary
     strata = output("inspect", "shield.pt", "--strata")
     assert strata.endswith("  softmax of y_0, y_1, y_2  # line 1\n")
     assert " 0 nodes" not in summary + strata
     assert "#     softmax of y_0, y_1, y_2  [line 1]" in output("inspect", "shield.pt", "--code")
-    stages = [line.split()[0] for line in output("profile", "shield.pt", "--batch-size", 2).splitlines()[1:6]]
+    stages = [line.split()[0] for line in output("profile", "shield.pt", "--batch-size", 2).splitlines()[1:7]]
     assert stages == [stage["name"] for stage in view["circuit"]]
 
 
@@ -65,7 +65,11 @@ def test_the_report_reads_heads_by_their_largest_score(tmp_path):
     nearest().save("shield.pt")
     output("inspect", "shield.pt", "--html", "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    for words in ("the one with the largest score is true", "Nearest repair has no order", "softmax of y_0, y_1, y_2"):
+    for words in (
+        "the one with the largest score is true",
+        "Nearest repair decides the labels in these stages",
+        "softmax of y_0, y_1, y_2",
+    ):
         assert words in page
     assert "Optimal" not in page
 
@@ -113,15 +117,41 @@ def test_explain_covers_what_apply_moves_for_a_reader_of_float32(tmp_path):
 def test_explain_words_each_kind_of_change():
     text = explained("not 0 or not 1", [0.6, 0.9])
     assert "one minus the score of y_1 (0.9), which it excludes\n  this flips it to false" in text
-    assert "each is measured from its threshold" in explained("1 :- 0", [0.5, 0.3], threshold=[0.2, 0.7])
+    assert "each is measured from its threshold" in explained("y_1 <-> y_0", [0.5, 0.3], threshold=[0.2, 0.7])
     assert explained("not 0 or not 1", [0.2, 0.8]).endswith("\n\n1 score moved only by a rounding step.")
-    assert explained("1 :- 0", [0.1, 0.9]) == "no rule is broken, and no score changed."
+    assert explained("not 1 or not 0", [0.0, 0.75]) == "no rule is broken, and no score changed."
     assert "force it to be true\n  line 1: 0\n  line 2: 1 :- 0\n  line 3" in explained("0\n1 :- 0\n2 :- 1", [1, 1, 0])
-    text = explained("softmax of 0 1\nnot 0", [math.inf, 1], scores="logits")
+    text = explained("softmax of 0 1\n2 :- 0\n:- 0, 2", [math.inf, 1, 0], scores="logits")
     assert "in place of y_0 (inf)" in text
     assert "1 other class lowered" in text
-    text = explained("".join(f"0 :- {child}\n" for child in range(1, 30)), [0.1] + [0.3] * 29)
+    text = explained("".join(f"y_0 <-> y_{child}\n" for child in range(1, 30)), [0.1] + [0.3] * 29)
     assert text.endswith("10 more scores moved less, without flipping.")
+    text = explained("0 :- 1\nnot 0 or not 2", [0.1, 0.9, 0.7])
+    assert (
+        "y_0: 0.1 -> 0.6000000000000001\n  raised by the rule `y_0 :- y_1` to the score of y_1 (0.9)\n  then the mean"
+        in text
+    )
+    text = explained("not 1 :- 0\n1 :- 2", [0.8, 0.9, 0.7], fixed=[0])
+    assert "y_2: 0.7 -> 0.0\n  the fixed labels force it to be false\n  line 1: not 1 :- 0\n  line 2: 1 :- 2" in text
+    assert "y_0: 0.7 -> 0.0\n  the facts force it to be false\n  line 2" in explained(
+        "softmax of 0 1\nnot 0", [0.7, 0.3]
+    )
+    assert "0.505 -> 0.51\n  moved away from the threshold" in explained("y_0 or y_1", [0.505, 0.9])
+
+
+@pytest.mark.parametrize("view", ["--strata", "--code"])
+def test_inspect_shows_derived_heads_with_their_rules(view):
+    nearest("labels animal cat rock u\nanimal or not cat\n:- animal, rock\n:- u, cat", fixed="u").save("shield.pt")
+    text = output("inspect", "shield.pt", view)
+    expected = {
+        "--strata": ["stratum 1: 1 head, 1 rule\n  animal\n    animal :- cat  # line 2"],
+        "--code": [
+            "# animal :- cat  [line 2]",
+            "animal = max(animal, cat)",
+            "cat = min(cat, max(1 - given(u), 1 - 1))",
+        ],
+    }
+    assert [each for each in expected[view] if each not in text] == []
 
 
 def numbers_in(value):
@@ -156,7 +186,7 @@ def test_a_damaged_plan_is_refused_or_stays_inside_its_table(text):
 
 
 def test_a_plan_with_more_bounds_than_labels_is_refused():
-    stored = json.loads(encode(nearest("1 :- 0")._manifest))
+    stored = json.loads(encode(nearest("y_1 <-> y_0")._manifest))
     stored["plan"]["nearest"].update(plain=50, highest=[0] * 50, lowest=[0] * 50)
     with pytest.raises(shieldc.ShieldError, match="damaged"):
         decode(msgspec.json.encode(stored))

@@ -255,7 +255,7 @@ def test_goals_and_strata_point_to_the_semantic_loss(target, tmp_path):
         with pytest.raises((ValueError, torch.jit.Error), match="'semantic'"):
             shield(torch.rand(2), **options)
     with pytest.raises(shieldc.ShieldError, match="--repair optimal"):
-        shieldc.compile(text="0 :- 1").loss(torch.rand(2), "semantic")
+        shieldc.compile(text="0 :- 1", repair="ordered").loss(torch.rand(2), "semantic")
 
 
 def test_it_survives_copying_loading_and_graph_capture(tmp_path):

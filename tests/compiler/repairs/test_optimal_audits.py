@@ -110,7 +110,7 @@ def test_inspect_describes_a_circuit_and_no_order(pets):
     assert f"a circuit of {nodes} nodes in {len(steps)} steps" in summary
     assert not any(word in summary for word in ("order", "coherency", "head"))
     strata = output("inspect", pets, "--strata")
-    assert strata.startswith("core: 2 labels, corrected by no rule\n  dog\n  free\n\noptimal repair has no strata")
+    assert strata.startswith("core: 2 labels, corrected by no rule\n  dog\n  free\n\noptimal repair decides the")
     assert "  animal :- cat  # line 3" in strata
 
 

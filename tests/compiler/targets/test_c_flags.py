@@ -8,9 +8,7 @@ import pytest
 import torch
 from c_support import NATIVE
 from near_thresholds import hard_scores
-from support import ROOT
-
-import shieldc
+from support import ROOT, compile_ordered
 
 pytestmark = pytest.mark.filterwarnings("ignore::shieldc.ShieldWarning")
 
@@ -44,7 +42,7 @@ def require(compiler):
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_loose_arithmetic_is_undone_or_refused(compiler, options, tmp_path):
     require(compiler)
-    shield = shieldc.compile(text="exactly 1 of 0..3\n4 :- 0\n4 :- 1\nn5 :- 4", **options)
+    shield = compile_ordered(text="exactly 1 of 0..3\n4 :- 0\n4 :- 1\nn5 :- 4", **options)
     shield.save(tmp_path / "shield.c")
     (tmp_path / "main.c").write_text(FILTER)
     untied = torch.rand(2000, len(shield.labels), generator=torch.Generator().manual_seed(0))
@@ -70,7 +68,7 @@ def test_loose_arithmetic_is_undone_or_refused(compiler, options, tmp_path):
 @pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
 def test_clang_builds_it_for_windows(machine, tmp_path):
     require("clang")
-    shieldc.compile(ROOT / "examples" / "street.txt").save(tmp_path / "shield.c")
+    compile_ordered(ROOT / "examples" / "street.txt").save(tmp_path / "shield.c")
     command = ["clang", f"--target={machine}-pc-windows-msvc", "-ffreestanding", "-O2", "-Wall", "-c", "shield.c"]
     built = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (built.returncode, built.stderr) == (0, "")

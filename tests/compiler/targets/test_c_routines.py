@@ -7,8 +7,8 @@ from functools import reduce
 import pytest
 import torch
 from c_support import NATIVE, Built, assert_same, needs_compiler, use_style
+from support import compile_ordered
 
-import shieldc
 from shieldc.compiler.circuit.formulas import Formula, apply, constant, select
 from shieldc.compiler.circuit.routines import Map, Routine
 from shieldc.compiler.repairs import repair_of
@@ -53,7 +53,7 @@ def value_of(formula, args):
 
 
 def run_as_c(routine, scores, folder, flags):
-    shield = shieldc.compile(text="0 :- 1", scores="logits")
+    shield = compile_ordered(text="0 :- 1", scores="logits")
     definition = replace(repair_of(shield._manifest).lower(), width=len(routine.columns), correct=routine)
     results = torch.empty(len(scores), len(routine.results))
     built = Built(c_file(definition, Notes()), folder, *flags)

@@ -26,7 +26,7 @@ from c_support import (
 )
 from click.testing import CliRunner
 from near_thresholds import hard_scores
-from support import ROOT
+from support import ROOT, compile_ordered
 
 import shieldc
 from shieldc.compiler.cli.main import main
@@ -102,7 +102,7 @@ def test_builds_for_avx512(repair, tmp_path):
 @pytest.mark.filterwarnings("ignore::shieldc.ShieldWarning")
 @pytest.mark.parametrize(("text", "width"), [("0 :-", 1), ("n2 :- 0 n1", 3), ("3 :- 0", 4), ("", 5), ("1 :- 70", 71)])
 def test_any_width(text, width, tmp_path):
-    shield = shieldc.compile(text=text, num_labels=width)
+    shield = compile_ordered(text=text, num_labels=width)
     check_against_torch(shield, Built(shield, tmp_path, "-O1"))
 
 
@@ -119,7 +119,7 @@ def test_reports_a_score_out_of_range_and_corrects_the_other_rows(options, tmp_p
 
 
 def wide_shield(width=1500):
-    return shieldc.compile(text="\n".join(f"{child // 3} :- {child}" for child in range(1, width)))
+    return compile_ordered(text="\n".join(f"{child // 3} :- {child}" for child in range(1, width)))
 
 
 def test_a_large_table_lives_in_the_callers_workspace(tmp_path):
@@ -133,7 +133,7 @@ def test_a_large_table_lives_in_the_callers_workspace(tmp_path):
 @pytest.mark.parametrize("width", [400, 1000])
 def test_thresholds_narrow_the_vectors_rather_than_need_a_workspace(width, tmp_path):
     text = "\n".join(f"{child // 3} :- {child}" for child in range(1, width))
-    shield = shieldc.compile(text=text, threshold=[0.3, 0.6] * (width // 2))
+    shield = compile_ordered(text=text, threshold=[0.3, 0.6] * (width // 2))
     built = Built(shield, tmp_path, "-O2", NATIVE, f"-Wframe-larger-than={66 << 10}")
     assert built.workspace_bytes == 0
     check_against_torch(shield, built)
@@ -154,7 +154,7 @@ def test_clean_under_sanitisers(kind, tmp_path):
 
 @pytest.mark.parametrize("flag", ["-ffast-math", "-ffinite-math-only"])
 def test_refuses_fast_math(flag, tmp_path):
-    shieldc.compile(text="1 :- 0").save(tmp_path / "shield.c")
+    compile_ordered(text="1 :- 0").save(tmp_path / "shield.c")
     built = cc(flag, "-fsyntax-only", tmp_path / "shield.c")
     assert built.returncode != 0
     assert "without -ffast-math" in built.stderr
@@ -177,7 +177,7 @@ def test_two_shields_from_the_command_line_link_together(tmp_path, monkeypatch):
         }
     """)
     build("main.c", "raising.o", "lowering.o", "-o", "program")
-    assert subprocess.check_output("./program", text=True) == "2 0.75 0.25"
+    assert subprocess.check_output("./program", text=True) == "2 0.75 0.4375"
 
 
 @pytest.mark.parametrize("style", ["inline", "looped"])
@@ -185,7 +185,7 @@ def test_comments_name_the_rules_and_no_name_escapes_one(style, tmp_path, monkey
     use_style(monkeypatch, style)
     names = ["car", "vehicle", "*/ boom /*", "what??/", "???=", "slash\\", "caf\u00e9"]
     text = "\n".join(f"{label + 1} :- {label}" for label in range(len(names) - 1))
-    shield = shieldc.compile(text=text, labels=names)
+    shield = compile_ordered(text=text, labels=names)
     check_against_torch(shield, Built(shield, tmp_path, "-std=c11"))
     source = (tmp_path / "shield.c").read_text("utf-8")
     assert "vehicle :- car  [line 1]" in source
@@ -219,7 +219,7 @@ def test_the_rules_come_first_however_many_labels_there_are(repair, tmp_path):
 
 def test_a_file_holds_only_the_ops_that_it_reaches(tmp_path):
     def helpers(**options):
-        source = source_of(shieldc.compile(text="not 0 :- 1", **options), tmp_path)
+        source = source_of(compile_ordered(text="not 0 :- 1", **options), tmp_path)
         return {op for op in ("above", "abs", "exp", "log", "mul", "side") if f"{op}32(" in source}
 
     assert helpers() == {"above"}
@@ -246,7 +246,7 @@ def test_any_label_gets_a_name_that_c_accepts(style, tmp_path, monkeypatch):
         "inline",
     ]
     names = [*usable, *others]
-    shield = shieldc.compile(text="\n".join(f"{y + 1} :- {y}" for y in range(len(names) - 1)), labels=names)
+    shield = compile_ordered(text="\n".join(f"{y + 1} :- {y}" for y in range(len(names) - 1)), labels=names)
     check_against_torch(shield, Built(shield, tmp_path, "-include", "stdio.h", "-include", "math.h"))
     declared = re.findall(r"(\w+) = \d+[, ]", source_of(shield, tmp_path).partition("#include")[0])
     assert declared == [*usable.values(), *(f"Y_{column}" for column in range(len(usable), len(names)))]

@@ -7,7 +7,7 @@ import onnx
 import pytest
 import torch
 from click.testing import CliRunner
-from support import HAS_PT2
+from support import HAS_PT2, compile_ordered
 
 import shieldc
 from shieldc.compiler.cli.main import main
@@ -21,7 +21,7 @@ OTHERS = ["py", *["pt2"] * HAS_PT2, "onnx", "c"]
 @pytest.fixture(scope="module")
 def compiled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("compiled")
-    shield = shieldc.compile(text=RULES)
+    shield = compile_ordered(text=RULES)
     for suffix in ["pt", *OTHERS]:
         shield.save(folder / f"shield.{suffix}")
     return {path.name: path.read_bytes() for path in folder.iterdir()}

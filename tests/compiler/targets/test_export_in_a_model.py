@@ -8,7 +8,7 @@ import onnx
 import pytest
 import torch
 from random_rules import awkward_scores
-from support import as_target, jit_load, open_onnx, require_torch, require_torchscript
+from support import as_target, compile_ordered, jit_load, open_onnx, require_torch, require_torchscript
 
 import shieldc
 
@@ -28,7 +28,7 @@ class Model(torch.nn.Module):
     def __init__(self, options):
         super().__init__()
         self.scale = torch.nn.Parameter(torch.ones(WIDTH + ("detection_threshold" in options)))
-        self.shield = shieldc.compile(text=RULES, **options)
+        self.shield = compile_ordered(text=RULES, **options)
 
     def forward(self, features):
         return self.shield(features * self.scale)
@@ -130,5 +130,5 @@ def test_a_frozen_model_keeps_its_shield(repair, target, tmp_path):
 
 
 def test_a_shield_exports_on_its_own():
-    shield, scores = shieldc.compile(text="0 :- 1"), torch.tensor([[0.25, 0.75]] * 3)
+    shield, scores = compile_ordered(text="0 :- 1"), torch.tensor([[0.25, 0.75]] * 3)
     assert torch.equal(torch.export.export(shield, (scores,)).module()(scores), torch.full((3, 2), 0.25))

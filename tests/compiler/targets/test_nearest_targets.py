@@ -4,7 +4,7 @@ import pytest
 import torch
 from c_support import Built
 from nearest_reference import is_valid, random_case
-from random_rules import awkward_scores
+from random_rules import awkward_scores, plain_scores
 from support import as_target, exported_as
 
 import shieldc
@@ -44,3 +44,30 @@ def test_a_target_gives_the_same_scores_and_valid_labels(kind, seed, tmp_path, m
     assert not out.isnan().any()
     assert shield.satisfied(out).all()
     assert extra or is_valid(case, case.labels_of(out, scale)).all()
+
+
+SETTLED = """\
+labels u a b c d x y z
+softmax of x y z
+option fixed u
+not a :- u
+a :- b, c
+d :- not u, a
+not x :- u
+b :- y
+"""
+
+
+@pytest.mark.parametrize("scale", ["probabilities", "logits"])
+@pytest.mark.parametrize("kind", ["pt", "onnx", "c", "native"])
+def test_a_target_settles_labels_and_classes(kind, scale, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHIELDC_CACHE", str(tmp_path / "cache"))
+    shield, scores = shieldc.compile(text=SETTLED, scores=scale), plain_scores(200, 8, kind=scale)
+    target = opened(kind, shield, tmp_path)
+    torch.testing.assert_close(target(scores), shield(scores))
+    assert shield.satisfied(target(awkward_scores(8, kind=scale))).all()
+    if kind == "native":
+        goal, weights = scores.flip(0) > scores.median(), plain_scores(200, 8, seed=1)
+        found, expected = (each(scores.requires_grad_(), goal, len(shield.strata)) for each in (target, shield))
+        torch.testing.assert_close(found, expected)
+        torch.testing.assert_close(*(torch.autograd.grad(each, scores, weights) for each in (found, expected)))

@@ -10,7 +10,7 @@ import pytest
 import torch
 from near_thresholds import cuts_of, hard_scores
 from random_rules import random_rule_set
-from support import ROOT, as_target, data_file, exported_as, require_pt2
+from support import ROOT, as_target, compile_ordered, data_file, exported_as, require_pt2
 
 import shieldc
 
@@ -94,11 +94,11 @@ def test_public_rules(kind, file, width, name, order, tmp_path):
     ids=["empty", "empty_threshold", "one_label", "thresholds", "logit_thresholds", "many_children", "long_clause"],
 )
 def test_unusual_shapes_in_onnx(text, options, tmp_path):
-    assert_agrees(shieldc.compile(text=text, **options), "onnx", tmp_path)
+    assert_agrees(compile_ordered(text=text, **options), "onnx", tmp_path)
 
 
 def test_pt2_refuses_a_dtype_in_which_its_margins_would_round_away(tmp_path):
-    exported = exported_as(shieldc.compile(text="1 :- 0"), "pt2", tmp_path)
+    exported = exported_as(compile_ordered(text="1 :- 0"), "pt2", tmp_path)
     with pytest.raises(RuntimeError, match="dtype"):
         exported(torch.rand(3, 2).half())
 
@@ -106,7 +106,7 @@ def test_pt2_refuses_a_dtype_in_which_its_margins_would_round_away(tmp_path):
 def test_an_old_torch_is_told_what_pt2_needs(monkeypatch, tmp_path):
     monkeypatch.setattr(torch, "__version__", "2.4.1+cu121")
     with pytest.raises(shieldc.ShieldError, match=r"needs torch 2.8 or later, and this is 2.4.1\+cu121; write a .pt"):
-        shieldc.compile(text="1 :- 0").save(tmp_path / "shield.pt2")
+        compile_ordered(text="1 :- 0").save(tmp_path / "shield.pt2")
 
 
 def test_another_process_writes_the_same_bytes_and_needs_no_torch_for_onnx(tmp_path):

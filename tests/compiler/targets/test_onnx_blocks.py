@@ -6,7 +6,7 @@ import onnx
 import pytest
 import torch
 from near_thresholds import hard_scores
-from support import open_onnx
+from support import compile_ordered, open_onnx
 
 import shieldc
 
@@ -19,7 +19,7 @@ OPTIONS = [{}, {"scores": "logits", "threshold": 0.3}, {"repair": "nearest"}]
 
 
 def saved(options, folder):
-    shield, path = shieldc.compile(text=RULES, **options), folder / "shield.onnx"
+    shield, path = compile_ordered(text=RULES, **options), folder / "shield.onnx"
     shield.save(path)
     return shield, path
 

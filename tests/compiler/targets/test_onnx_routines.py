@@ -7,9 +7,8 @@ from dataclasses import replace
 import onnx
 import pytest
 import torch
-from support import open_onnx
+from support import compile_ordered, open_onnx
 
-import shieldc
 from shieldc.compiler.circuit.formulas import Formula, apply, constant, number
 from shieldc.compiler.circuit.routines import Map, Routine
 from shieldc.compiler.repairs import repair_of
@@ -20,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::shieldc.ShieldWarning")
 
 
 def definition_of(**options):
-    return repair_of(shieldc.compile(text="1 :- 0\nnot 2 :- 1", num_labels=4, **options)._manifest).lower()
+    return repair_of(compile_ordered(text="1 :- 0\nnot 2 :- 1", num_labels=4, **options)._manifest).lower()
 
 
 def opened(width, before, after=(), results=None):

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from near_thresholds import hard_scores
-from support import ROOT, open_onnx
+from support import ROOT, compile_ordered, open_onnx
 
 import shieldc
 
@@ -53,4 +53,4 @@ def test_no_rule_breaks_on_ties(repair, name, tmp_path):
 
 @pytest.mark.parametrize("scores", ["probabilities", "logits"])
 def test_softmax_heads(scores, tmp_path):
-    assert_keeps_the_rules(shieldc.compile(text=HEADS, scores=scores), tmp_path / "shield.onnx")
+    assert_keeps_the_rules(compile_ordered(text=HEADS, scores=scores), tmp_path / "shield.onnx")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from random_rules import random_rule_set
-from support import ROOT, compiled
+from support import ROOT, compile_ordered, compiled
 
 import shieldc
 
@@ -40,7 +40,7 @@ OPTIONS = [
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_the_rules_come_first_and_nothing_is_out_of_reach(options, tmp_path):
-    source = source_of(shieldc.compile(ROOT / "examples" / "street.txt", **options), tmp_path)
+    source = source_of(compile_ordered(ROOT / "examples" / "street.txt", **options), tmp_path)
     assert "[line 5]" in "\n".join(source.splitlines()[:60])
     for method in set(re.findall(r"def (_[a-z]\w*)\(self", source)) - {"_apply"}:
         assert f"self.{method}(" in source

@@ -1,13 +1,13 @@
 """Saves a shield in the current folder, and runs a command on it."""
 
 from click.testing import CliRunner
+from support import compile_ordered
 
-import shieldc
 from shieldc.compiler.cli.main import main
 
 
 def saved(rules, **options):
-    shield = shieldc.compile(text=rules, **options)
+    shield = compile_ordered(text=rules, **options)
     shield.save("shield.c")
     return shield
 

@@ -11,6 +11,7 @@ import pytest
 import torch
 from click.testing import CliRunner
 from random_rules import awkward_scores, plain_scores, random_rule_set
+from support import compile_ordered
 
 import shieldc
 from shieldc.compiler.cli.main import main
@@ -24,7 +25,7 @@ AFTER = BEFORE.replace("0.625", "0.25").replace("0.250", "0.75")
 @pytest.fixture(scope="module")
 def pets(tmp_path_factory):
     path = tmp_path_factory.mktemp("shields") / "pets.pt"
-    shieldc.compile(text=RULES).save(path)
+    compile_ordered(text=RULES).save(path)
     return str(path)
 
 
@@ -45,7 +46,7 @@ def applied(shield, data):
 
 
 def saved(text, **options):
-    shield = shieldc.compile(text=text, **options)
+    shield = compile_ordered(text=text, **options)
     shield.save("shield.pt")
     return shield
 

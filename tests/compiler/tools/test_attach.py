@@ -7,6 +7,7 @@ import torch
 from click.testing import CliRunner
 from near_thresholds import hard_scores
 from onnx import TensorProto, helper, numpy_helper
+from support import compile_ordered
 
 import shieldc
 from shieldc.compiler.cli.main import main
@@ -50,7 +51,7 @@ def run(scores):
     ("text", "options"), [(WIDE, {}), (PETS, {"threshold": 0.3}), (PETS, {"repair": "optimal", "scores": "logits"})]
 )
 def test_any_opset_gives_what_the_shield_gives(opset, text, options):
-    shield = shieldc.compile(text=text, **options)
+    shield = compile_ordered(text=text, **options)
     scores = hard_scores(shield)
     result = attach(model_of(["batch", scores.size(1)], opset), shield)
     assert (result.exit_code, result.stderr) == (0, "")
@@ -73,7 +74,7 @@ def test_any_opset_gives_what_the_shield_gives(opset, text, options):
     ],
 )
 def test_any_rank_keeps_its_axes(shape, sizes, dim):
-    shield, model = shieldc.compile(text=PETS), model_of(shape)
+    shield, model = compile_ordered(text=PETS), model_of(shape)
     assert attach(model, shield, *["--dim", str(dim)] * (dim != -1)).exit_code == 0
     assert onnx.load("out.onnx").graph.output == model.graph.output
     scores = torch.rand(sizes, generator=torch.Generator().manual_seed(0))
@@ -81,13 +82,13 @@ def test_any_rank_keeps_its_axes(shape, sizes, dim):
 
 
 def test_a_width_that_shows_only_at_run_time_is_checked_then():
-    attach(model_of(["batch", "labels"]), shieldc.compile(text=PETS))
+    attach(model_of(["batch", "labels"]), compile_ordered(text=PETS))
     with pytest.raises(Exception, match="Reshape"):
         run(torch.rand(3, 4))
 
 
 def test_other_outputs_read_the_raw_scores():
-    shield, scores = shieldc.compile(text=PETS), torch.tensor([[0.25, 0.75, 0.875]])
+    shield, scores = compile_ordered(text=PETS), torch.tensor([[0.25, 0.75, 0.875]])
     result = attach(model_of(["batch", 3], twin=True), shield, "--output", "y")
     assert result.stderr == "model.onnx: warning: the shield does not correct the other outputs: twin\n"
     corrected, twin = run(scores)
@@ -98,21 +99,21 @@ def test_other_outputs_read_the_raw_scores():
 
 
 def test_a_float16_output_becomes_float32():
-    shield = shieldc.compile(text=PETS)
+    shield = compile_ordered(text=PETS)
     assert "y becomes float32" in attach(model_of(["batch", 3], dtype=TensorProto.FLOAT16), shield).stderr
     scores = hard_scores(shield)
     assert torch.equal(run(scores)[0], shield(scores.half().float()))
 
 
 def test_the_wrong_kind_of_scores_gets_a_warning():
-    result = attach(model_of(["batch", 3], op="Sigmoid"), shieldc.compile(text=PETS, scores="logits"))
+    result = attach(model_of(["batch", 3], op="Sigmoid"), compile_ordered(text=PETS, scores="logits"))
     assert "y seems to hold probabilities, but the shield takes logits" in result.stderr
 
 
 @pytest.mark.parametrize("limit", [1 << 30, 0])
 def test_weights_in_a_file_of_their_own(limit, monkeypatch, tmp_path):
     monkeypatch.setattr(attaching, "_MOST_EMBEDDED_BYTES", limit)
-    shield, weights = shieldc.compile(text=WIDE), torch.eye(40).flip(0)
+    shield, weights = compile_ordered(text=WIDE), torch.eye(40).flip(0)
     model = model_of(["batch", 40])
     model.graph.node[0].CopyFrom(helper.make_node("MatMul", ["x", "weights"], ["min_0"]))
     model.graph.initializer.append(numpy_helper.from_array(weights.numpy(), "weights"))
@@ -137,7 +138,7 @@ def test_weights_in_a_file_of_their_own(limit, monkeypatch, tmp_path):
     ],
 )
 def test_refusals_name_the_cause_and_write_nothing(model, options, message, tmp_path):
-    result = attach(model, shieldc.compile(text=PETS), *options)
+    result = attach(model, compile_ordered(text=PETS), *options)
     assert (result.exit_code, (tmp_path / "out.onnx").exists()) == (1, False)
     assert result.stderr.startswith("model.onnx: error: ")
     assert message in result.stderr

@@ -80,11 +80,11 @@ def expected(shield, scores, truth, threshold=0.5):
 
 def test_each_row_measures_the_shield_that_its_options_compile(report):
     assert list(by_name(report)) == [
+        "nearest",
         "ordered, as given",
         "ordered, as written",
         "ordered, reversed",
         "optimal",
-        "nearest",
     ]
     for row in report["repairs"]:
         shield = shieldc.compile(text=RULES, repair=row["repair"], order=row["order"] or "given")
@@ -94,7 +94,8 @@ def test_each_row_measures_the_shield_that_its_options_compile(report):
     assert report["raw"]["invalid_rows"] > 50
 
 
-def test_the_lines_that_it_gives_select_the_best_repair(report):
+def test_the_lines_that_it_gives_select_the_best_repair():
+    report = evaluate_scores(RULES, SCORES, TRUTH, repair="ordered")
     highest = max(row["f1"] for row in report["repairs"])
     best = min((row for row in report["repairs"] if row["f1"] >= highest - 0.005), key=lambda row: row["log_loss"])
     assert report["best"]["name"] == best["name"] != report["current"]
@@ -104,11 +105,22 @@ def test_the_lines_that_it_gives_select_the_best_repair(report):
     assert evaluate_scores(None, SCORES, TRUTH, text=text)["current"] == best["name"]
 
 
-def test_an_order_is_named_with_its_repair_and_labels_are_ranked_by_their_gain():
-    """The child is always right and the parent says nothing, so the parent should yield, and by all the way."""
+@pytest.mark.parametrize(("rows", "lines"), [(3, ["repair nearest"]), (30, ["repair ordered", "order given"])])
+def test_a_change_is_advised_only_for_a_gain_beyond_chance(rows, lines):
+    """The parent is always right, and the child is wrongly sure in some rows."""
+    scores, truth = [[0.4, 0.9]] * rows + [[0.9, 0.9]] * 20, [[0, 0]] * rows + [[1, 1]] * 20
+    assert evaluate_scores("0 :- 1", scores, truth)["best"]["lines"] == [f"option {line}" for line in lines]
+
+
+def test_a_better_log_loss_alone_is_no_reason_to_change():
+    report = evaluate_scores(RULES, 0.2 + 0.6 * TRUTH, TRUTH)
+    assert by_name(report)["optimal"]["log_loss"] < by_name(report)["nearest"]["log_loss"]
+    assert report["best"]["name"] == report["current"] == "nearest"
+
+
+def test_labels_are_ranked_by_their_gain():
     scores, truth = [[0.01, 0.9]] * 3 + [[0.01, 0.1]] * 2, [[1, 1]] * 3 + [[0, 0]] * 2
     found = evaluate_scores("labels parent child\nparent :- child", scores, truth)
-    assert found["best"]["lines"] == ["option repair ordered", "option order as-written"]
     gain = {"label": "parent", "column": 0, "positives": 3, "raw_errors": 3, "errors": 0, "raw_f1": 0.0, "f1": 1.0}
     assert (found["gains"], found["losses"]) == ([gain], [])
 
@@ -119,7 +131,8 @@ def test_the_command_prints_the_same(files, report):
     for row in [{"name": "raw", **report["raw"]}, *report["repairs"]]:
         assert "{} {:.3f} {:.3f} {:.3f} {:.3f} {}".format(row["name"], *figures(row)) in lines
     assert "The true labels break no rule." in lines
-    assert lines[-1] == report["best"]["lines"][-1]
+    assert lines[-1].startswith("Keep the repair in use, nearest")
+    assert run("rules.txt", "scores.npy", "truth.npy", "--repair", "ordered").endswith("    option repair optimal\n")
 
 
 def test_python_takes_arrays_lists_frames_and_paths(files, report):
@@ -165,7 +178,7 @@ def test_a_head_is_read_by_its_largest_score_and_costs_its_cross_entropy(kind):
             float(loss),
         ]
     )
-    assert [row["refused"] for row in found["repairs"]] == ["takes no softmax heads"] * 4 + [None]
+    assert [row["refused"] for row in found["repairs"]] == [None] + ["takes no softmax heads"] * 4
 
 
 @pytest.mark.parametrize("options", [{"detection_threshold": 0.3}, {"detection_label": True}])
@@ -279,7 +292,7 @@ def test_tuning_leaves_softmax_heads_alone(files):
     shield = shieldc.compile(text=HEADS, scores="logits", threshold=0.6)
     tuning = evaluate_scores(shield, logits, truth, tune_thresholds="tuned.txt")["tuning"]
     assert tuning["thresholds"][0] < 0.3
-    assert figures(evaluate_scores(shield, logits, truth, threshold="@tuned.txt")["repairs"][-1]) == figures(
+    assert figures(evaluate_scores(shield, logits, truth, threshold="@tuned.txt")["repairs"][0]) == figures(
         tuning["after"]
     )
 

@@ -99,7 +99,7 @@ def test_the_example_becomes_a_shield():
         '  bicycle implies "two-wheeler"',
         '  "police officer" implies person',
     ]
-    on = shieldc.compile("out")(torch.full((9,), 0.9)) > 0.5
+    on = shieldc.compile("out", repair="ordered")(torch.full((9,), 0.9)) > 0.5
     assert list(itertools.compress(parsed().labels.names, on)) == ["vehicle", "car", "taxi"]
 
 

@@ -130,8 +130,8 @@ def test_what_only_looks_like_annotations():
     saved("softmax kind: a, b\nnot a or not b")
     np.save("in.npy", np.array([[0, 0]]))
     assert "one true class, found 0" in refusal("in.npy -o out.npy")
-    saved(RULES, repair="nearest")
-    assert applied("tools,saws\n0.25,0.5625\n0,1\n").split()[2].startswith("0.49999")
+    saved("labels tools saws\ntools <-> saws", repair="nearest")
+    assert applied("tools,saws\n0.25,0.5625\n0,1\n").split()[2] == "0.49,0.49"
     assert applied("tools,saws\n" + "0,0\n" * 200 + "0.25,0.5625\n").endswith("0,0\n0.40625,0.40625\n")
     run("in.csv -o out.parquet")
     assert pq.read_table("out.parquet")["saws"][-1].as_py() == 0.40625

@@ -43,8 +43,8 @@ def test_an_epoch_equals_the_loop_written_out(repair, loss_fn, label_dtype):
     optimizer, total = torch.optim.SGD(twin.parameters(), 0.5), 0.0
     batches = list(zip(INPUTS.split(4), LABELS.to(label_dtype).split(4), strict=True))
     for inputs, labels in batches:
-        scores = twin(inputs)
-        loss = shield.nll(scores, labels) if loss_fn == "nll" else loss_fn(shield(scores), labels.float())
+        scores, goal = twin(inputs), labels if repair == "nearest" else None
+        loss = shield.nll(scores, labels) if loss_fn == "nll" else loss_fn(shield(scores, goal), labels.float())
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -117,7 +117,7 @@ def test_a_plot_shows_the_classes_of_a_head_as_a_softmax():
     ("repair", "options", "message"),
     [
         ("ordered", {}, "nll"),
-        ("nearest", {"ratio": 0.5}, "no strata"),
+        ("optimal", {"ratio": 0.5}, "no strata"),
         ("nearest", {"loss_fn": "bce"}, """or "nll"; found 'bce'"""),
     ],
 )

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from click.testing import CliRunner
+from support import compile_ordered
 
 import shieldc
 from shieldc.compiler.cli.main import main
@@ -46,7 +47,7 @@ def test_profilers_do_not_nest():
 
 def test_the_command_shows_each_stratum(tmp_path):
     path = str(tmp_path / "shield.pt")
-    shieldc.compile(text="1 :- 0\n2 :- 0\n3 :- 1\n3 :- 2", scores="logits").save(path)
+    compile_ordered(text="1 :- 0\n2 :- 0\n3 :- 1\n3 :- 2", scores="logits").save(path)
     header, first, second, *rest = CliRunner().invoke(main, ["profile", path, "--batch-size", "8"]).stdout.splitlines()
     assert header.split()[:5] == ["stratum", "heads", "rules", "forward", "backward"]
     assert (first.split()[:3], second.split()[:3]) == (["1", "2", "2"], ["2", "1", "2"])

@@ -10,6 +10,7 @@ from functools import partial
 
 import pytest
 import torch
+from support import compile_ordered
 from torch import nn
 from torch.nn.functional import binary_cross_entropy as bce
 from torch.nn.functional import binary_cross_entropy_with_logits as bce_with_logits
@@ -24,7 +25,7 @@ INPUTS = torch.rand(5, 2, generator=torch.Generator().manual_seed(0))
 
 @pytest.fixture(scope="module")
 def shield():
-    return shieldc.compile(text=RULES)
+    return compile_ordered(text=RULES)
 
 
 def network(*last, labels=3):
@@ -63,7 +64,7 @@ def test_an_epoch_equals_the_loop_written_out(shield, ratio, covered, label_dtyp
 @pytest.mark.parametrize("threshold", [0.5, 0.2, 0.9])
 @pytest.mark.parametrize("scores", ["probabilities", "logits"])
 def test_one_warning_names_the_rules_that_the_labels_break(scores, threshold):
-    shield = shieldc.compile(text=RULES, scores=scores, threshold=threshold)
+    shield = compile_ordered(text=RULES, scores=scores, threshold=threshold)
     model, loss_fn = (network(), bce_with_logits) if scores == "logits" else (network(nn.Sigmoid()), bce)
     labels = LABELS.clone()
     labels[[0, 4], 1] = 0
@@ -75,7 +76,7 @@ def test_one_warning_names_the_rules_that_the_labels_break(scores, threshold):
 
 
 def test_the_warning_stays_short():
-    shield = shieldc.compile(text="".join(f"{label} :- 0\n" for label in range(1, 14)))
+    shield = compile_ordered(text="".join(f"{label} :- 0\n" for label in range(1, 14)))
     with pytest.warns(ShieldWarning, match=r"(?s)break 13 rules.*and 3 more$"):
         train(network(nn.Sigmoid(), labels=14), shield, [(INPUTS[:1], torch.eye(14)[:1])])
 
@@ -107,7 +108,7 @@ def test_evaluation_reports_shielded_and_raw_scores(shield, capsys):
 
 @pytest.mark.parametrize("scores", ["probabilities", "logits"])
 def test_accuracy_is_read_at_the_shields_thresholds_over_any_leading_shape(scores):
-    shield = shieldc.compile(text="1 :- 0", scores=scores, threshold=[0.2, 0.8], detection_threshold=0.3)
+    shield = compile_ordered(text="1 :- 0", scores=scores, threshold=[0.2, 0.8], detection_threshold=0.3)
     values = torch.tensor([[[0.4, 0.1, 0.7], [0.9, 0.3, 0.9]]])
     values, loss_fn = (values.logit(), bce_with_logits) if scores == "logits" else (values, bce)
     labels = torch.tensor([[[True, False, False], [True, True, True]]])
@@ -142,7 +143,7 @@ def test_mistakes_are_named(shield, helper, changes, message):
 
 def test_a_ratio_that_covers_nothing_is_refused():
     with pytest.raises(ShieldError, match="covers no label"):
-        train(network(nn.Sigmoid(), labels=1), shieldc.compile(text="0 :-"), [(INPUTS, LABELS[:, :1])], ratio=0.5)
+        train(network(nn.Sigmoid(), labels=1), compile_ordered(text="0 :-"), [(INPUTS, LABELS[:, :1])], ratio=0.5)
 
 
 def step(shield, scores, labels, loss_fn=bce, **options):
@@ -215,13 +216,13 @@ def test_the_goal_is_filled_in_to_obey_the_rules(labels, goal, order, kind, thre
 
 def test_a_row_with_no_valid_goal_is_trained_uncorrected():
     # Label 2 needs 0 or 1, and nothing says which.
-    loss, gradient = step(shieldc.compile(text="0 or 1 or not 2"), [[0.1, 0.1, 0.5]], [[-1, -1, 1]])
+    loss, gradient = step(compile_ordered(text="0 or 1 or not 2"), [[0.1, 0.1, 0.5]], [[-1, -1, 1]])
     assert (loss, gradient.tolist()) == (pytest.approx(math.log(2)), [[0, 0, -2]])
 
 
 @pytest.mark.parametrize("detected", [1, 0, -1])
 def test_the_goal_is_filled_in_wherever_the_model_detects_an_object(detected):
-    shield = shieldc.compile(text="0 :- 1", detection_threshold=0.3)
+    shield = compile_ordered(text="0 :- 1", detection_threshold=0.3)
     loss, _ = step(shield, [[0.5, 0.25, 0.75]], [[detected, -1, 1]])
     assert loss == pytest.approx(math.log(4) if detected < 0 else (math.log(4) + math.log(2)) / 2)
 
@@ -234,7 +235,7 @@ def test_the_goal_is_filled_in_wherever_the_model_detects_an_object(detected):
     ["0 :- 1, n2", ":- 0, 1", "at most 1 of 0, 1, n2", "exactly 2 of 0, 1, 2 :- 3", "at least 3 of 0, 1 :- 2, 3"],
 )
 def test_a_rule_is_broken_only_if_no_unknown_label_can_mend_it(rule, options):
-    shield = shieldc.compile(text=rule, num_labels=4, **options)
+    shield = compile_ordered(text=rule, num_labels=4, **options)
     width = shield._manifest.labels.count
     labels = torch.tensor(list(itertools.product([-1.0, 0, 1], repeat=width)))
     whole = labels[(labels >= 0).all(1)]
@@ -259,7 +260,7 @@ def test_a_batch_with_no_known_label_takes_no_step(shield, ratio, row):
 
 
 def test_a_column_with_no_known_label_has_no_accuracy():
-    shield = shieldc.compile(text="0 or 2")
+    shield = compile_ordered(text="0 or 2")
     scores = torch.tensor([[0.25, math.nan, 0.75]])
     result = shieldc.evaluate(nn.Identity(), shield, [(scores, torch.tensor([[0, -100, 0]]))], loss_fn=bce)
     assert result.raw_accuracy == pytest.approx((1, math.nan, 0), nan_ok=True)
@@ -293,7 +294,7 @@ def test_the_first_input_runs_across_and_the_second_up():
 
 
 def test_a_logit_shield_is_plotted_as_corrected_probabilities(tmp_path):
-    shield = shieldc.compile(text='labels "$a_^$" b\nb :- "$a_^$"', scores="logits")
+    shield = compile_ordered(text='labels "$a_^$" b\nb :- "$a_^$"', scores="logits")
     figure = shieldc.plot_scores(nn.Identity(), shield, resolution=2)
     torch.testing.assert_close(torch.tensor(pictures(figure)[1]), torch.tensor([[0.25, 0.75], [0.75, 0.75]]).sigmoid())
     assert [panel.get_title() for panel in figure.axes] == ["$a_^$", "b"]
