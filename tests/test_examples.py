@@ -53,9 +53,12 @@ def test_the_first_example_keeps_the_bus_as_the_readme_says(tmp_path):
 
 def test_the_readme_corrects_its_row_as_it_says():
     readme = (ROOT / "README.md").read_text()
-    shield = shieldc.compile(text=re.search(r"```text\n(.*?)```", readme, re.DOTALL)[1])
+    rules = re.search(r"```text\n(.*?)```", readme, re.DOTALL)[1]
+    shield = shieldc.compile(text=rules)
     scores, corrected = (json.loads(row) for row in re.findall(r"\[0\.[\d., ]+\]", readme))
     assert shield(torch.tensor(scores)).tolist() == pytest.approx(corrected, abs=1e-6)
+    trusting = shieldc.compile(text=rules + re.search(r"`(option fixed \w+)`", readme)[1])
+    assert trusting(torch.tensor(scores)).tolist() == pytest.approx([0.7, 0.7, 0, 0.6])
 
 
 def test_softmax_heads_agree_behind_the_shield(tmp_path):
