@@ -15,7 +15,11 @@ import shieldc
 
 _SEEDS = (0, 1, 2)
 _FIGURES = {"f1": "F1", "exact_match": "exact match", "average_precision": "average precision", "log_loss": "log-loss"}
-_SIMULATED = (("ROAD-R", "road-r/rules.txt", 41), ("4x4 sudoku", "sudoku/sudoku_4.cnf", 64))
+_SIMULATED = (
+    ("ImCLEF07A", "hmc/imclef07a.txt", 96),
+    ("ROAD-R", "road-r/rules.txt", 41),
+    ("4x4 sudoku", "sudoku/sudoku_4.cnf", 64),
+)
 _SIMULATED_ROWS = 300
 _NOISES = (0.6, 1.0)
 
