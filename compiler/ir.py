@@ -27,7 +27,7 @@ class RuleSet:
     statements: tuple[Statement, ...]
     ordering: tuple[int, ...] = ()
     has_detection_column: bool = False
-    # What is taken to hold of the fixed labels. It is not enforced, and a row that breaks it has no guarantee.
+    # What is taken to hold of the fixed labels. A row that breaks it is refused, and not corrected.
     assumed: tuple[Statement, ...] = ()
 
     @cached_property

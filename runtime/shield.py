@@ -60,6 +60,8 @@ class Shield(torch.nn.Module):
         kernel = OnnxNodes(self._manifest) if is_for_onnx() else self._kernel
         if kernel is None:
             return None
+        if self._manifest.assumed:
+            self._generated._rows(self._generated._labels_last(scores, dim))  # Raises for a broken assumption.
         if dim == -1:
             return kernel(scores, goal, strata)
         last = self._generated._labels_last
@@ -74,13 +76,17 @@ class Shield(torch.nn.Module):
         if self._kernel is None or not isinstance(scores, Tensor) or (goal is not None and goal.shape != scores.shape):
             return None
         last = self._generated._labels_last
+        if self._manifest.assumed:
+            self._generated._rows(last(scores, dim))
         return self._kernel.loss(last(scores, dim), last(goal, dim))
 
     @torch.jit.export
     def decode(self, scores: Tensor, dim: int = -1) -> Tensor:
         """The labels of the corrected scores: bool, of the same shape. A softmax head is read by its largest score."""
         corrected = self.forward(self._generated._labels_last(scores, dim), None, None, -1)
-        labels: Tensor = self._generated._labels_at(self._generated.read_labels(corrected), dim)
+        labels: Tensor = self._generated._labels_at(
+            self._generated.read_labels(self._generated._without_nan(corrected)), dim
+        )
         return labels
 
     @torch.jit.export

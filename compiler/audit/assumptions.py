@@ -53,7 +53,7 @@ def narrowed(claims: Claims, rules: RuleSet) -> Claims:
         return claims
     proviso = f", provided that the fixed labels obey the {counted(len(assumed), 'assumption')}."
     listed = [cite(rules, first) for first in assumed]
-    limit = "\n".join(["A row whose labels break an assumption has no guarantee, and none was tested:", *listed])
+    limit = "\n".join(["Not tested: that a row which breaks an assumption is refused, or comes back NaN:", *listed])
     return claims._replace(
         proved=[claim.removesuffix(".") + proviso for claim in claims.proved], limits=[limit, *claims.limits]
     )

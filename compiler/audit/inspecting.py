@@ -228,7 +228,7 @@ def strata_text(manifest: Manifest) -> str:
     if view.assumed:
         lines += [
             "",
-            f"{counted(len(view.assumed), 'assumption')}, not enforced: a row that breaks one has no guarantee",
+            f"{counted(len(view.assumed), 'assumption')}: a row that breaks one is refused, or comes back NaN",
         ]
         lines += _statement_lines(zip(view.assumed, first_parts(manifest.assumed), strict=True))
     return "\n".join(lines)

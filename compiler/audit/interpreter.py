@@ -19,11 +19,12 @@ DTYPE_NUMBERS = {torch.int64: 4, torch.float16: 5, torch.float32: 6, torch.float
 
 _TENSOR_OPERATORS = frozenset(
     """
-    __or__ abs add add_ addcmul amax amin aminmax any arange argsort bitwise_not cat ceil_ channel_shuffle chunk clamp
-    clamp_ clone constant_pad_nd contiguous copy_ cummax detach dim div embedding eq eq_ exp expand fill_ gather ge gt
-    index_select is_contiguous isnan le log log_ logit logit_ lt maximum minimum mul mul_ nan_to_num nan_to_num_ ne
-    neg new_empty new_full new_ones new_zeros numel permute reciprocal relu_ reshape round rsub select sigmoid sign
-    size slice sort split squeeze sub sub_ sum t threshold to unsqueeze view where
+    __and__ __or__ _unpack_dual abs add add_ addcmul amax amin aminmax any arange argsort bitwise_not cat ceil_
+    channel_shuffle chunk clamp clamp_ clone constant_pad_nd contiguous copy_ cummax detach dim div embedding eq eq_
+    exp expand fill_ gather ge gt index_select is_contiguous isnan le log log_ logit logit_ lt maximum minimum mul
+    mul_ nan_to_num nan_to_num_ ne neg new_empty new_full new_ones new_zeros nonzero numel permute reciprocal relu_
+    reshape round rsub select sigmoid sign size slice sort split squeeze sub sub_ sum t threshold to unsqueeze view
+    where
     """.split()  # noqa: SIM905
 )
 # torch.ops finds an overload by trying each and wording why it does not fit, which is too slow for the strata.
@@ -53,6 +54,7 @@ _PLAIN_OPERATORS: dict[str, Callable[..., Any]] = {
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "bool": bool,
     "float": float,
+    "int": int,
     "range": range,
     "ops.prim.min": min,
     "ops.prim.max": max,
@@ -109,7 +111,7 @@ class Interpreter:
                 case ast.Expr(value=value):
                     self._value(value, variables)
                 case ast.If(test=test):
-                    self.branch(self._value(test, variables), statement, variables)
+                    self.execute(statement.body if self._value(test, variables) else statement.orelse, variables)
                 case ast.For(target=target, iter=values, body=body):
                     for item in self._value(values, variables):
                         _assign(target, item, variables)
@@ -121,9 +123,6 @@ class Interpreter:
                     pass
                 case _:
                     raise _unexpected(statement)
-
-    def branch(self, condition: Any, statement: ast.If, variables: dict[str, Any]) -> None:
-        self.execute(statement.body if condition else statement.orelse, variables)
 
     def operate(self, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         if name in _FUNCTIONS:
@@ -166,7 +165,7 @@ class Interpreter:
             case ast.Call(func=function, args=items, keywords=named):
                 arguments = [self._value(item, variables) for item in items]
                 keywords = {str(each.arg): self._value(each.value, variables) for each in named}
-                return self.operate(dotted_name(function), arguments, keywords)
+                return self.operate(_dotted_name(function), arguments, keywords)
         raise _unexpected(node)
 
 
@@ -176,9 +175,9 @@ def _as_tensors(value: Any) -> Any:
     return torch.tensor(value) if isinstance(value, np.ndarray) else value
 
 
-def dotted_name(node: ast.expr) -> str:
+def _dotted_name(node: ast.expr) -> str:
     if isinstance(node, ast.Attribute):
-        return f"{dotted_name(node.value)}.{node.attr}"
+        return f"{_dotted_name(node.value)}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else "an expression"
 
 

@@ -23,9 +23,13 @@ class OrderedRun(SymbolicRun):
     def __init__(self, script: StoredScript, manifest: Manifest, logic: Logic) -> None:
         settings, self._program = manifest.settings, manifest.plan.correct
         # These do arithmetic, which is tested and not proved.
-        replaced: dict[str, Callable[..., Any]] = {}
+        replaced: dict[str, Callable[..., Any]] = {
+            "_needs_guard": lambda rows: False,
+            "_needs_gradient": lambda rows: False,
+            "_widened": lambda rows: rows,
+        }
         if settings.thresholds:
-            replaced.update(_before=self._assume_decided, _widened=lambda rows: rows)
+            replaced["_before"] = self._assume_decided
         if settings.thresholds or settings.detection_threshold:
             replaced["_after"] = lambda table, total, dtype: None
         super().__init__(script, logic, replaced)

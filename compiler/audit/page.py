@@ -147,7 +147,7 @@ def _guarantees(manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield (
             "Assumptions",
             f"The rules make {counted(len(assumed), 'assumption')} about the fixed labels, listed with them below. "
-            "Assumptions are not enforced, and a row whose labels break one has no guarantee.",
+            "A row whose labels break one is refused, or comes back NaN where the shield cannot raise an error.",
         )
     if settings.detection_label:
         yield "Detection", "Each written rule applies only to rows where column 0 is true."

@@ -1,6 +1,5 @@
 """Runs stored code on symbols in place of scores. A subclass says what the arithmetic on them means."""
 
-import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 
 import torch
 
-from .interpreter import Interpreter, dotted_name
+from .interpreter import Interpreter
 from .logic import Logic
 from .stored_script import StoredScript, Unverifiable
 
@@ -23,35 +22,12 @@ _MOVES = frozenset(
 _SHAPES = frozenset({"dim", "is_contiguous", "numel", "size"})
 _REDUCTIONS = {"amin": "minimum", "amax": "maximum", "sum": "add"}
 _POINTWISE = frozenset({"abs", "add", "clamp", "maximum", "minimum", "mul", "sign", "sub", "threshold"})
-# All that may happen under a condition on the scores: looking at them, and refusing them.
-_RANGE_CHECK = frozenset(
-    {"bool", "float", "ops.prim.RaiseException"}
-    | {f"torch.{name}" for name in ("__not__", "__or__", "any", "ge", "gt", "le", "lt")}
-)
-
-
-class _Unknown:
-    """A plain value that depends on the scores."""
-
-    def __bool__(self) -> bool:
-        raise Unverifiable("its code loops on the values of the scores")
-
-
-_UNKNOWN = _Unknown()
 
 
 @dataclass(frozen=True)
 class Symbols:
     ids: torch.Tensor
     dtype: torch.dtype
-    requires_grad: bool = False
-
-
-def _is_harmless(node: ast.AST) -> bool:
-    if isinstance(node, ast.Call):
-        return not node.keywords and dotted_name(node.func) in _RANGE_CHECK
-    harmless = ast.If | ast.Assign | ast.Expr | ast.Pass | ast.Name | ast.Attribute | ast.Constant | ast.expr_context
-    return isinstance(node, harmless) and not (isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
 
 
 class SymbolicRun(Interpreter, ABC):
@@ -73,22 +49,8 @@ class SymbolicRun(Interpreter, ABC):
     def expanded(self, symbol: Any) -> Any:
         return self._terms[symbol - ANYTHING] if type(symbol) is int and symbol >= ANYTHING else symbol
 
-    def branch(self, condition: Any, statement: ast.If, variables: dict[str, Any]) -> None:
-        if condition is not _UNKNOWN:
-            super().branch(condition, statement, variables)
-            return
-        for node in ast.walk(statement):
-            if not _is_harmless(node):
-                raise Unverifiable(f"line {statement.lineno} of its code runs only for some values of the scores")
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                variables[node.id] = _UNKNOWN
-
     def operate(self, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         short = name.removeprefix("torch.")
-        if any(each is _UNKNOWN for each in arguments):
-            if name not in _RANGE_CHECK or keywords:
-                raise Unverifiable(f"its code passes a summary of the scores to {name}")
-            return _UNKNOWN
         symbolic = [each for each in arguments if isinstance(each, Symbols)]
         if not symbolic or name.startswith("ops.prim."):
             return super().operate(name, arguments, keywords)
@@ -97,8 +59,6 @@ class SymbolicRun(Interpreter, ABC):
             raise Unverifiable(f"its code changes the dtype in {name}")
         if short in _SHAPES:
             return super().operate(name, [symbolic[0].ids, *arguments[1:]], {})
-        if short == "aminmax":
-            return _UNKNOWN, _UNKNOWN
         if short in ("new_full", "new_zeros"):
             return super().operate(name, [torch.empty(0, dtype=dtype), *arguments[1:]], {})
         if short == "cummax" and arguments[1:] == [0]:

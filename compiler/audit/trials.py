@@ -37,6 +37,7 @@ def tested_claims(settings: Settings, are_own_rules: bool) -> list[str]:
         "Real scores come out as the proved circuit says, on the threshold and its neighbours in each dtype.": True,
         "That holds in a batch of several blocks, and the output is the same when it needs a gradient.": True,
         "Valid rows keep their labels.": True,
+        "A NaN that a rule reads spoils every label of its row that may be corrected, and no other row.": True,
         "Fixed labels are never changed.": bool(settings.fixed),
         "Scores are mapped to and from the thresholds without changing sides.": bool(settings.thresholds),
         "Exactly the rows above the detection threshold are corrected.": bool(settings.detection_threshold),
@@ -120,10 +121,22 @@ class _Trials:
             tracked = self._code.run("forward", few[:tracked_rows].clone().requires_grad_()).detach()
         if differing := _first((tracked != result[:tracked_rows]).numpy()):
             yield self._failure("its output changes when the input needs a gradient", few[differing[0]])
+        yield from self._check_guard(few, result[: len(few)], own)
         if self._rules is own:
             expected = self._shared.obedience.of(before[:_FEWEST_ROWS]) | ~self._detected(few)
             if not np.array_equal(self._code.run("satisfied", few), expected):
                 yield "its `satisfied` does not report on these rules"
+
+    def _check_guard(self, scores: torch.Tensor, result: torch.Tensor, own: RuleSet) -> Iterator[str]:
+        """One NaN sends the whole batch down the path that a GPU or a captured graph always takes."""
+        if free := sorted(own.mentioned.difference(self._settings.fixed)):
+            spoiled = scores.clone()
+            spoiled[0, free[0]] = torch.nan
+            found = self._code.run("forward", spoiled.clone())
+            if not found[0, free].isnan().all():
+                yield self._failure("a row with a NaN comes back looking clean", spoiled[0])
+            elif differing := _first((found != result)[1:].numpy()):
+                yield self._failure("its output changes when another row has a NaN", scores[1 + differing[0]])
 
     def _check_output(
         self,

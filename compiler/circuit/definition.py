@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.plan import Program
-from ...runtime.stored.rules import Statement, stratum_numbers
+from ...runtime.stored.rules import Statement, first_parts, stratum_numbers
 from .exclusions import has_cliques, in_closed_form
 from .floats import DTYPES, DType, rounded
 from .formulas import Formula, Value, apply, number, select
+from .guard import Guard, assumptions_routine, guard_of, nan_if_out_of_range
 from .routines import Builder, Routine
 from .scale import Scale
 from .softmax import Heads
 
 NO_GOAL = 0.5
+_RANGE_ERROR = "expected probabilities in [0, 1]; for logits, compile with --scores logits"
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Likelihood:
 class Readings:
     """How scores are read where softmax heads link the columns. These replace the formulas of single scores."""
 
-    # Positive for each true label.
+    # 1 for each true label, and 0 for a false one. A NaN spreads through its head.
     labels: Routine
     # Each label's truth, for rule losses, and then that of its negation.
     truths: Routine
@@ -90,9 +92,12 @@ class Definition:
     # Why a score outside [0, 1] is refused, if it is, and why a dtype is.
     range_error: str
     dtype_errors: Mapping[DType, str]
-    # Of a result and its score. It is needed where minima drop NaNs, or if the routine `loses_nan` anyway.
-    keep_nan: Formula
-    loses_nan: bool
+    guard: Guard
+    # Where that error cannot be raised, the other methods read scores through this.
+    in_range: Formula | None
+    # Positive for each assumption that a row breaks, and where each is written.
+    assumptions: Routine | None
+    assumption_places: tuple[str, ...]
     # Of every column's score: its label, and for rule losses its truth and that of its negation.
     is_true: Formula
     truth: Formula
@@ -130,19 +135,16 @@ def finished_routine(manifest: Manifest, build: Builder) -> Routine:
 
     if manifest.settings.detection_threshold is not None:
         build.map(pass_undetected, build.ruled, build.ruled, build.given, [build.program.columns.index(0)])
+    # bfloat16 counts no further.
+    build.widens |= any(len(each.literals) > 256 for each in manifest.assumed)
     return build.routine()
 
 
-def finish(manifest: Manifest, build: Builder, training: Training, loses_nan: bool) -> Definition:
+def finish(manifest: Manifest, build: Builder, training: Training) -> Definition:
     """Adds what is the same for every repair to the routine that one has built."""
     settings, width = manifest.settings, manifest.labels.count
     scale, detector = Scale(settings, range(width)), Scale(settings, [0])
-    checks_range = settings.range_check and not scale.is_logits
-
-    def keep_nan(value: Value, score: Value) -> Value:
-        """A NaN comes back at its own label."""
-        # Selecting is slow in some runtimes, and a difference will do where no score is infinite.
-        return value - (score - score) if checks_range else select(apply("is_nan", score), score, value)
+    correct = finished_routine(manifest, build)
 
     applies = None
     if settings.detection_threshold is not None:
@@ -151,22 +153,33 @@ def finish(manifest: Manifest, build: Builder, training: Training, loses_nan: bo
         width=width,
         scores=settings.scores,
         statements=manifest.statements,
-        correct=finished_routine(manifest, build),
+        correct=correct,
         stratum_of=_stratum_of(manifest) if has_cliques(manifest.plan.correct) else (),
         training=training,
-        range_error="expected probabilities in [0, 1]; for logits, compile with --scores logits" * checks_range,
+        range_error=_RANGE_ERROR if settings.checks_range else "",
         dtype_errors={
             dtype: f"a threshold rounds to 1 in {dtype}, so no score can pass it; use float32"
             for dtype in DTYPES
             if rounded(max(settings.thresholds, default=0.5), dtype) == 1
         },
-        keep_nan=Formula.of(keep_nan),
-        loses_nan=loses_nan,
+        guard=guard_of(manifest, correct),
+        in_range=nan_if_out_of_range() if settings.checks_range else None,
+        assumptions=assumptions_routine(manifest) if manifest.assumed else None,
+        assumption_places=tuple(map(place_in_code, first_parts(manifest.assumed))),
         is_true=Formula.of(scale.is_true),
         truth=Formula.of(scale.truth),
         falsity=Formula.of(scale.falsity),
         applies=applies,
         readings=_readings(manifest) if manifest.labels.softmax else None,
+    )
+
+
+def place_in_code(statement: Statement) -> str:
+    """For a message in generated code, which names neither the rule nor its file."""
+    return (
+        f"line {statement.line}{' of an included file' * bool(statement.file)}"
+        if statement.line
+        else "--detection-forced"
     )
 
 
@@ -182,9 +195,11 @@ def _readings(manifest: Manifest) -> Readings:
     scale, by_column = Scale(manifest.settings, columns[: len(labels)]), sorted(range(width), key=columns.__getitem__)
 
     build = start_on(manifest, columns)
+    heads = Heads(build, manifest, rest)
+    nans = build.new(lambda score: select(apply("is_nan", score), score, number(0)), range(width))
     true = [
-        *build.new(lambda score: select(scale.is_true(score), number(1), number(0)), labels),
-        *Heads(build, manifest, rest).is_top,
+        *build.new(lambda score, nan: select(scale.is_true(score), number(1), nan), labels, nans[: len(labels)]),
+        *build.new(lambda is_top, nan: is_top + nan, heads.is_top, heads.shared("add", nans[len(labels) :])),
     ]
     read = build.routine([true[slot] for slot in by_column])
 

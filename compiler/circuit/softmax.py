@@ -19,11 +19,11 @@ _LEAD = 4 * epsilon("bfloat16")
 
 
 class Heads:
-    """Adds steps for the heads whose classes are loaded into `slots`, head by head."""
+    """Adds steps for the heads whose classes are in `slots`, head by head: those loaded there, or else `classes`."""
 
-    def __init__(self, build: Builder, manifest: Manifest, slots: range) -> None:
+    def __init__(self, build: Builder, manifest: Manifest, slots: range, classes: Sequence[int] = ()) -> None:
         self.slots, self._build, self._is_logits = slots, build, manifest.settings.scores == "logits"
-        columns = set(build.program.columns[slots.start : slots.stop])
+        columns = set(classes or build.program.columns[slots.start : slots.stop])
         self._sizes = [len(head.classes) for head in manifest.labels.softmax if head.classes[0] in columns]
 
     def reduced(self, op: Op, values: Sequence[int]) -> list[int]:

@@ -29,7 +29,7 @@ class Row:
             raise ShieldError(f"expected one row, of shape ({manifest.labels.count},), found {tuple(scores.shape)}")
         if scores.isnan().any():
             name = spell_label(int(scores.isnan().nonzero()[0]), manifest.labels)
-            raise ShieldError(f"the score of {name} is NaN, and a row with a NaN has no guarantee")
+            raise ShieldError(f"the score of {name} is NaN, so the row has no labels to explain")
         self.manifest, self._code, self._scores = manifest, code, scores.detach()
         self.dtype: DType = str(scores.dtype).removeprefix("torch.")  # type: ignore[assignment]
         self.old: list[float] = scores.tolist()

@@ -79,8 +79,6 @@ def _assumptions(manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield "assumption", f"{spell_written(first, manifest.labels)}  [{spell_place(first)}]"
     if len(assumed) > _MOST_LISTED:
         yield "assumption", f"and {len(assumed) - _MOST_LISTED:,} more"
-    if assumed:
-        yield "caution", "assumptions are not enforced, and a row whose labels break one has no guarantee"
 
 
 def _thresholds(thresholds: Sequence[float]) -> str:

@@ -8,6 +8,8 @@ from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
+from ..circuit.guard import ROUNDING
+
 _WIDTH = 100
 
 
@@ -39,6 +41,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.globals["rounding"] = ROUNDING
     environment.filters.update(wrapped_list=_wrapped_list, literal=repr)
     return environment
 

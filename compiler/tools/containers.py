@@ -114,7 +114,7 @@ def _correct_parts(
     is_annotated = np.repeat([not part.is_floating_point() for part in parts], sizes)[np.argsort(labels)]
     if is_annotated.any():
         _check_heads(scores, is_annotated, manifest)
-    corrected = shield(scores)
+    corrected = shield._generated._without_nan(shield(scores))
     decoded = shield._generated.read_labels(corrected) if is_annotated.any() else corrected
     values, truths = (each[..., order].split(sizes, -1) for each in (corrected, decoded))
     return [

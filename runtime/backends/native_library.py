@@ -16,7 +16,7 @@ from ..files import file_error
 from ..stored.manifest import Manifest
 from .native_cache import built_library
 
-_OUT_OF_RANGE = 1
+_BAD_ROW = 1
 _NO_WORKSPACE = 2
 
 
@@ -118,4 +118,4 @@ def _address(tensor: Tensor | None) -> int | None:
 def _is_in_range(status: int) -> bool:
     if status == _NO_WORKSPACE:
         raise MemoryError("no memory for the shield's table")
-    return status != _OUT_OF_RANGE
+    return status != _BAD_ROW

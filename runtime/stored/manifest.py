@@ -40,6 +40,10 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def has_detection_column(self) -> bool:
         return self.detection_label or self.detection_threshold is not None
 
+    @property
+    def checks_range(self) -> bool:
+        return self.range_check and self.scores != "logits"
+
     def threshold(self, column: int) -> float:
         if column == 0 and self.detection_threshold is not None:
             return self.detection_threshold

@@ -24,8 +24,9 @@ class BrokenGoals:
     def count(self, scores: Tensor, labels: KnownLabels) -> Tensor:
         """The rows that break each statement, and each head; last, any others that `nll` leaves out."""
         shield, manifest = self._shield, self._shield._manifest
-        # `satisfied` would read a head with two true classes, or none, as one of them.
-        if labels.is_complete and not manifest.labels.softmax:
+        # `satisfied` would read a head with two true classes, or none, as one of them, and would refuse labels
+        # that break an assumption.
+        if labels.is_complete and not (manifest.labels.softmax or manifest.assumed):
             broken = ~shield.satisfied(as_scores(labels.values, manifest, scores.dtype).reshape(-1, scores.size(-1)))
         else:
             broken = self._partial.broken(labels)

@@ -71,6 +71,7 @@ def train_epoch(
     if not covered:
         raise ShieldError(f"a ratio of {ratio} covers no label, as every label heads a rule; raise it")
     columns = torch.tensor(covered, device=device) if len(covered) < manifest.labels.count else None
+    fixed = torch.tensor(manifest.settings.fixed if manifest.assumed else (), dtype=torch.int64, device=device)
     is_logits = manifest.settings.scores == "logits"
     partial, read_labels = PartialGoals(manifest, device), shield._generated.read_labels
     goals = BrokenGoals(shield, partial, is_nll=loss_fn == "nll")
@@ -79,9 +80,14 @@ def train_epoch(
         if not (takes_goal and manifest.strata) or labels.is_complete:
             corrected: Tensor = shield(scores, labels.values, strata) if takes_goal else shield(scores)
             return corrected
-        goal, is_usable = partial.fill(
-            labels, repair=lambda true: read_labels(shield(as_scores(true, manifest, scores.dtype)))
-        )
+
+        def repair(true: Tensor) -> Tensor:
+            # The shield's own fixed labels, which obey its assumptions.
+            true[..., fixed] = read_labels(scores)[..., fixed]
+            repaired: Tensor = read_labels(shield(as_scores(true, manifest, scores.dtype)))
+            return repaired
+
+        goal, is_usable = partial.fill(labels, repair)
         return torch.where(is_usable, shield(scores, goal, strata), scores)
 
     def weighted_loss(scores: Tensor, labels: KnownLabels) -> tuple[Tensor, Tensor]:

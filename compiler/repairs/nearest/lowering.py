@@ -8,8 +8,9 @@ from msgspec import structs
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Nearest, Program
 from ....runtime.stored.rules import is_negated
-from ...circuit.definition import Definition, GoalRoutines, Training, finish, finished_routine
+from ...circuit.definition import Definition, GoalRoutines, Training, finish, finished_routine, place_in_code
 from ...circuit.formulas import Value, apply, constant, flags, number, select
+from ...circuit.guard import guard_of
 from ...circuit.routines import Builder, Routine
 from ...circuit.scale import Scale
 from ...circuit.softmax import Heads
@@ -28,24 +29,21 @@ def lower_nearest(manifest: Manifest, nearest: Nearest, strata: Sequence[Sequenc
 
     def with_goal(weighs: bool) -> Routine:
         routine = finished_routine(manifest, _build(manifest, nearest, takes_goal=True, weighs=weighs))
-        return replace(routine, results=routine.results[:width])
+        return replace(guard_of(manifest, routine).around(routine), results=routine.results[:width])
 
     goals = None
     if manifest.strata:
         first = {column: number for number in range(len(strata), 0, -1) for column in strata[number - 1]}
         goals = GoalRoutines(with_goal(True), with_goal(False), tuple(first.get(each, 0) for each in range(width)))
     training = replace(likelihood_training(manifest, nearest), strata=len(strata), goals=goals)
-    return finish(manifest, _build(manifest, nearest), training, loses_nan=True)
+    return finish(manifest, _build(manifest, nearest), training)
 
 
 def likelihood_training(manifest: Manifest, nearest: Nearest) -> Training:
     if nearest.too_large is None:
         return Training(likelihood=likelihood_of(manifest, filter(None, (nearest.decide, nearest.rest))))
     origin, labels = nearest.too_large
-    # This becomes part of the code, so it names neither the rule nor its file.
-    statement = manifest.statements[origin]
-    place = f"line {statement.line}{' of an included file' * bool(statement.file)}"
-    place = place if statement.line else "--detection-forced"
+    place = place_in_code(manifest.statements[origin])
     refusal = (
         f"{{}} must sum over the valid labellings, and no small diagram of them was found for the "
         f"{counted(labels, 'label')} linked to {place}; train through the shield, "

@@ -40,4 +40,4 @@ def lower_regrets(manifest: Manifest) -> Definition:
     refusals = {
         "goal": "optimal repair takes no goal and has no strata; train with nll, or with loss(scores, 'semantic')"
     }
-    return finish(manifest, build, Training(None, likelihood_of(manifest, [program]), refusals), loses_nan=True)
+    return finish(manifest, build, Training(None, likelihood_of(manifest, [program]), refusals))

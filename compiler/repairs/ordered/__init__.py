@@ -42,7 +42,7 @@ class OrderedRepair(Repair):
         assert manifest.plan.with_goal is not None
         tracing = tracing_of(manifest, build, manifest.plan.with_goal)
         training = replace(self.training(), tracing=tracing, strata=len(program.strata))
-        return finish(manifest, build, training, loses_nan=False)
+        return finish(manifest, build, training)
 
     def training(self) -> Training:
         """Beyond goals and strata."""

@@ -41,7 +41,7 @@ class ListedSource(NamedTuple):
 def library_source(definition: Definition) -> LibrarySource:
     """For correcting scores."""
     routine, training = definition.correct, definition.training
-    correct = CRoutine("correct", routine, stratum_of=definition.strata_by_slot(routine.columns))
+    correct = CRoutine("correct", routine, definition.guard, stratum_of=definition.strata_by_slot(routine.columns))
     text = _render("library", definition, correct=correct, maps=correct.maps, walks=not correct.steps.is_inline)
     is_centred = bool(training.tracing and training.tracing.centre)
     strata = None if "goal" in training.refusals else training.strata

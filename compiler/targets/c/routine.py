@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ....runtime.stored.plan import Step
 from ...circuit.formulas import Formula, Value
+from ...circuit.guard import Guard
 from ...circuit.routines import Map, Phase, Routine, runs_of
 from .ops import CONDITIONS, SERIES, expression, literal
 from .steps import CSteps, index_type
@@ -69,13 +70,18 @@ class CRoutine:
     """
 
     def __init__(
-        self, name: str, routine: Routine, notes: Sequence[Sequence[str]] = (), stratum_of: Sequence[int] = ()
+        self,
+        name: str,
+        routine: Routine,
+        guard: Guard,
+        notes: Sequence[Sequence[str]] = (),
+        stratum_of: Sequence[int] = (),
     ) -> None:
         strata = [[each for each in phase if isinstance(each, Step)] for phase in routine.strata]
         self.depth = next((at for at, steps in enumerate(strata) if len(steps) < len(routine.strata[at])), len(strata))
         self.name, self.results, self.slot_of = name, routine.results, slot_of(routine.columns)
         self._sections: list[Sequence[Step]] = list(strata[: self.depth])
-        self._spare = self.slots = routine.slots
+        self._spare = self.slots = guard.slots
         # The first maps run on each column as it is loaded, when their work hides behind the wait for memory.
         count = 0
         while count < len(routine.before) and _can_join_loading(routine.before[: count + 1], len(routine.columns)):
@@ -87,7 +93,8 @@ class CRoutine:
         for number, phase in enumerate(routine.strata[self.depth :], self.depth):
             self.after += [f"Stratum {number + 1}", *(notes[number] if notes else ()), *self._parts(phase, _AT_ONCE)]
         self.after += self._parts(routine.after, _AT_ONCE)
-        self.steps = CSteps(name, self._sections, routine.slots, routine.total, 32, stratum_of)
+        self.before_guarded, self.after_guarded = (list(self._parts(each, 1)) for each in (guard.before, guard.after))
+        self.steps = CSteps(name, self._sections, guard.slots, routine.total, 32, stratum_of)
         self.slots = max(self.slots, self.steps.slots)
         self.slot_type = index_type(self.slots)
 

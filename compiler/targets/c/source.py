@@ -15,7 +15,7 @@ _MOST_STACK_BYTES = 64 << 10
 
 def c_file(definition: Definition, notes: Notes) -> str:
     comments = [[_comment(line) for line in lines] for lines in notes.strata]
-    correct, widest = CRoutine("correct", definition.correct, comments), max(VECTOR_BYTES)
+    correct, widest = CRoutine("correct", definition.correct, definition.guard, comments), max(VECTOR_BYTES)
     # Callers count on needing no workspace where the strata fit the stack. Narrower vectors make room for the rest.
     fitting = [size for size in VECTOR_BYTES if correct.slots * size <= _MOST_STACK_BYTES]
     is_on_stack = bool(fitting) and _slots_of_strata(definition.correct) * widest <= _MOST_STACK_BYTES

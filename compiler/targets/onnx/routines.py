@@ -24,7 +24,7 @@ _LEAST_SHARE = 0.9
 
 def add_shield(graph: Graph, definition: Definition, scores: str) -> str:
     """The corrected scores. Both have the shape (batch, labels)."""
-    routine = definition.correct
+    routine = definition.guard.around(definition.correct)
     transposed = graph.node("Transpose", scores, perm=(1, 0))
     # The shape stays. Without this, ONNX Runtime moves the transposition past a formula, and then does it twice.
     columns = lines_of(graph.node("Reshape", transposed, graph.constant([definition.width, -1])), definition.width)
@@ -39,9 +39,7 @@ def add_shield(graph: Graph, definition: Definition, scores: str) -> str:
             )
         else:
             table.update(enumerate(_stepped(graph, step.op, operands, total), step.out))
-    results = graph.node("Transpose", stack(graph, [table[slot] for slot in routine.results]), perm=(1, 0))
-    # ONNX leaves open whether a minimum keeps a NaN, and ONNX Runtime's reductions do not.
-    return add_formula(numbers, definition.keep_nan, [results, scores], np.arange(definition.width)[None])
+    return graph.node("Transpose", stack(graph, [table[slot] for slot in routine.results]), perm=(1, 0))
 
 
 def _mapped(numbers: Numbers, formula: Formula, operands: list[list[Line]], size: int, any_line: Line) -> list[Line]:

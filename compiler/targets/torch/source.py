@@ -52,7 +52,9 @@ class TorchSource:
             "ahead": self._ahead("stratum_of", shield, routine.columns),
             "before": steps.phase("before", routine.before),
             "after": steps.phase("after", routine.after),
-            "keep_nan": Speller(tables, across=True).body(shield.keep_nan),
+            "guard": {name: steps.phase(name, getattr(shield.guard, name)) for name in ("before", "after")},
+            "guarded_columns": tables.add("guarded_columns", shield.guard.columns),
+            "in_range": shield.in_range and Speller(tables, smooth=True).body(shield.in_range),
             "is_true": shield.readings or Speller(tables, across=True).body(shield.is_true),
             "applies": shield.applies and Speller(tables, across=True).body(shield.applies),
             "literals": [
@@ -137,6 +139,8 @@ def _replayed(shield: Definition) -> dict[str, Routine]:
         routines.update(all_strata=goals.all_strata, first_strata=goals.first_strata)
     if likelihood := training.likelihood:
         routines.update(vars(likelihood))
+    if shield.assumptions:
+        routines["assumptions"] = shield.assumptions
     heads = {"labels": readings.labels} if readings else {}
     if readings and not all(statement.is_tautology for statement in shield.statements):
         heads["literals"] = readings.truths

@@ -30,7 +30,7 @@ def correct(
     goal, goal_outer, goal_inner, goal_column,
     results, sources, slopes, values, keys, routine, program, numbers, depth, width, num_rows, inner_rows,
     ROWS: tl.constexpr, TOTAL: tl.constexpr, WORKING: tl.constexpr, run_map: tl.constexpr,
-    keep_nan: tl.constexpr = None, applies: tl.constexpr = None, CERTAIN: tl.constexpr = None,
+    applies: tl.constexpr = None, CERTAIN: tl.constexpr = None,
     centre: tl.constexpr = None, centre_gradient: tl.constexpr = None,
     uncentre: tl.constexpr = None, uncentre_gradient: tl.constexpr = None,
 ):  # fmt: skip
@@ -47,7 +47,7 @@ def correct(
         if routine is not None:
             steps = load_rows(table, routine + 1, row_scores, scores_column, ROWS)
             answers = sweep(table, steps, depth, numbers, run_map, TOTAL, WORKING, ROWS)
-            store_rows(results, row, width, table, answers, ROWS, None, keep_nan, row_scores, scores_column)
+            store_rows(results, row, width, table, answers, ROWS)
 
         if program is not None:
             key_table, count = own_table(keys, tl.load(program), ROWS), tl.load(program + 1)

@@ -52,7 +52,7 @@ def listed(definition: Definition, name: str, dtype: DType, order: int, tables: 
         routine = replace(routine, before=tuple(routine.steps), strata=(), after=())
     listings = [_listing(routine, loads, stratum_of, source, tables)]
     constants = {"TOTAL": routine.total, "WORKING": getattr(tables.tl, working)}
-    formulas = {"keep_nan": definition.keep_nan} if corrects and definition.loses_nan else {}
+    formulas = {}
     if corrects and tracing:
         listings += [_key_listing(each, definition, source, tables) for each in (tracing.correct, tracing.with_goal)]
         constants["CERTAIN"] = tracing.certain
@@ -70,11 +70,14 @@ def _of_order(definition: Definition, name: str, order: int) -> tuple[Routine, l
     """
     routine, end = definition.correct, definition.width
     goal = range(end * (name in ("nll", "with_goal")))
-    if name == "with_goal" and definition.training.goals:
+    if name == "correct" and not order:
+        routine = definition.guard.around(routine)
+    elif name == "with_goal" and definition.training.goals:
         routine = definition.training.goals.all_strata
     elif name != "correct":
         routine = without_soft_steps(getattr(definition.training.likelihood, name))
-        routine = replace(routine, results=routine.results[:1])
+        checks = [Map(definition.in_range, range(end), (range(end),))] if definition.in_range else []
+        routine = replace(routine, before=(*checks, *routine.before), results=routine.results[:1])
     # The goal goes first, so that the gradients follow the scores.
     end += len(goal)
     routine = replace(routine, columns=tuple((column + len(goal)) % end for column in routine.columns))

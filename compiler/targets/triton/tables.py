@@ -47,10 +47,7 @@ def load_rows(table, loads, rows, column_stride, ROWS: tl.constexpr):
 
 
 @triton.jit
-def store_rows(
-    results, row, count, table, slots, ROWS: tl.constexpr,
-    divisor=None, keep_nan: tl.constexpr = None, scores=None, column_stride=None,
-):  # fmt: skip
+def store_rows(results, row, count, table, slots, ROWS: tl.constexpr, divisor=None):
     """Stores a list of `slots`, or without one the first slots, as rows of `count` columns."""
     tl.debug_barrier()
     for first in range(0, count, _TILE):
@@ -58,8 +55,6 @@ def store_rows(
         tile = tl.load(table[:, None] + (column if slots is None else tl.load(slots + column)) * ROWS)
         if divisor is not None:
             tile = tl.div_rn(tile, divisor)
-        if keep_nan is not None:
-            tile = keep_nan(tile, load_float(scores[:, None] + column * column_stride), None, None)
         store_float(results + row[:, None] * count + column, tile)
     tl.debug_barrier()
 

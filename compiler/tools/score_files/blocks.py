@@ -73,6 +73,9 @@ class ScoreFile(ABC):
         self._check_row(row, rows)
         return block, ""
 
+    def place_of(self, row: int) -> str:
+        return f"row {row} (counted from 0)"
+
     def _check_row(self, row: int, rows: int) -> None:
         if rows <= row:
             message = f"there is no row {row}: the file has {counted(rows, 'row')}, counted from 0"

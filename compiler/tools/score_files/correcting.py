@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from ....runtime.files import file_error
 from ....runtime.stored.manifest import Manifest
+from ....runtime.stored.rules import first_parts
 from ...seam import instantiate
+from ...spelling import spell_place, spell_written
 from .blocks import Block, Format, ScoreFile
 from .long_scores import LongFile
 from .margins import Margins
@@ -30,6 +33,7 @@ def as_scores(values: Matrix, block: Block, manifest: Manifest) -> Matrix:
 class Corrector:
     def __init__(self, source: ScoreFile, output: Format | None) -> None:
         self._manifest, self._long = source.manifest, source if isinstance(source, LongFile) else None
+        self._source = source
         self.code: Any = instantiate(source.manifest)
         may_narrow = "text" in (source.format, output) or np.float32 in source.dtypes
         self._margins = Margins(source.manifest) if may_narrow and source.dtype == np.float64 else None
@@ -37,6 +41,8 @@ class Corrector:
     def correct(self, block: Block) -> tuple[Matrix, Matrix]:
         """The scores that the shield was given, and the values to write."""
         given = as_scores(block.scores, block, self._manifest)
+        if self._manifest.assumed:
+            self._check_assumptions(given, block)
         corrected: Matrix = self.code(torch.from_numpy(given)).numpy()
         if self._margins:
             corrected = self._margins.widened(corrected)
@@ -48,6 +54,13 @@ class Corrector:
         if self._long and self._long.decimals is not None:
             corrected = self._rounded(corrected, self._long.decimals)
         return given, corrected
+
+    def _check_assumptions(self, scores: Matrix, block: Block) -> None:
+        for row, number in self.code.broken_assumptions(torch.from_numpy(scores))[:1].tolist():
+            first = first_parts(self._manifest.assumed)[number]
+            assumption = f"{spell_place(first)}: {spell_written(first, self._manifest.labels)}"
+            place = self._source.place_of(block.first_row + row)
+            raise file_error(self._source.name, f"{place}: the fixed labels break the assumption at {assumption}")
 
     def _rounded(self, corrected: Matrix, decimals: int) -> Matrix:
         """0.1 in place of 0.09999999999999998, in the rows where no reader would then find a rule broken."""

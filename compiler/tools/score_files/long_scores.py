@@ -99,6 +99,9 @@ class LongFile(ScoreFile):
         number = int(self._id_of[row])
         return self._block(number, number + 1), f"all of the id {_cited(self.ids[number])}"
 
+    def place_of(self, row: int) -> str:
+        return f"the id {_cited(self.ids[row])}"
+
     def _block(self, first: int, end: int) -> Block:
         rows = self._rows_by_id[self._starts[first] : self._starts[end]]
         scores = np.zeros((end - first, self.manifest.labels.count), self._scores.dtype)
@@ -106,7 +109,7 @@ class LongFile(ScoreFile):
         scores[places] = self._scores[rows]
         block = Block(first, scores, np.broadcast_to(True, scores.shape) if self._is_whole else None, (rows, places))
         if self._is_whole and (fault := self._fault(block)):
-            raise file_error(self.name, f"the id {_cited(self.ids[first + fault[0]])}: {fault[2]}")
+            raise file_error(self.name, f"{self.place_of(first + fault[0])}: {fault[2]}")
         return block
 
     def edits(self, results: Results) -> Edits:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....runtime.stored.manifest import Manifest
+from ...circuit.guard import ROUNDING
 from ...spelling import spell_label
 
 Matrix = NDArray[np.floating[Any]]
@@ -51,7 +52,11 @@ def first_fault(scores: Matrix, manifest: Manifest, annotated: Mask | None = Non
     """The first score that the shield cannot take. The `annotated` ones were given as integers or bools."""
     if annotated is not None and (place := _first(annotated & (scores != 0) & (scores != 1))):
         return *place, f"an annotation is 0 or 1, found {scores[place]:g}; save scores as floats"
-    if place := _first(np.isnan(scores) if manifest.settings.scores == "logits" else ~((scores >= 0) & (scores <= 1))):
+    if place := _first(
+        np.isnan(scores)
+        if manifest.settings.scores == "logits"
+        else ~(np.abs(scores - np.float64(0.5)) <= 0.5 + ROUNDING)
+    ):
         if math.isnan(score := scores[place]):
             return *place, "the score is NaN"
         return *place, f"{score!s} is not a probability in [0, 1]; for logits, compile with --scores logits"
