@@ -33,7 +33,7 @@ def compile_job(job: Job) -> Manifest:
         raise CompileError(*error.diagnostics, note) from None
     warning = job.rules.at(
         origin,
-        f"using ordered repair (--order {manifest.settings.order}), in which earlier labels overrule later ones, "
+        f"falling back to ordered repair (--order {manifest.settings.order}), in which earlier labels overrule later ones, "
         f"because under nearest repair {cause}{advice}",
         "warning",
     )

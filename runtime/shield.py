@@ -168,7 +168,10 @@ class Shield(torch.nn.Module):
             advice = "train through it, or with nll(scores, goal) or loss(scores, 'semantic')"
             raise ShieldError(f"optimal repair has no strata to take a ratio of; {advice}")
         strata = self.strata
-        covered, count = gradual_prefix(self.core, strata, ratio)
+        heads = [head for stratum in self._manifest.strata for head in stratum]
+        # Under nearest repair, labels that the heads are raised from may be weighed too, and so be outside the core.
+        sources = set().union(*(head.reads for head in heads)).difference(head.label for head in heads)
+        covered, count = gradual_prefix(sources.union(self.core), strata, ratio)
         # Weighing may correct every column, which leaves no core to start from.
         if not covered and self._manifest.settings.repair == "nearest":
             return strata[0], 1

@@ -51,7 +51,7 @@ class DerivingRun(SymbolicRun):
         """Each label's signal after the first stratum. A class is true if it was, and is not ruled out."""
         manifest, logic, outputs = self._manifest, self.logic, list(inputs)
         program, classes, own = manifest.plan.correct, set(manifest.labels.classes), deriving_slots(manifest, derive)
-        open_classes, labels = classes.difference(manifest.settings.fixed), derive.columns[: derive.ruled]
+        open_classes, labels = classes.difference(manifest.given), derive.columns[: derive.ruled]
         table = Symbols(torch.full([max(slots, own.stop), 2], ANYTHING), torch.float32)
         table.ids[: program.ruled, 0] = _ids([inputs[label] for label in program.columns[: program.ruled]])
         table.ids[own, 0] = _ids(

@@ -68,7 +68,7 @@ class NearestProof(Proof):
             margins = decide(run, strata, self._decided, self._slots, self._weights, total_of(manifest))
             self._outputs, self._is_torn = margins.outputs, margins.is_torn
         # Weighing is proved for any scores, so what it is handed must not be tied to what deriving reads.
-        weighed, fixed = {*self._plain, *self._decided}, set(manifest.settings.fixed)
+        weighed, fixed = {*self._plain, *self._decided}, set(manifest.given)
         self._inputs = [
             logic.variable() if label in weighed and label not in fixed and plan.derive else signal
             for label, signal in enumerate(logic.labels)
@@ -97,7 +97,7 @@ class NearestProof(Proof):
         for label in self._plain:
             outputs[label] = logic.variable()
         if derive := self._plan.derive:  # That these do not change is tested.
-            for label in set(self.manifest.settings.fixed).intersection(derive.columns[: derive.ruled]):
+            for label in set(self.manifest.given).intersection(derive.columns[: derive.ruled]):
                 logic.require_equal(outputs[label], logic.labels[label])
         yield from self._within_budget(
             "valid",
@@ -156,7 +156,7 @@ class NearestProof(Proof):
         cited = {
             origin for heads in self.manifest.strata for head in heads for rule in head.rules for origin in rule.origins
         }
-        plain, classes = set(self._plain).difference(self.manifest.settings.fixed), set(self.manifest.labels.classes)
+        plain, classes = set(self._plain).difference(self.manifest.given), set(self.manifest.labels.classes)
         statements = (each for origin, each in enumerate(self.own.statements) if origin in cited or plain & each.labels)
         for label in classes.intersection(label for each in statements for label in each.labels):
             for literal in literal_of(label), literal_of(label, True):
@@ -167,7 +167,7 @@ class NearestProof(Proof):
         logic, strata = self.logic, self.manifest.strata
         yield from unfounded_rules(logic, strata, self.own, sorted(self._facts))
         # A head that is weighed may also be settled by fixed labels, which no listed rule says.
-        heads = self._unweighed if self.manifest.settings.fixed else [head.label for each in strata for head in each]
+        heads = self._unweighed if self.manifest.given else [head.label for each in strata for head in each]
         yield from misdescribed_labels(logic, self._inputs, self._derived, heads, strata, self.own)
 
     def _less_opposed(self, members: Sequence[int], rival: int | None = None) -> int | None:
@@ -213,7 +213,7 @@ class NearestProof(Proof):
         sigmoid = [label for label in program.columns[: program.ruled] if label not in classes]
         starts = [(table[:, : len(sigmoid)], sides[:, sigmoid])]
         if plan.derive:
-            sides[:, sorted(classes.difference(self.manifest.settings.fixed))] = 1
+            sides[:, sorted(classes.difference(self.manifest.given))] = 1
             read = np.pad(sides[:, list(plan.derive.columns[: plan.derive.ruled])], ((0, 0), (0, 1)), constant_values=1)
             starts.append((table[:, deriving_slots(self.manifest, plan.derive)], read))
         for centred, expected in starts:
@@ -234,7 +234,7 @@ class NearestProof(Proof):
         # The mean of bounds that lie on either side of the threshold may round to either.
         is_clear = np.ones_like(labels)
         if plan.derive:  # A class that is ruled out gives way to another.
-            ruled_out = set(plan.derive.columns[: plan.derive.ruled]).difference(self.manifest.settings.fixed)
+            ruled_out = set(plan.derive.columns[: plan.derive.ruled]).difference(self.manifest.given)
             for head in self.manifest.labels.softmax:
                 is_clear[:, list(head.classes)] = ruled_out.isdisjoint(head.classes)
         is_clear[:, bounded] = np.minimum(true, false) < total / 2

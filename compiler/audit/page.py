@@ -142,7 +142,7 @@ def _guarantees(manifest: Manifest) -> Iterator[tuple[str, str]]:
     yield "G1, valid", f"The output's labels obey every rule. {reading}"
     yield from repair_of(manifest).guarantees()
     if settings.fixed:
-        yield "Fixed labels", "They are never corrected, though one exactly on the threshold moves to the false side."
+        yield "Fixed labels", "They are never corrected, though a score close to the threshold moves away from it."
     if assumed := first_parts(manifest.assumed):
         yield (
             "Assumptions",

@@ -32,13 +32,14 @@ def usable_dtypes(settings: Settings) -> list[torch.dtype]:
     return [dtype for dtype in (torch.float32, torch.float64, torch.float16, torch.bfloat16) if highest.to(dtype) < 1]
 
 
-def tested_claims(settings: Settings, are_own_rules: bool) -> list[str]:
+def tested_claims(manifest: Manifest, are_own_rules: bool) -> list[str]:
+    settings = manifest.settings
     claims = {
         "Real scores come out as the proved circuit says, on the threshold and its neighbours in each dtype.": True,
         "That holds in a batch of several blocks, and the output is the same when it needs a gradient.": True,
         "Valid rows keep their labels.": True,
         "A NaN that a rule reads spoils every label of its row that may be corrected, and no other row.": True,
-        "Fixed labels are never changed.": bool(settings.fixed),
+        "Fixed labels are never changed.": bool(manifest.given),
         "Scores are mapped to and from the thresholds without changing sides.": bool(settings.thresholds),
         "Exactly the rows above the detection threshold are corrected.": bool(settings.detection_threshold),
         "`satisfied` reports on these statements.": are_own_rules,
@@ -92,7 +93,8 @@ class _Trials:
         self._heads = [list(head.classes) for head in manifest.labels.softmax]
         derive = manifest.plan.nearest and manifest.plan.nearest.derive
         # A head with one of these may have classes ruled out, and so change though it keeps its top class.
-        self._settled = set(derive.columns[: derive.ruled] if derive else ()).difference(settings.fixed)
+        self._settled = set(derive.columns[: derive.ruled] if derive else ()).difference(manifest.given)
+        self._given = list(manifest.given)
         self._shared = shared
         self._rules = rules = shared.rules
         self._dtype = dtype
@@ -175,7 +177,7 @@ class _Trials:
         self, scores: torch.Tensor, result: torch.Tensor, before: np.ndarray, after: np.ndarray
     ) -> Iterator[str]:
         """The result is known to obey the rules."""
-        fixed = list(self._settings.fixed)
+        fixed = self._given
         if found := _first(after[:, fixed] != before[:, fixed]):
             label = spell_label(fixed[found[1]], self._rules.labels)
             yield self._failure(f"it changes {label}, which is fixed", scores[found[0]])

@@ -90,7 +90,7 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
     if failures or proof is None:
         return Verdict((), (), tuple(failures), (), True)
     claims = narrowed(proof.claims(), rules)
-    tested = *claims.tested, *tested_claims(manifest.settings, rules is own)
+    tested = *claims.tested, *tested_claims(manifest, rules is own)
     return Verdict(tuple(claims.proved), tested, (), tuple(claims.limits), True, claims.is_whole)
 
 

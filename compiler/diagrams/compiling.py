@@ -36,7 +36,7 @@ class Compiled:
 
 @dataclass
 class Oversized(Exception):
-    """Of the component that starts at the statement `origin`."""
+    """Of the component around the statement `origin`."""
 
     message: str
     origin: int
@@ -67,7 +67,7 @@ def compile_diagram(rules: RuleSet, groups: Iterable[list[int]], labels: Iterabl
             )
             message = (
                 f"the component of {counted(len(columns), 'label')} ({named}) "
-                f"and {counted(len(origins), 'rule')} that starts here passes {error}"
+                f"and {counted(len(origins), 'rule')} around this one passes {error}"
             )
             raise Oversized(message, origins[0]) from None
         if root is None:

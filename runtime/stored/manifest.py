@@ -68,6 +68,15 @@ class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     seal: str | UnsetType = UNSET
 
     @property
+    def given(self) -> tuple[int, ...]:
+        """The labels that the others yield to, whatever their scores."""
+        return (
+            (0, *self.settings.fixed)
+            if self.plan.nearest and self.plan.nearest.keeps_detection
+            else self.settings.fixed
+        )
+
+    @property
     def num_rules(self) -> int:
         return sum(len(head.rules) for stratum in self.strata for head in stratum)
 

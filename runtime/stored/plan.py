@@ -93,6 +93,8 @@ class Nearest(Struct, frozen=True, forbid_unknown_fields=True):
     too_large: tuple[Natural, Natural] | None = None
     # From format 3 on, it runs first. Stratum 0 settles what fixed labels force, and the others raise heads.
     derive: Program | UnsetType = UNSET
+    # From format 3 on: whether the detection label is treated as a fixed one.
+    keeps_detection: bool | UnsetType = UNSET
 
 
 class Plan(Struct, frozen=True, forbid_unknown_fields=True):

@@ -44,11 +44,13 @@ def test_compat_uses_ordered_repair_whatever_the_file_says(tmp_path):
 
 
 def test_rules_with_no_small_diagram_get_ordered_repair_and_a_warning(tmp_path):
-    with pytest.warns(shieldc.ShieldWarning, match=r"<text>:1:1: warning: using ordered repair \(--order as-written\)"):
+    with pytest.warns(
+        shieldc.ShieldWarning, match=r"<text>:1798:1: warning: falling back to ordered repair \(--order as-written\)"
+    ):
         shield = shieldc.compile(text=TANGLE)
     scores = torch.rand(20, 600, generator=torch.Generator().manual_seed(0))
     assert torch.equal(shield(scores), shieldc.compile(text=TANGLE, order="as-written")(scores))
-    with pytest.raises(shieldc.ShieldError, match=r"using ordered repair.*--strict"):
+    with pytest.raises(shieldc.ShieldError, match=r"falling back to ordered repair.*--strict"):
         shieldc.compile(text=TANGLE, strict=True)
     result = run_on_rules(tmp_path, TANGLE)
     assert "600 labels (y_0, y_1, y_2, y_3, y_4, ...)" in result.stderr
@@ -77,7 +79,7 @@ def test_a_large_tree_with_exclusive_siblings_is_weighed():
 
 def test_the_gene_ontology_with_a_wide_clause_still_compiles():
     text = data_file("hmc/go.txt").read_text() + "\n" + " or ".join(f"y_{label}" for label in range(100, 4000, 97))
-    with pytest.warns(shieldc.ShieldWarning, match="using ordered repair"):
+    with pytest.warns(shieldc.ShieldWarning, match="falling back to ordered repair"):
         assert repair_of(shieldc.compile(text=text)) == "ordered"
 
 

@@ -53,7 +53,7 @@ class NearestRepair(Repair):
         if derive := plan.derive:
             slots = (slot for step in derive.strata[0] for slot in written(step) if slot < derive.ruled)
             settled.update(derive.columns[slot] for slot in slots if derive.columns[slot] not in classes)
-        first, *others = *super().strata(), weighed.difference(manifest.settings.fixed)
+        first, *others = *super().strata(), weighed.difference(manifest.given)
         return [sorted(columns) for columns in (settled.union(first), *others) if columns]
 
     def corrected(self) -> set[int]:

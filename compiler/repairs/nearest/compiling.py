@@ -34,6 +34,11 @@ def compile_nearest(job: Job) -> Manifest:
     check_wide_groups(rules.statements, job.budget)
     check_satisfiable(rules)
     classes = dict.fromkeys(column for column in rules.labels.classes if column in rules.mentioned)
+    # Labels never overrule the object score, unless a class or a fixed label must imply it.
+    keeps_detection = job.settings.detection_label and not (
+        job.settings.detection_forced and (classes or fixed & rules.mentioned)
+    )
+    fixed.update([0] * keeps_detection)
     statements, facts = simplify(rules.statements, fixed)
     # The diagrams must know the facts too.
     statements += [
@@ -62,13 +67,15 @@ def compile_nearest(job: Job) -> Manifest:
             components(only(statements, hard)),
             Effort(job.budget, _COUNTED_PAST, is_hurried=job.may_fall_back),
         )
+        # A refusal cites the first rule of a group, which should be one that needs the diagram.
+        groups = [sorted(group, key=lambda origin: origin not in exclusions.wider) for group in groups]
         with explaining_contradiction(simplified):
             compiled = job.after("diagram", compile_diagram(simplified, groups, decided, effort))
-        check_fixed_inputs(rules, compiled, job.settings.fixed)
+        check_fixed_inputs(rules, compiled, sorted(fixed))
         decide = optimal_program(compiled, rules.labels.count, [*agreed, *classes])
     others = components(only(statements, set(range(len(statements))) - hard))
     rest, too_large = _for_likelihoods(simplified, others, Effort(job.budget, _COUNTED_PAST, is_brief=True))
-    nearest = Nearest(0, (), (), (), (), decide, rest, too_large)
+    nearest = Nearest(0, (), (), (), (), decide, rest, too_large, keeps_detection=keeps_detection or UNSET)
     order = _order(strata, rules.labels.count)
     if not (weighed or facts or fixed & rules.mentioned):
         return job.manifest(Plan(*programs_of(job, strata), nearest), order, strata)

@@ -29,7 +29,7 @@ class DerivedScores:
         self._inputs = build.spare(program.ruled + 1)
         self._slot_of = self._room(self._inputs)
         self._classes = range(len(build.scale.thresholds), len(build.ruled))
-        self._fixed = set(manifest.settings.fixed)
+        self._fixed = set(manifest.given)
         self._score_slot = {column: slot for slot, column in enumerate(build.program.columns)}
         self._own_slot = {
             each: slot for each, slot in zip(self._labels, self._inputs, strict=False) if each not in self._fixed

@@ -54,13 +54,13 @@ def _deriving(manifest: Manifest, program: Program, names: list[str]) -> Iterato
     """Each head's rules, and then its formula."""
     width, names = manifest.labels.count, names.copy()
     for function, labels in (
-        ("allowed", set(manifest.labels.classes).difference(manifest.settings.fixed)),
-        ("given", manifest.settings.fixed),
+        ("allowed", set(manifest.labels.classes).difference(manifest.given)),
+        ("given", manifest.given),
     ):
         for label in labels:
             names[label] = f"{function}({names[label]})"
     heads = {head.label: head for stratum in manifest.strata for head in stratum}
-    if manifest.settings.fixed:
+    if manifest.given:
         yield "given(x) is infinity where the fixed label x is true, and minus infinity where it is false."
     certain = f"{Scale(manifest.settings, []).certain:g}"
     for number, listing in enumerate(list_strata(program, [*names, certain], _negation(manifest))):

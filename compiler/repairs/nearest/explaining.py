@@ -63,14 +63,17 @@ class _Report:
     def __init__(self, row: Row, nearest: Nearest) -> None:
         manifest, program = row.manifest, row.manifest.plan.correct
         self._row, self._is_logits = row, manifest.settings.scores == "logits"
-        statements, fixed = manifest.statements, manifest.settings.fixed
+        statements, fixed = manifest.statements, manifest.given
         statements += tuple(head.statement for head in manifest.labels.softmax)
         simplified, self._facts = simplify(statements, set(fixed))
         self._statements = [
             *statements,
             *(Statement(0, 1, (literal_of(each, not row.was_true[each]),)) for each in fixed),
         ]
-        self._forced = propagate(list(limits_of(self._statements)), ())
+        forced = propagate(list(limits_of(self._statements)), ())
+        self._forced = self._facts | {
+            literal: origin for literal, origin in forced.items() if literal not in self._facts
+        }
         self._heads = {head.label: head for stratum in manifest.strata for head in stratum}
         scale, derives = Scale(manifest.settings, []), bool(nearest.derive)
         self._certain, total = scale.certain, scale.total
@@ -131,7 +134,7 @@ class _Report:
 
     def _raising(self, head: Head) -> tuple[str, int, int]:
         """The rule whose body is truest, the least true literal of that body, and the rule's statement."""
-        fixed, was_true = self._row.manifest.settings.fixed, self._row.was_true
+        fixed, was_true = self._row.manifest.given, self._row.was_true
 
         def value(literal: int) -> float:
             label = label_of(literal)
@@ -168,12 +171,12 @@ class _Report:
                     label, row.old[label], row.new[label], "margin" if out else "threshold", None, (), None, text
                 )
             return
+        if chosen not in changed:  # A logit that only its rivals' fall left on top.
+            return
         origins = row.broken_at[top] + row.broken_at[chosen]
+        why = "that one is ruled out" if top in out else "the most probable valid labelling has it"
         place = f"of {spell_name(head.name)}" if head.name else "of its head"
-        reasons = [
-            f"now the top class {place}, in place of {row.name(top)} ({row.number(row.old[top])}), "
-            "since the most probable valid labelling has it"
-        ]
+        reasons = [f"now the top class {place}, in place of {row.name(top)} ({row.number(row.old[top])}), since {why}"]
         if others:
             how = "lowered to make room" if self._is_logits else "scaled so that the head sums to 1"
             reasons.append(f"{counted(len(others), 'other class', 'other classes')} {how}")

@@ -139,7 +139,7 @@ def _weigh(build: Builder, manifest: Manifest, nearest: Nearest, heads: Heads) -
     centred = Scale(structs.replace(manifest.settings, thresholds=()), columns[:labels])
     weigh_scores(build, centred, weights[:labels], range(nearest.plain, nearest.plain + labels))
     heads.weigh(weights[labels:], LOGIT_SCALE)
-    bound_weights(build, weights, columns, manifest.settings.fixed)
+    bound_weights(build, weights, columns, manifest.given)
     return weights
 
 

@@ -259,6 +259,22 @@ def test_only_detected_rows_are_corrected(seed, with_heads):
     assert (plain.is_valid(case, labels[:, 1:]) | ~labels[:, 0]).all()
 
 
+@pytest.mark.parametrize(
+    ("option", "row", "expected"),
+    [
+        ("detection_label", [0.6, 0.1, 0.8, 0.9], [0.6, 0.49, 0.49, 0.9]),
+        ("detection_label", [0.4, 0.1, 0.8, 0.9], [0.4, 0.1, 0.8, 0.9]),
+        ("detection_forced", [0.9, 0.1, 0.8, 0.2], [0.9, 0.8, 0.8, 0.2]),
+        ("detection_forced", [0.1, 0.1, 0.9, 0.2], [0.1, 0.0, 0.0, 0.0]),
+    ],
+)
+def test_labels_yield_to_the_object_score(option, row, expected):
+    shield = shieldc.compile(text="0 :- 1\n:- 0, 2", **{option: True})
+    torch.testing.assert_close(shield(torch.tensor(row)), torch.tensor(expected))
+    scores = torch.tensor(row, requires_grad=True)
+    assert torch.autograd.grad(shield.nll(scores, torch.tensor([1, 1, 1, 0])), scores)[0][0] < 0
+
+
 @pytest.mark.parametrize("size", [7, 37, 300])
 def test_a_long_exclusive_group_agrees_as_its_pairs_would(size):
     shield = shieldc.compile(text=f"at most 1 of {' '.join(map(str, range(size)))}", repair="nearest")
@@ -322,7 +338,11 @@ def test_implications_alone_have_the_numbers_of_ordered_repair(seed, beside, kin
 def test_weighing_is_one_more_stratum(target, tmp_path):
     shield = shieldc.compile(text="labels a b c d e f u\nb :- a\nc :- b\n:- c, d\nnot e\nf :- u", fixed="u")
     assert (shield.core, shield.strata) == ([6], [[1, 4, 5], [2], [0, 1, 2, 3]])
-    assert [shield.gradual_prefix(ratio) for ratio in (0, 0.6, 1)] == [([6], 0), ([1, 4, 5, 6], 1), ([*range(7)], 3)]
+    assert [shield.gradual_prefix(ratio) for ratio in (0, 0.8, 1)] == [
+        ([0, 6], 0),
+        ([0, 1, 4, 5, 6], 1),
+        ([*range(7)], 3),
+    ]
     scores = torch.tensor([0.9, 0.2, 0.1, 0.7, 0.8, 0.3, 0.6])
     expected = [
         scores.tolist(),

@@ -136,6 +136,9 @@ def test_explain_words_each_kind_of_change():
     assert "y_0: 0.7 -> 0.0\n  the facts force it to be false\n  line 2" in explained(
         "softmax of 0 1\nnot 0", [0.7, 0.3]
     )
+    text = explained("softmax of 1 2 3\nnot 1\n2 :- 0", [1, 0.6, 0.1, 0.3], fixed=[0])
+    assert "the facts force it to be false\n  line 2: not 1\n\n" in text
+    assert "in place of y_1 (0.6), since that one is ruled out" in text
     assert "0.505 -> 0.51\n  moved away from the threshold" in explained("y_0 or y_1", [0.505, 0.9])
 
 
