@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from msgspec import structs
-
-from ..runtime.stored.rules import Statement, is_negated, label_of, written_rules
+from ..runtime.stored.rules import is_negated, label_of, written_rules
 from .diagnostics import CompileError, Diagnostic
 from .ir import Clause, RuleSet
 from .limits import Budget
@@ -16,7 +14,6 @@ from .spelling import spell_lines
 # Warnings by kind; a kind is the plural noun that a summary uses.
 Lints = dict[str, list[Diagnostic]]
 
-_LARGEST_EXACT_HEAD = 1000
 _MOST_COMPARED = 100_000
 
 
@@ -62,20 +59,14 @@ def idle_statements(rules: RuleSet, normalised: Sequence[Clause], compacted: Seq
 
 
 def forced_labels(rules: RuleSet) -> Lints:
-    written, rules = len(rules.statements), rules.with_softmax()
-    statements = [*rules.statements[:written], *map(_loosened, rules.statements[written:])]
+    rules = rules.with_softmax()
     first_mention: dict[int, int] = {}
     for origin, statement in enumerate(rules.statements):
         for label in statement.labels:
             first_mention.setdefault(label, origin)
     warnings = []
-    for literal in forced_literals(statements, rules.labels.count):
+    for literal in forced_literals(rules.statements, rules.labels.count):
         label, state = label_of(literal), "off" if is_negated(literal) else "on"
         message = f"the rules force {rules.label_as_written(label)} always {state}"
         warnings.append(rules.at(first_mention[label], message, "warning"))
     return {"forced labels": warnings}
-
-
-def _loosened(head: Statement) -> Statement:
-    """Each class takes a SAT question of its own, unless many may be true at once. What is then forced still is."""
-    return structs.replace(head, bound="at least") if len(head.literals) > _LARGEST_EXACT_HEAD else head

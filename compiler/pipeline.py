@@ -5,7 +5,7 @@ from msgspec import structs
 from ..runtime.stored.manifest import Manifest
 from .choices import Choices
 from .collector import collector_paused
-from .diagnostics import Diagnostic, refuse_warnings
+from .diagnostics import Diagnostic, raise_if_any, refuse_warnings
 from .fallback import compile_job
 from .frontend.containers import whole_number
 from .frontend.counting import check_rule_count
@@ -47,12 +47,16 @@ def read(source: Source, options: Options, observer: Observer) -> Job:
     choices = Choices(RuleFile(source), options)
     for path in choices.stated_files:
         observer.opening(path)
-    is_strict, objections = bool(choices.values["strict"]), list[Diagnostic]()
-    warn = objections.append if is_strict else observer.warn
+    # These errors come as warnings do, since the text of a stored shield may hold them and must still be read.
+    is_strict, found = bool(choices.values["strict"]), list[Diagnostic]()
+    warn = found.append
     rules = choices.rules(warn)
     settings, order = choices.resolve(rules, warn)
     rules = split_assumptions(rules, [label - settings.has_detection_column for label in settings.fixed], warn)
-    refuse_warnings(objections)
+    raise_if_any(each for each in found if each.severity == "error")
+    refuse_warnings(found if is_strict else ())
+    for warning in found:
+        observer.warn(warning)
     if settings.repair == "optimal" and not rules.statements:
         settings = structs.replace(settings, repair="ordered")  # A diagram needs a rule, and both are the identity.
     is_by_default = settings.repair == DEFAULTS["repair"] and "repair" not in choices.chosen

@@ -228,8 +228,8 @@ def test_its_code_can_be_read(path):
 @each("*.pt", but=("1/ordered.pt", "1/optimal.pt", "2/nearest*", "*formulas.pt"))
 def test_its_rules_compile_to_the_same_outputs(path):
     outputs = Outputs(path)
-    if outputs.stored["rules"]:
-        shield = shieldc.compile(text=outputs.stored["rules"], **outputs.options)
+    if outputs.stored["rules"]:  # A decimal tag before names is now an error.
+        shield = shieldc.compile(text=outputs.stored["rules"].replace("0.25 ", ""), **outputs.options)
     else:
         with pytest.warns(shieldc.ShieldWarning, match="no rules"):
             shield = shieldc.compile(text="", **outputs.options)

@@ -15,6 +15,7 @@ from ..ir import RuleSet
 from ..option_lines import stated_options
 from ..spelling import counted, printable
 from .logic import Logic
+from .stated import option_differences
 from .written import cite, enforced_rules, heads_of, read_written, renumbered, spell_labelling, with_heads
 
 _MOST_EXAMPLES = 20
@@ -30,6 +31,10 @@ def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tup
     overrides = bool(names)
     names = names or next((rules.labels.names for rules in stored.values() if rules.labels.names), ())
     old, new = (stored.get(file) or read_written(parsed[file], names, overrides=overrides) for file in files)
+    options = []
+    if len(stored) == 1:
+        (shield,), (file,) = stored, parsed.values()
+        options = list(option_differences(file, new if shield is files[0] else old, shield.manifest, only_stated=False))
 
     labels, columns = _common_labels(old.labels, new.labels, names)
     old, new = renumbered(old, range(old.labels.count), labels), renumbered(new, columns, labels)
@@ -44,6 +49,7 @@ def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tup
         report.append("note: the rules were compared on the labellings that obey the assumptions")
     if columns != list(range(len(columns))):
         report.append("note: labels were matched by name; their columns differ")
+    report += (f"note: only the rules were compared; {each}" for each in options)
     if len({file.manifest.settings for file in stored}) > 1:
         report.append("note: only the rules were compared; the options differ too (see `shieldc inspect`)")
     if len(set(map(_option_lines, parsed.values()))) > 1:

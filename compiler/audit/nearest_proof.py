@@ -83,7 +83,6 @@ class NearestProof(Proof):
         self._facts = set(plan.forced)
         for literal in plan.forced:
             self._outputs[label_of(literal)] = -logic.true if is_negated(literal) else logic.true
-        self._given_up: set[str] = set()
 
     def objections(self) -> Iterator[Iterable[str]]:
         logic, rules = self.logic, self.rules
@@ -100,7 +99,7 @@ class NearestProof(Proof):
             for label in set(self.manifest.given).intersection(derive.columns[: derive.ruled]):
                 logic.require_equal(outputs[label], logic.labels[label])
         yield from self._within_budget(
-            "valid",
+            "its labels obey the rules",
             self._unsupported(),
             torn_labellings(logic, self._is_torn, rules),
             self._unexcluded(outputs),
@@ -112,20 +111,22 @@ class NearestProof(Proof):
         kept = chain(
             changed_labellings(logic, self._derived, rules),
             changed_labellings(logic, self._outputs, rules),
-            torn_labellings(logic, self._is_torn, rules),  # In case the first claim was given up.
             self._crossing_bounds(),
         )
-        yield from self._within_budget("kept", islice(kept, 1))
+        yield from self._within_budget("it keeps a valid labelling", islice(kept, 1))
 
     def _within_budget(self, claim: str, *steps: Iterable[str]) -> Iterator[Iterable[str]]:
         def until_over(step: Iterable[str]) -> Iterator[str]:
             try:
                 yield from step
             except OverBudget:
-                self._given_up.add(claim)
+                yield (
+                    f"the solver gave up after {MOST_STEPS:,} steps on proving that {claim}. "
+                    "No fault was found, but the shield is too large to verify."
+                )
 
         self.logic.allow(MOST_STEPS)
-        return (until_over(step) for step in steps if claim not in self._given_up)
+        return map(until_over, steps)
 
     def _unsupported(self) -> Iterator[str]:
         """A literal's support is at least its own value. So a label's, or its negation's, is above the threshold."""
@@ -259,17 +260,12 @@ class NearestProof(Proof):
             if count
         ]
         one_class = ", with one class of each softmax head" * bool(heads)
-        claims = {
-            "valid": f"Whatever the scores, the labels that it decides ({', '.join(ways) or 'none'}) obey the "
+        claims = [
+            f"Whatever the scores, the labels that it decides ({', '.join(ways) or 'none'}) obey the "
             f"{counted(len(self.rules.written), 'statement')}{one_class}."
             + " Each head is raised by the rules listed for it, which follow from the lines they cite."
             * bool(self.manifest.strata),
-            "kept": "For a labelling that obeys them all, it decides on that one, so the shield enforces nothing more.",
-        }
-        tested = [
-            f"{claims[name]} The proof of this was given up after {MOST_STEPS:,} steps of the solver."
-            for name in claims
-            if name in self._given_up
+            "For a labelling that obeys them all, it decides on that one, so the shield enforces nothing more.",
         ]
         steps = {
             "Scores are moved off the threshold, each to its own side, before their bounds are taken.": plan.highest,
@@ -287,12 +283,7 @@ class NearestProof(Proof):
             "Not checked: that the labelling is the most probable, the sizes of the scores, gradients, losses and "
             "marginals.",
         ]
-        return Claims(
-            [text for name, text in claims.items() if name not in self._given_up],
-            tested + [text for text, applies in steps.items() if applies],
-            limits,
-            is_whole=not self._given_up,
-        )
+        return Claims(claims, [text for text, applies in steps.items() if applies], limits)
 
 
 def _exclusions(statement: Statement, forced: Collection[int]) -> Iterator[Sequence[int]]:

@@ -60,7 +60,7 @@ class OrderedProof(Proof):
     def claims(self) -> Claims:
         settings = self.manifest.settings
         proved = [
-            f"For every row without a NaN, in all four dtypes, the output obeys the "
+            f"For every row that is in range and has no NaN, in all four dtypes, the output obeys the "
             f"{counted(len(self.rules.written), 'statement')}, read with > or with >= (G1).",
             "A labelling that obeys them all is kept, so the shield enforces nothing more.",
             "Each label is corrected by the compiled rules listed for it, and these follow from the lines they cite.",

@@ -96,7 +96,6 @@ def html_page(shield: Artefact, verdict: "Verdict") -> str:
         facts=[("file", f"SHA-256 {hashlib.sha256(shield.data).hexdigest()}"), *summary(manifest)],
         guarantees=list(_guarantees(manifest)),
         passed=verdict.passed,
-        is_whole=verdict.is_whole,
         failures=_printable_texts(verdict.failures),
         findings=[
             ("Proved, for all inputs", _printable_texts(verdict.proved)),

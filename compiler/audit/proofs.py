@@ -31,8 +31,6 @@ class Claims(NamedTuple):
     # Beyond what the trials test of every repair.
     tested: list[str]
     limits: list[str]
-    # False if the solver gave up on a claim, which is then among those tested.
-    is_whole: bool = True
 
 
 class Proof(ABC):

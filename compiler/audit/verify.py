@@ -19,6 +19,7 @@ from .optimal_proof import OptimalProof
 from .ordered_proof import OrderedProof
 from .proofs import Proof
 from .recognition import Members, difference, is_from_this_version, not_recognised
+from .stated import column_differences, option_differences
 from .stored_script import Unverifiable, read_script
 from .trials import tested_claims, trial_failures
 from .written import (
@@ -48,8 +49,6 @@ class Verdict:
     caveats: tuple[str, ...]
     # Whether the commented source in the file is known to be what runs.
     runs_its_source: bool
-    # False if the solver gave up on a claim, which was then only tested.
-    is_whole: bool = True
 
     @property
     def passed(self) -> bool:
@@ -66,8 +65,11 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
         raise file_error(shield.name, _OTHER_TARGET)
     rules = own = on_columns(stored_rules(manifest, "<stored rules>"), manifest)
     if rules_path is not None:
-        labels = own_labels(manifest)
-        rules = on_columns(read_written(RuleFile(read_source(rules_path)), labels.names, labels.count), manifest)
+        labels, file = own_labels(manifest), RuleFile(read_source(rules_path))
+        written = read_written(file, labels.names, labels.count)
+        rules = on_columns(written, manifest)
+        if differences := [*column_differences(written.labels, manifest)] or [*option_differences(file, written, manifest, only_stated=True)]:
+            return _failed(*differences)
     if not is_faithful(own, manifest):
         return _failed(OTHER_STATEMENTS)
     if heads_of(rules.labels) != heads_of(own.labels):
@@ -91,7 +93,7 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
         return Verdict((), (), tuple(failures), (), True)
     claims = narrowed(proof.claims(), rules)
     tested = *claims.tested, *tested_claims(manifest, rules is own)
-    return Verdict(tuple(claims.proved), tested, (), tuple(claims.limits), True, claims.is_whole)
+    return Verdict(tuple(claims.proved), tested, (), tuple(claims.limits), True)
 
 
 def _failed(*failures: str) -> Verdict:

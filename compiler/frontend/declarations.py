@@ -44,7 +44,7 @@ def declared_columns(source: Source, lines: Sequence[tuple[int, Line]], given: t
     """The names of all columns, and the heads whose lines declare their classes."""
     placed, heads = _read_declarations(source, lines)
     names = check_names(source, placed)
-    _warn_of_prose(source, lines, warn)
+    _refuse_prose(source, lines, warn)
     short = short_names(names, heads)
     plain = tuple(name for column, name in enumerate(names) if column not in short)
     taken = set(plain)
@@ -94,7 +94,7 @@ def _slips(source: Source, placed: Sequence[Placed], quoted: set[int], classes: 
             yield source.at(line, start, f"{spell_name(name)} already names column {first}{advice}")
 
 
-def _warn_of_prose(source: Source, lines: Sequence[tuple[int, Line]], warn: Warn) -> None:
+def _refuse_prose(source: Source, lines: Sequence[tuple[int, Line]], warn: Warn) -> None:
     """In `labels a, b and c` and in `labels traffic light, car`, each word is a column."""
     for number, line in lines:
         if not (isinstance(line, (Declaration, SoftmaxLine)) and _declares(line)):
@@ -104,8 +104,8 @@ def _warn_of_prose(source: Source, lines: Sequence[tuple[int, Line]], warn: Warn
         on_line = [each for each in line.entries if isinstance(each, Token) and each.line == 1]
         for left, right in pairwise(on_line) if "," in code else ():
             if "," not in code[left.end_pos : right.start_pos]:
-                message = f"`{left} {right}` is two columns; put a comma between them, or quote a name with a space"
-                warn(replace(place, severity="warning", message=message, column=left.column or 1))
+                message = f"`{left} {right}` could be two columns or one; put a comma between them, or quote the name"
+                warn(replace(place, message=message, column=left.column or 1))
                 break
 
 

@@ -10,7 +10,7 @@ from ..diagnostics import Diagnostic, Warn, raise_if_any
 from ..ir import RuleSet
 from ..limits import MAX_LABELS
 from ..spelling import counted
-from .dimacs_names import comment_names, warn_if_moved
+from .dimacs_names import comment_names, refuse_if_moved
 from .label_files import count_labels, settle_labels
 from .names import read_number
 from .source import Source
@@ -70,12 +70,15 @@ def read_dimacs(
     raise_if_any(errors)
     if header.clauses not in (None, len(statements)):
         message = f"the header promises {counted(header.clauses or 0, 'clause')}, but there are {len(statements):,}"
-        warn(source.at(header.line, 1, message, "warning"))
+        if len(statements) < (header.clauses or 0):
+            warn(source.at(header.line, 1, f"{message}; if the file is not cut short, correct the header"))
+        else:
+            warn(source.at(header.line, 1, message, "warning"))
     labels = settle_labels(source, names, count, statements)
     if reads_names:
         body = range(statements[0].line, statements[-1].line) if statements else ()
         own = comment_names(source, header.variables or labels.count, len(statements), body, _ignore if names else warn)
-        warn_if_moved(source, own, names, warn)
+        refuse_if_moved(source, own, names, warn)
         labels = Labels(labels.count, names or tuple(own[: labels.count]))
     return RuleSet(source, labels, tuple(statements))
 

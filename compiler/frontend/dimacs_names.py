@@ -38,7 +38,7 @@ def comment_names(source: Source, variables: int, clauses: int, among_clauses: C
     return []
 
 
-def warn_if_moved(source: Source, own: list[str], given: tuple[str, ...], warn: Warn) -> None:
+def refuse_if_moved(source: Source, own: list[str], given: tuple[str, ...], warn: Warn) -> None:
     """--labels may rename the columns, but the same names in another order are likely a mistake."""
     columns = {name: column for column, name in enumerate(given)}
     for variable, (name, other) in enumerate(zip(own, given, strict=False), 1):
@@ -46,7 +46,7 @@ def warn_if_moved(source: Source, own: list[str], given: tuple[str, ...], warn: 
             message = (
                 f"a comment calls variable {variable} {spell_name(name)}, but --labels makes it {spell_name(other)}"
             )
-            warn(source.at(0, 1, f"{message}; leave out --labels to keep the file's names", "warning"))
+            warn(source.at(0, 1, f"{message}; leave out --labels to keep the file's names, or delete those comments"))
             return
 
 

@@ -21,7 +21,7 @@ def _negated_rule(tree: Tree) -> str | None:
         return None
     body, head = rule.args
     meant = rule._replace(args=(body, tree._replace(args=(head,))))
-    return f"`{tree.token}` denies the whole implication, so `{body}` must always hold; write `{meant}` or `{tree}`"
+    return f"`{tree.token}` could deny the head, or the whole implication; write `{meant}` or `{tree}`"
 
 
 def _rule_in_equivalence(tree: Tree) -> str | None:
@@ -34,7 +34,7 @@ def _rule_in_equivalence(tree: Tree) -> str | None:
         meant = right._replace(args=(tree._replace(args=(left, right.args[0])), right.args[1]))
     else:
         return None
-    return f"`{tree.token}` binds last, so this is `{tree}`; write that, or `{meant}`"
+    return f"`{tree.token}` could join the whole implication, or only one side; write `{tree}` or `{meant}`"
 
 
 def _list_in_prose(tree: Tree) -> str | None:
@@ -42,4 +42,6 @@ def _list_in_prose(tree: Tree) -> str | None:
         return None
     if (str(tree.token).casefold(), last.op) in _HARMLESS or any(len(each.args) > 1 for each in tree.args[:-1]):
         return None
-    return f"`{last}` counts as one member of the group; part the members with commas, or write `({last})`"
+    listed = tree._replace(args=(*tree.args[:-1], *last.args))
+    enclosed = str(tree).removesuffix(f"{last})") + f"({last}))"
+    return f"`{last}` could be one member of the group, or several; write `{listed}` or `{enclosed}`"

@@ -78,7 +78,7 @@ class FormulaReader:
                 raise Problem(problem.token, suggesting(str(problem), reworded)) from None
             raise
         for tree, doubt in doubts(parsed.tree):
-            self._warn(self._source.at(*place_of(number, tree.token), doubt, "warning"))
+            self._warn(self._source.at(*place_of(number, tree.token), doubt))
         if isinstance(parsed, Define):
             self._define(parsed.name, node, number)
             return [], None

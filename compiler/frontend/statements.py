@@ -195,7 +195,7 @@ class _Reader:
             self._errors.append(self._source.at(number + parser.taken - 1, parser.column, f"{message}, or unindent it"))
 
     def _check_break(self, number: int, claim: Claim) -> None:
-        """Warns of a fact or a `:-` denial that is laid out as the rest of the statement on the line above."""
+        """Refuses a fact or a `:-` denial that is laid out as the rest of the statement on the line above."""
         is_fact = len(claim.atoms) == 1 and not (claim.has_head or claim.bound or claim.tag)
         if claim.atoms and not is_fact:
             return
@@ -206,8 +206,8 @@ class _Reader:
         is_body = is_fact and ends_with(above, ":-") and not self._ends_in_label_of(above, claim.atoms[0])
         if is_indented or is_body:
             advice = "join the two, or end that one with a full stop"
-            message = f"this is a statement of its own, and no part of the line above; {advice}"
-            self._warn(self._source.at(number, claim.column, message, "warning"))
+            message = f"this could be a statement of its own, or a part of the line above; {advice}"
+            self._warn(self._source.at(number, claim.column, message))
 
     @staticmethod
     def _ends_in_label_of(line: str, atom: Atom) -> bool:
@@ -244,8 +244,9 @@ class _Reader:
 
     def _check_tag(self, number: int, tag: Token, has_head: bool, uses_names: bool) -> None:
         if objection := self._tags.objection(tag, has_head, uses_names):
-            found = self._source.at(number, tag.column or 1, *objection)
-            self._errors.append(found) if found.severity == "error" else self._warn(found)
+            message, kind = objection
+            found = self._source.at(number, tag.column or 1, message, "warning" if kind == "warning" else "error")
+            self._errors.append(found) if kind == "error" else self._warn(found)
 
     def _literals(self, line: int, atoms: Iterable[Atom], is_group: bool = False) -> tuple[int, ...]:
         """The distinct literals, leaving out those that were reported."""

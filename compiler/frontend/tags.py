@@ -5,10 +5,10 @@ from collections import defaultdict
 from functools import cached_property
 from itertools import takewhile
 from operator import eq
+from typing import Literal
 
 from lark import Token
 
-from ..diagnostics import Severity
 from ..spelling import INDEX, spell_name
 from .names import Columns
 
@@ -17,17 +17,20 @@ _SHORTEST_MISSPELT = 4
 # Such as c7. Before a head, it is plainly no label that has lost its `or`.
 _PLAIN_ID = re.compile(r"[A-Za-z][0-9]+")
 
+# What is "ambiguous" is an error too, except in the text of a stored shield.
+Objection = tuple[str, Literal["error", "ambiguous", "warning"]]
+
 
 class Tags:
     def __init__(self, columns: Columns, is_lenient: bool) -> None:
         self._columns, self._is_lenient = columns, is_lenient
 
-    def objection(self, tag: Token, has_head: bool, uses_names: bool) -> tuple[str, Severity] | None:
-        if tag.type == "DECIMAL":
-            message = f"`{tag}` is a tag and no weight: this rule always holds"
-            return (
-                (f'{message}; leave it out, or make it a name, as in `"{tag}": ...`', "warning") if uses_names else None
-            )
+    def objection(self, tag: Token, has_head: bool, uses_names: bool) -> Objection | None:
+        if tag.type == "DECIMAL" and not uses_names:
+            return None
+        if tag.type == "DECIMAL" or (uses_names and has_head and tag.isdigit()):
+            advice = f'leave it out for a rule that always holds, or write `"{tag}": ...` to name the rule'
+            return f"`{tag}` looks like a weight, and rules have none; {advice}", "ambiguous"
         is_word = not any(char.isdigit() for char in tag)
         # A whole number may be a label and a plain word a misspelt `not`, so neither passes in silence.
         is_doubtful = tag.isdigit() or is_word
@@ -40,7 +43,10 @@ class Tags:
         if (INDEX.fullmatch(tag) and not tag.isdigit()) or self._columns.knows(tag) or (is_doubtful and not has_head):
             return f"`{tag}` cannot be a tag here; is an `or` or a `:-` missing after it?", "error"
         if _is_one_slip(tag.casefold(), "never") and is_word and not self._is_lenient:
-            return f"`{tag}` is read as a tag and ignored; did you mean `never`?", "warning"
+            return (
+                f"`{tag}` would be read as a tag and ignored; write `never`, or `{tag}:` to name the rule",
+                "ambiguous",
+            )
         if uses_names and not (has_head and _PLAIN_ID.fullmatch(tag)):
             return f"`{tag}` is read as a tag and ignored; if it names the rule, write `{tag}:`", "warning"
         if is_doubtful:

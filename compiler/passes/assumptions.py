@@ -23,12 +23,11 @@ def split_assumptions(rules: RuleSet, fixed: Collection[int], warn: Warn) -> Rul
             assumed.add(origin)
             continue
         message = f"`assume` speaks only of fixed labels, and {rules.label_as_written(free[0])} is not fixed"
+        advice = "fix it with `option fixed ...`, or drop `assume` to enforce the rule"
         if statement.formula or statement.continues:
-            raise rules.error(
-                f"{message}; fix it with `option fixed ...`, or drop `assume` to enforce the rule", [origin], ""
-            )
-        # Any word before a plain `:-` rule is a tag.
-        warn(rules.at(origin, f"{message}, so it is read as a tag and this rule is enforced", "warning"))
+            raise rules.error(f"{message}; {advice}", [origin], "")
+        # In a stored shield, it is a tag before a plain rule that is enforced.
+        warn(rules.at(origin, f"{message}; {advice}"))
     if not assumed:
         return rules
     return replace(

@@ -12,6 +12,7 @@ from ...runtime.stored.rules import Rule, Statement, is_negated, label_of, liter
 from ..diagrams.diagram import Diagram
 from ..interrupts import interruptible
 from ..limits import SAT_CONFLICTS
+from .local_search import ValidLabelling
 
 
 def minimal_conflict(statements: Sequence[Statement], num_labels: int) -> list[int]:
@@ -53,18 +54,28 @@ def forced_literals(statements: Sequence[Statement], num_labels: int) -> list[in
     with _Formula(statements, num_labels, switched=False) as formula:
         if not formula.solve():
             return []
-        candidates = formula.model()
-        forced = []
-        while candidates:
-            candidate = candidates.pop()
-            # Aim at the opposite of every candidate, so that one model rules out many.
-            formula.prefer(-other for other in candidates)
-            answer = formula.solve([-candidate])
+        first = formula.model()
+        labelling, forced = ValidLabelling(statements, first), set[int]()
+        unknown, pending = set(range(num_labels)), list(range(num_labels))
+        while pending:
+            if (label := pending.pop()) not in unknown:
+                continue
+            has_moved, flipped = labelling.move(label, forced)
+            if has_moved:
+                unknown.difference_update(flipped)
+                continue
+            unknown.remove(label)
+            answer = formula.solve(_dimacs([literal_of(label, first[label])]))
             if answer:
-                candidates &= formula.model()
+                model = formula.model()
+                unknown = {each for each in unknown if model[each] == first[each]}
+                # Aim at the opposite of the rest, so that one model frees many.
+                formula.solver.set_phases(_dimacs(literal_of(each, first[each]) for each in unknown))
             elif answer is False:
-                forced.append(literal_of(abs(candidate) - 1, candidate < 0))
-    return sorted(forced)
+                forced.add(label)
+                # The last that was flipped is the nearest to what forces them.
+                pending += flipped
+    return sorted(literal_of(label, not first[label]) for label in forced)
 
 
 def first_unproved(statements: Sequence[Statement], num_labels: int, rules: Iterable[Rule]) -> Rule | None:
@@ -154,8 +165,7 @@ class _Formula:
     def switch_on(self, index: int) -> None:
         self.solver.add_clause([self._switch(index)])
 
-    def prefer(self, literals: Iterable[int]) -> None:
-        self.solver.set_phases(list(literals))
-
-    def model(self) -> set[int]:
-        return set(self.solver.get_model()[: self._num_labels])
+    def model(self) -> list[bool]:
+        """The solver leaves out the last labels if no clause mentions them."""
+        values = [each > 0 for each in self.solver.get_model()[: self._num_labels]]
+        return values + [False] * (self._num_labels - len(values))

@@ -24,7 +24,7 @@ NAMED = """\
 labels animal cat dog "red light" green café
 # Every kind of statement.
 animal :- cat
-0.25 animal :- dog.
+c25 animal :- dog.
 not cat :- dog, not green
 exactly 1 of "red light", green :- animal
 at most 2 of cat, dog, "red light"

@@ -6,11 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ....runtime.files import StrPath
+from ....runtime.files import StrPath, file_error
 from ....runtime.stored.manifest import Manifest
 from ....runtime.training.known_labels import KnownLabels
 from ....runtime.training.partial_goals import PartialGoals
-from ...diagnostics import Diagnostic
 from ...outputs import replacing
 from ...seam import instantiate
 from .candidates import Candidates, Choice, compile_candidates
@@ -41,7 +40,7 @@ def build_report(
     )
     if sample.true.equal(sample.known) and not sample.known.all():
         message = "no true label is 0, and a negative, NaN or empty one is unknown; write 0 for a false label"
-        warn(Diagnostic("warning", message, "truth"))
+        raise file_error("truth", message)
 
     reader = instantiate(any_manifest)
     results, labels = dict[Choice, Metrics](), dict[Choice, Tensor]()

@@ -51,7 +51,7 @@ def _stored(manifest: Manifest, rules: RuleSet, options: Options, observer: Obse
         stored_file(manifest, rules.source.name), Options(**{**DEFAULTS, **_options_of(manifest), **options.given})
     )
     settings, order = choices.resolve(rules, observer.warn)
-    rules = split_assumptions(rules, [label - settings.has_detection_column for label in settings.fixed], observer.warn)
+    rules = split_assumptions(rules, [each - settings.has_detection_column for each in settings.fixed], lambda _: None)
     job = Job(add_detection(rules, settings), settings, order, Budget.of(choices.values["max_rules"]), observer)
     return Subject(job, None if options.given else manifest)
 
