@@ -18,26 +18,20 @@ _BUILDING = threading.Lock()
 
 def torchscript_bytes(source: TorchSource, texts: Mapping[str, list[str]], extras: dict[str, bytes]) -> bytes:
     tables = {name: _tensor(values, dtype) for name, (dtype, values) in source.tables.items()}
-    # With their type, which torch cannot tell from an empty list.
-    typed = {name: torch.jit.Attribute(values, list[str]) for name, values in texts.items()}
-    return scripted(source.script(), {source.anchor: [0]}, {"tables": tables, **source.tables.lists, **typed}, extras)
 
-
-def scripted(
-    methods: str, buffers: Mapping[str, list[Any]], attributes: Mapping[str, object], extras: dict[str, bytes]
-) -> bytes:
     class Shield(torch.jit.ScriptModule):
         def __init__(self) -> None:
             super().__init__()
-            for name, values in buffers.items():
-                self.register_buffer(name, _tensor(values))
-            for name, value in attributes.items():
+            self.register_buffer(source.anchor, _tensor([0]))
+            for name, value in {"tables": tables, **source.tables.lists, **texts}.items():
                 setattr(self, name, value)
 
     Shield.__module__, Shield.__qualname__ = "shieldc", "Shield"
+    # torch cannot tell the type of an empty list, and before 2.16 its Attribute fails on Python 3.14.
+    Shield.__annotations__ = dict.fromkeys(texts, list[str])
     with _own_compilation_unit():
         module = Shield()
-        module.define(methods)
+        module.define(source.script())
     archive: bytes = module.save_to_buffer(_extra_files=extras)
     return archive
 
