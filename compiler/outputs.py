@@ -4,7 +4,6 @@ import os
 import secrets
 import shutil
 import signal
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -46,7 +45,9 @@ def check_writable(path: StrPath) -> None:
         elif os.path.exists(path) and not os.access(path, os.W_OK):
             raise file_error(path, "cannot write the file: it is read-only")
         elif not is_stream(path):
-            tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
+            # Not tempfile, which on Windows goes on trying other names in a folder that refuses it.
+            with _draft_beside(Path(os.path.realpath(path))) as draft:
+                draft.touch(exist_ok=False)
 
 
 def is_stream(output: StrPath) -> bool:
@@ -70,8 +71,7 @@ def output_descriptor(path: StrPath) -> int | None:
 
 @contextmanager
 def _drafting(target: Path) -> Iterator[BinaryIO]:
-    draft = target.parent / f".shieldc-{secrets.token_hex(8)}.tmp"
-    with _removing(draft):
+    with _draft_beside(target) as draft:
         with open(draft, "xb") as stream:
             yield stream
             stream.flush()
@@ -82,8 +82,9 @@ def _drafting(target: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _removing(draft: Path) -> Iterator[None]:
-    """Removes the file when the block ends, or when a signal ends the process."""
+def _draft_beside(target: Path) -> Iterator[Path]:
+    """A new name. Its file is removed when the block ends, or when a signal ends the process."""
+    draft = target.parent / f".shieldc-{secrets.token_hex(8)}.tmp"
 
     def remove() -> None:
         with suppress(OSError):
@@ -100,4 +101,4 @@ def _removing(draft: Path) -> Iterator[None]:
             if threading.current_thread() is threading.main_thread() and signal.getsignal(number) is signal.SIG_DFL:
                 cleanup.callback(signal.signal, number, signal.signal(number, remove_and_die))
         cleanup.callback(remove)
-        yield
+        yield draft

@@ -45,7 +45,8 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("heading", [heading for heading, blocks in SNIPPETS.items() if "python" in blocks])
+# test_export_in_a_model.py runs the one that quantises.
+@pytest.mark.parametrize("heading", [each for each in SNIPPETS if "python" in SNIPPETS[each] and each != "Quantising"])
 def test_python_snippet(heading, folder):
     if heading == "TorchScript":
         require_torchscript()

@@ -15,7 +15,7 @@ from ..circuit.definition import Definition
 from ..outputs import replacing
 from ..repairs import repair_of
 from ..spelling import abridged, spell_name
-from ..targets.onnx.graph import Graph
+from ..targets.onnx.graph import PREFIX, Graph
 from ..targets.onnx.model import LEAST_OPSET
 from ..targets.onnx.routines import add_shield
 
@@ -29,6 +29,8 @@ _KEEP_VALUES = ("Identity", "Cast", "Reshape", "Transpose", "Flatten", "Squeeze"
 # A protobuf message holds 2 GiB. This leaves room for all but the weights.
 _MOST_EMBEDDED_BYTES = 1800 << 20
 _MOST_NAMED = 8
+# Before this one, every constant had to be an input of its graph too.
+_LEAST_IR_VERSION = 4
 
 
 class Attached(NamedTuple):
@@ -150,7 +152,7 @@ def _doubts(graph: GraphProto, output: ValueInfoProto, scores: str) -> Iterator[
 
 
 def _prefix(output: ValueInfoProto) -> str:
-    return f"shield/{output.name}/"
+    return f"{PREFIX}{output.name}/"
 
 
 def _is_shielded(graph: GraphProto, output: ValueInfoProto) -> bool:
@@ -162,6 +164,7 @@ def _append(model: ModelProto, output: ValueInfoProto, definition: Definition, o
         raise _Refusal(f"{spell_name(output.name)} already has a shield; attach to the model as it was exported")
     if all(output.name not in node.output for node in model.graph.node):
         raise _Refusal(f"no node computes {spell_name(output.name)}")
+    _raise_ir_version(model)
     graph, raw = Graph(_opset(model), _prefix(output)), f"{_prefix(output)}raw"
     _rename(model.graph, output.name, raw)
     scores = (
@@ -191,6 +194,16 @@ def _opset(model: ModelProto) -> int:
             f"or convert it with onnx.version_converter.convert_version(model, {LEAST_OPSET})"
         )
     return int(max(versions, default=LEAST_OPSET))
+
+
+def _raise_ir_version(model: ModelProto) -> None:
+    if model.ir_version < _LEAST_IR_VERSION:
+        model.ir_version = _LEAST_IR_VERSION
+        # Left among the inputs, the weights would now be defaults, which a runtime cannot fold.
+        for graph in _graphs(model.graph):
+            constants = {tensor.name for tensor in graph.initializer}
+            for each in [each for each in graph.input if each.name in constants]:
+                graph.input.remove(each)
 
 
 def _rename(top: GraphProto, old: str, new: str) -> None:

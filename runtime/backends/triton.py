@@ -10,7 +10,7 @@ from torch.autograd.forward_ad import unpack_dual
 from ...compiler import seam
 from ..stored.manifest import Manifest
 from . import Kernel, triton_operators
-from .triton_launcher import DTYPES, launcher_of
+from .triton_launcher import DTYPES, is_interpreted, launcher_of
 
 _GOAL_DTYPES = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, *DTYPES, torch.float64)
 
@@ -24,9 +24,8 @@ class _TritonKernel:
     """Decides which calls the kernels take. torch.compile traces this class, and stops at the operators."""
 
     def __init__(self, manifest: Manifest) -> None:
-        kernels = seam.triton_kernels()
-        is_interpreted = not isinstance(kernels.correct, kernels.triton.JITFunction)
-        self._device_types = ("cuda", "cpu") if is_interpreted else ("cuda",)
+        # ROCm's devices are called "cuda" too, but in its warps of 64 a row would have two threads, which race.
+        self._device_types = ("cuda",) * (torch.version.hip is None) + ("cpu",) * is_interpreted()
         self._launcher = launcher_of(manifest)
         self._name, definition = self._launcher.name, self._launcher.definition
         self._width, self._depth = definition.width, len(definition.correct.strata)

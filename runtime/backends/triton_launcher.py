@@ -1,5 +1,6 @@
 """The Triton kernels' listings, grids and scratch memory. Rows have the shape (outer, inner, columns)."""
 
+from subprocess import CalledProcessError
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ...compiler import seam
+from ..errors import ShieldError
 from ..stored.integrity import seal_of
 from ..stored.manifest import Manifest
 
@@ -71,6 +73,7 @@ class Launcher:
     def _listed(self, rows: Tensor, routine: str, order: int) -> tuple[list[_Listing], dict[str, Any]]:
         kind = rows.device, rows.dtype, routine, order
         if kind not in self._moved:
+            _start_driver()
             # With a goal and without at once, so that no later call copies from the host.
             listings, numbers, constants = seam.list_for_triton(self.definition, routine, DTYPES[rows.dtype], order)
             moved = [_Listing(each[0], rows.new_tensor(each, dtype=torch.int32)) for each in listings]
@@ -111,6 +114,21 @@ class _Grid:
             arguments[name] = self._rows.new_empty(self.blocks * cells, dtype=dtype) if cells else None
         arguments.update(num_rows=self._count, inner_rows=self._rows.size(1), ROWS=self._block_rows)
         _launch(kernel, self.blocks, self._rows, **arguments, num_warps=self._block_rows // _WARP)
+
+
+def is_interpreted() -> bool:
+    kernels = seam.triton_kernels()
+    return not isinstance(kernels.correct, kernels.triton.JITFunction)
+
+
+def _start_driver() -> None:
+    """Triton would do so within the first launch. It builds its driver from C."""
+    try:
+        if not is_interpreted():
+            seam.triton_kernels().triton.runtime.driver.active.get_current_target()
+    except (RuntimeError, OSError, CalledProcessError) as error:
+        advice = 'install them, name the compiler in CC, or use backend="torch"'
+        raise ShieldError(f"Triton cannot start. It needs a C compiler and Python's headers; {advice}\n{error}") from error
 
 
 def _launch(kernel: str, blocks: int, beside: Tensor, **arguments: Any) -> None:

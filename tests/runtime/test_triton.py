@@ -22,6 +22,7 @@ from near_thresholds import around, cuts_of
 from random_routines import evaluate, random_routine
 from random_rules import awkward_scores, plain_scores, random_cliques, random_hierarchy, random_rule_set
 from support import compile_ordered
+from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -473,6 +474,30 @@ def test_refusals_are_those_of_the_torch_code(options, arguments, message):
         compile_ordered(text=RULES, num_labels=6, backend="triton", **options)(*arguments)
 
 
+@pytest.mark.parametrize("hip", [None, "7.0"])
+def test_rocm_falls_back(hip, monkeypatch):
+    monkeypatch.setattr(torch.version, "hip", hip)
+    kernel = triton_backend.build(compile_ordered(**TINY)._manifest)
+    with FakeTensorMode():
+        scores = torch.empty(4, 2, device="cuda")
+        assert [kernel(scores, None, None) is None, kernel.loss(scores, None) is None] == [bool(hip)] * 2
+
+
+@pytest.mark.parametrize("compiler", ["/no/such/compiler", "false"])
+def test_without_a_c_compiler_the_error_says_so(compiler, monkeypatch, tmp_path):
+    from triton.backends.nvidia.driver import CudaDriver
+
+    load_kernels(monkeypatch, interpreted=False)
+    monkeypatch.setattr(CudaDriver, "is_active", lambda: True)
+    for name in "TRITON_CACHE_DIR", "TRITON_LIBCUDA_PATH":
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("CC", compiler)
+    shield = compile_ordered(text=RULES, backend="triton")
+    shield._kernel._device_types = ("cpu",)
+    with pytest.raises(shieldc.ShieldError, match="needs a C compiler"):
+        shield(plain_scores(4, 5))
+
+
 def test_without_triton_the_error_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, KERNELS)
     monkeypatch.setitem(sys.modules, "triton", None)
@@ -692,7 +717,7 @@ triton.runtime.driver.set_active(SimpleNamespace(**{f"get_current_{name}": each 
 for name in "correct", "add_to_sources", "adjoint", "loss", "add_shares":
     getattr(kernels, name).run = partial(compile_only, name, getattr(kernels, name).run)
 for options, method, rows, dtype, goal_dtype, trains in json.load(sys.stdin):
-    shield = compile_ordered(**options, backend="triton")
+    shield = shieldc.compile(**options, seed=0, backend="triton")
     shield._kernel._device_types = ("cpu",)
     scores = torch.zeros(rows, 6, dtype=getattr(torch, dtype), requires_grad=trains)
     goal = goal_dtype and scores.to(getattr(torch, goal_dtype))

@@ -18,7 +18,11 @@ from .routines import add_shield
 def exported(definition: Definition, rows: Tensor) -> Tensor:
     """Stands for the corrected rows while a model is exported."""
     if torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call]
+        # This exporter names nodes after their scope, which is a class and a variable.
+        tracer = torch._C._get_tracing_state()
+        tracer.push_scope("Shield::shield")
         traced: Tensor = _Traced.apply(rows, definition)  # type: ignore[no-untyped-call]
+        tracer.pop_scope()
         return traced
     require_version("torch", torch.__version__, "2.8", "a shield in this exporter", "pass dynamo=False")
     graph = Graph(OPSET)
@@ -34,6 +38,7 @@ def exported(definition: Definition, rows: Tensor) -> Tensor:
             {key: list(value) if isinstance(value, tuple) else value for key, value in attributes},
             dtype=types[name].elem_type,
             shape=[size.dim_value or rows.size(0) for size in types[name].shape.dim],
+            metadata_props={"shieldc": name},  # This exporter takes no name.
         )
     return values[result]
 

@@ -9,6 +9,8 @@ from onnx import GraphProto, helper, numpy_helper
 
 # From this opset on, ReduceMin and ReduceMax take their axes as an input.
 _AXES_AS_INPUT = 18
+# In the name of every node, so that a user can keep a quantiser off them.
+PREFIX = "shield/"
 
 
 class Node(NamedTuple):
@@ -27,7 +29,7 @@ class Subgraph:
 class Graph:
     """Equal nodes and equal constants are made once. A node comes after its inputs."""
 
-    def __init__(self, opset: int, prefix: str = "") -> None:
+    def __init__(self, opset: int, prefix: str = PREFIX) -> None:
         self._opset, self._prefix = opset, prefix
         self._nodes: dict[Node, str] = {}
         self._constants: dict[tuple[str, tuple[int, ...], bytes], str] = {}
@@ -78,6 +80,6 @@ class Graph:
                 helper.make_attribute(key, each.proto if isinstance(each, Subgraph) else each)
                 for key, each in attributes
             ]
-            proto.node.add(op_type=op, input=inputs, output=[name], attribute=options)
-        proto.node.add(op_type="Identity", input=[result], output=[output])
+            proto.node.add(name=name, op_type=op, input=inputs, output=[name], attribute=options)
+        proto.node.add(name=f"{self._prefix}result", op_type="Identity", input=[result], output=[output])
         proto.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())

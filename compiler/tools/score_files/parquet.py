@@ -87,8 +87,7 @@ def dtype_of(field: pa.Field, name: str) -> np.dtype[Any]:
     if not holds_numbers(field.type) and not pa.types.is_null(field.type):
         found = f"the column {spell_name(field.name)} holds {printable(str(field.type))}"
         raise file_error(name, f"{found}; cast it to floats, or to integers or bools for annotations")
-    dtype: np.dtype[Any] = np.dtype(field.type.to_pandas_dtype())
-    return dtype
+    return numbers_in(pa.nulls(0, field.type)).dtype  # Not to_pandas_dtype, which may import pandas.
 
 
 def numbers_in(column: pa.Array) -> Matrix:

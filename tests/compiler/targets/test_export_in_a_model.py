@@ -3,14 +3,17 @@
 import io
 import math
 from collections import Counter
+from types import SimpleNamespace
 
 import onnx
 import pytest
 import torch
 from random_rules import awkward_scores
 from support import as_target, compile_ordered, jit_load, open_onnx, require_torch, require_torchscript
+from test_deployment import SNIPPETS
 
 import shieldc
+from shieldc.compiler.tools.attaching import attach
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning", "ignore::FutureWarning"
@@ -85,8 +88,28 @@ def test_onnx_export(model, dynamo, opset, tmp_path):
     alone, inside = (
         Counter(node.op_type for node in each.graph.node) for each in (onnx.load(tmp_path / "shield.onnx"), proto)
     )
+    assert all(node.name.startswith("shield/") for node in onnx.load(tmp_path / "shield.onnx").graph.node)
     del inside["Constant"], inside["Identity"]
     assert inside - alone <= Counter(["Mul"])
+
+
+@pytest.mark.parametrize("origin", ["attach", "dynamo", "legacy"])
+def test_the_documented_call_quantises_the_network_and_not_its_shield(origin, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shield = shieldc.compile(text=RULES, threshold=0.3)
+    network = torch.nn.Sequential(torch.nn.Linear(WIDTH, WIDTH), torch.nn.Sigmoid())
+    rows = torch.randn(500, WIDTH, generator=torch.Generator().manual_seed(0))
+    model = network if origin == "attach" else torch.nn.Sequential(network, shield)
+    proto = onnx_of(model.eval(), rows[:4], dynamo=origin != "legacy")
+    if origin == "attach":
+        onnx.save(proto, "model.onnx")
+        proto = attach("model.onnx", shield._manifest, None, None).model
+    onnx.save(proto, "shielded.onnx")
+    batches = iter([{proto.graph.input[0].name: rows.numpy()}, None])
+    exec(SNIPPETS["Quantising"]["python"], {"calibration_data_reader": SimpleNamespace(get_next=batches.__next__)})
+    # The input, the weights' product and the sigmoid.
+    assert sum(node.op_type == "QuantizeLinear" for node in onnx.load("int8.onnx").graph.node) == 3
+    assert shield.satisfied(open_onnx("int8.onnx")(rows)).all()
 
 
 class Segmenter(torch.nn.Module):

@@ -105,6 +105,19 @@ def test_a_float16_output_becomes_float32():
     assert torch.equal(run(scores)[0], shield(scores.half().float()))
 
 
+def test_a_model_of_ir_version_3_stays_valid_and_keeps_its_weights_constant():
+    shield, model = compile_ordered(text=PETS), model_of(["batch", 3])
+    model.ir_version = 3
+    model.graph.node[0].CopyFrom(helper.make_node("Mul", ["x", "half"], ["min_0"]))
+    model.graph.initializer.append(helper.make_tensor("half", TensorProto.FLOAT, [], [0.5]))
+    model.graph.input.append(helper.make_tensor_value_info("half", TensorProto.FLOAT, []))
+    assert attach(model, shield).exit_code == 0
+    onnx.checker.check_model("out.onnx", full_check=True)
+    assert [each.name for each in onnx.load("out.onnx").graph.input] == ["x"]
+    scores = hard_scores(shield)
+    assert torch.equal(run(scores)[0], shield(scores / 2))
+
+
 def test_the_wrong_kind_of_scores_gets_a_warning():
     result = attach(model_of(["batch", 3], op="Sigmoid"), compile_ordered(text=PETS, scores="logits"))
     assert "y seems to hold probabilities, but the shield takes logits" in result.stderr
