@@ -33,8 +33,8 @@ def compile_job(job: Job) -> Manifest:
         raise CompileError(*error.diagnostics, note) from None
     warning = job.rules.at(
         origin,
-        f"falling back to ordered repair (--order {manifest.settings.order}), in which earlier labels overrule later ones, "
-        f"because under nearest repair {cause}{advice}",
+        f"falling back to ordered repair (--order {manifest.settings.order}), in which earlier labels overrule later "
+        f"ones, because under nearest repair {cause}{advice}",
         "warning",
     )
     refuse_warnings([warning] * job.is_strict)

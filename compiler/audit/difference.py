@@ -33,8 +33,8 @@ def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tup
     old, new = (stored.get(file) or read_written(parsed[file], names, overrides=overrides) for file in files)
     options = []
     if len(stored) == 1:
-        (shield,), (file,) = stored, parsed.values()
-        options = list(option_differences(file, new if shield is files[0] else old, shield.manifest, only_stated=False))
+        (shield,), (text,) = stored, parsed.values()
+        options = list(option_differences(text, new if shield is files[0] else old, shield.manifest, only_stated=False))
 
     labels, columns = _common_labels(old.labels, new.labels, names)
     old, new = renumbered(old, range(old.labels.count), labels), renumbered(new, columns, labels)

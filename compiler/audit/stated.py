@@ -21,7 +21,8 @@ def column_differences(labels: Labels, manifest: Manifest) -> Iterator[str]:
     for column, name in enumerate(labels.names if own.names else ()):
         if name != own.name(column):
             found = spell_label(column, own) if column < own.count else "missing"
-            yield f"the columns differ: column {column} is {spell_name(name)} in the rule file, and {found} in the shield"
+            written = spell_name(name)
+            yield f"the columns differ: column {column} is {written} in the rule file, and {found} in the shield"
             return
 
 
@@ -31,7 +32,10 @@ def option_differences(file: RuleFile, rules: RuleSet, manifest: Manifest, only_
     inherited = {name: getattr(own, name) for name in _DETECTION if only_stated and stated.isdisjoint(_DETECTION)}
     wanted, _ = Choices(file, Options(**inherited)).resolve(rules, lambda warning: None)
     labels = own_labels(manifest)
-    sides = _meanings(wanted, rules.labels, rules.labels), _meanings(own, labels, labels if labels.names else rules.labels)
+    sides = (
+        _meanings(wanted, rules.labels, rules.labels),
+        _meanings(own, labels, labels if labels.names else rules.labels),
+    )
     for name, expected in sides[0].items():
         found = sides[1][name]
         if isinstance(expected, dict) and isinstance(found, dict):

@@ -68,7 +68,9 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
         labels, file = own_labels(manifest), RuleFile(read_source(rules_path))
         written = read_written(file, labels.names, labels.count)
         rules = on_columns(written, manifest)
-        if differences := [*column_differences(written.labels, manifest)] or [*option_differences(file, written, manifest, only_stated=True)]:
+        if differences := [*column_differences(written.labels, manifest)] or [
+            *option_differences(file, written, manifest, only_stated=True)
+        ]:
             return _failed(*differences)
     if not is_faithful(own, manifest):
         return _failed(OTHER_STATEMENTS)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
+from typing import Any
 
 from ...runtime.stored.rules import Statement, literal_of
 from ..ir import RuleSet, labels_in
@@ -121,6 +122,16 @@ def is_tree(statements: Sequence[Statement]) -> bool:
     """For a component."""
     scopes = {frozenset(statement.labels) for statement in statements}
     return max(map(len, scopes)) <= 2 and sum(len(scope) - 1 for scope in scopes) < len(frozenset().union(*scopes))
+
+
+def rules_on_cycles(statements: Sequence[Statement]) -> int:
+    """The most in one biconnected component, less those of its busiest label: a family of a tree then counts little."""
+    import networkx
+
+    edges = ((~origin, label) for origin, each in enumerate(statements) for label in each.labels)
+    blocks: Iterable[Any] = networkx.biconnected_components(networkx.Graph(edges))
+    uses = ([statements[~node].labels for node in block if node < 0] for block in blocks if len(block) > 2)
+    return max((len(scopes) - max(Counter(chain(*scopes)).values()) for scopes in uses), default=0)
 
 
 def smallest(diagram: Diagram, statements: Sequence[Statement], effort: Effort) -> int | None:

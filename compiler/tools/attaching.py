@@ -141,6 +141,9 @@ def _doubts(graph: GraphProto, output: ValueInfoProto, scores: str) -> Iterator[
         if node and node.op_type in _KEEP_VALUES:
             node = producers.get(node.input[0])
     found = _SCORES_FROM.get(node.op_type if node else "", "logits" if "logit" in output.name.lower() else scores)
+    if found == "probabilities" != scores:
+        raise _Refusal(f"{name} holds probabilities, but the shield takes logits; compile it without --scores logits")
+    # The other way round is not certain, and the shield itself returns NaN for a score that is no probability.
     if found != scores:
         yield f"{name} seems to hold {found}, but the shield takes {scores}; compile it with --scores {found}"
     if output.type.tensor_type.elem_type != TensorProto.FLOAT:

@@ -128,7 +128,9 @@ def _start_driver() -> None:
             seam.triton_kernels().triton.runtime.driver.active.get_current_target()
     except (RuntimeError, OSError, CalledProcessError) as error:
         advice = 'install them, name the compiler in CC, or use backend="torch"'
-        raise ShieldError(f"Triton cannot start. It needs a C compiler and Python's headers; {advice}\n{error}") from error
+        raise ShieldError(
+            f"Triton cannot start. It needs a C compiler and Python's headers; {advice}\n{error}"
+        ) from error
 
 
 def _launch(kernel: str, blocks: int, beside: Tensor, **arguments: Any) -> None:

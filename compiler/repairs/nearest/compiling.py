@@ -9,7 +9,15 @@ from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Nearest, Plan, Program
 from ....runtime.stored.rules import Strata, is_negated, label_of
 from ...circuit.nodes import Circuit
-from ...diagrams.compiling import Compiled, Effort, check_wide_groups, compile_diagram, components, is_tree, smallest
+from ...diagrams.compiling import (
+    Compiled,
+    Effort,
+    check_wide_groups,
+    compile_diagram,
+    components,
+    rules_on_cycles,
+    smallest,
+)
 from ...diagrams.diagram import Diagram
 from ...diagrams.search import TooLarge
 from ...ir import RuleSet, labels_in
@@ -24,7 +32,7 @@ from .simplifying import only, simplify
 from .sweeps import sweeps_of
 
 _COUNTED_PAST = 15
-# Only likelihoods need a diagram of the rest, so one that is no tree may have a rule for this many of --max-rules.
+# Only likelihoods need a diagram of the rest, so it may have a rule on a cycle for this many of --max-rules.
 _BUDGET_PER_RULE = 500
 
 
@@ -117,12 +125,12 @@ def _for_likelihoods(
     rules: RuleSet, groups: Sequence[list[int]], effort: Effort
 ) -> tuple[Program | None, tuple[int, int] | None]:
     """The program for these components; or else the first statement of one that is too large, and its labels."""
-    diagram, roots, covered = Diagram(), [], set()
+    diagram, roots, covered, most_rules = Diagram(), [], set(), effort.budget.rules // _BUDGET_PER_RULE
     for origins in sorted(groups, key=len, reverse=True):
         statements = [rules.statements[origin] for origin in origins]
         labels = labels_in(statements)
         try:
-            if len(origins) > effort.budget.rules // _BUDGET_PER_RULE and not is_tree(statements):
+            if len(origins) > most_rules and rules_on_cycles(statements) > most_rules:
                 raise TooLarge
             roots.append(smallest(diagram, statements, effort))
         except TooLarge:

@@ -47,7 +47,7 @@ def likelihood_training(manifest: Manifest, nearest: Nearest) -> Training:
     refusal = (
         f"{{}} must sum over the valid labellings, and no small diagram of them was found for the "
         f"{counted(labels, 'label')} linked to {place}; train through the shield, "
-        "give each label one parent, or raise --max-rules for a longer search"
+        "or raise --max-rules for a longer search"
     )
     return Training(refusals={"likelihood": refusal})
 

@@ -47,7 +47,7 @@ class ReplayWriter:
                 for piece in pieces:
                     self._keep(piece)
         run_waiting()
-        return [*lines, f"return {self._read(routine.results)}"]
+        return [*lines, f"return self._attached({self._read(routine.results)}, results[0])"]
 
     def finish_listing(self) -> list[str]:
         """Stores the listing, and returns its ops."""

@@ -118,9 +118,11 @@ def test_a_model_of_ir_version_3_stays_valid_and_keeps_its_weights_constant():
     assert torch.equal(run(scores)[0], shield(scores / 2))
 
 
-def test_the_wrong_kind_of_scores_gets_a_warning():
+def test_a_shield_of_logits_is_refused_after_a_sigmoid(tmp_path):
     result = attach(model_of(["batch", 3], op="Sigmoid"), compile_ordered(text=PETS, scores="logits"))
-    assert "y seems to hold probabilities, but the shield takes logits" in result.stderr
+    assert result.exit_code == 1
+    assert "y holds probabilities, but the shield takes logits; compile it without --scores logits" in result.stderr
+    assert not (tmp_path / "out.onnx").exists()
 
 
 @pytest.mark.parametrize("limit", [1 << 30, 0])

@@ -19,11 +19,11 @@
 //            NULL will do if that size is 0.
 //
 // Returns 0 on success;
-//         1 if the range check found a probability outside [0, 1]: only the other rows are guaranteed;
+//         1 if some row has a probability outside [0, 1], or fixed labels that break an assumption;
 //         2 if a workspace is needed and is NULL: nothing is written.
 //
-// A NaN comes back at its own label, and its row has no guarantee. The function allocates nothing and keeps
-// no state, so any number of threads may call it at once.
+// In such a row, and in one with a NaN that a rule reads, every label that the rules may correct comes back NaN.
+// The function allocates nothing and keeps no state, so any number of threads may call it at once.
 // Compile with -DSHIELD_NAME=other to name these three other, other_labels and other_workspace_bytes.
 
 // A vector holds one value for each of several rows, its lanes. A table has a vector in each slot.
@@ -165,7 +165,7 @@ static void correct_strata(vec32 *slot, int strata) {
 #endif
 
 #define UNROLLED _Pragma("GCC unroll 16")
-enum { SUCCESS, OUT_OF_RANGE, NO_WORKSPACE };
+enum { SUCCESS, BAD_ROW, NO_WORKSPACE };
 
 INLINE size_t lesser(size_t a, size_t b) { return a < b ? a : b; }
 
@@ -226,6 +226,12 @@ INLINE vec32 sum32(vec32 value) {
     return value;
 #endif
 }
+
+INLINE vec32 div32(vec32 a, vec32 b) { return rounded32(a / b); }
+
+INLINE vec32 abs32(vec32 x) { return (vec32)((mask32)x & INT32_MAX); }
+
+INLINE mask32 is_nan32(vec32 x) { return x != x; }
 
 INLINE vec32 above32(vec32 x, vec32 cut, vec32 other) { return max((vec32)((x > cut) & (mask32)x), other); }
 
@@ -319,6 +325,33 @@ INLINE void correct_1_off_middle(vec32 *slot, size_t i __attribute__((unused))) 
     slot[i] = min(score, above32(score, all32(0.5f), most_false));
 }
 
+// 1 for a probability. Anything else gives 0 / 0, which is NaN.
+INLINE void correct_2__doubt(vec32 *slot, size_t i __attribute__((unused))) {
+    const vec32 score = slot[i];
+    const vec32 excess = abs32(sum32(score - min(max(score, all32(0.0f)), all32(1.0f))));
+    const vec32 room = max(sum32(all32(0.00100100006f) - excess), all32(0.0f));
+    slot[12 + i] = div32(room, room);
+}
+
+// NaN for a row that no shield can vouch for, and else 0.
+INLINE void correct_3__flaw(vec32 *slot, size_t i __attribute__((unused))) {
+    const vec32 doubt = slot[24];
+    slot[27] = select32(is_nan32(doubt), doubt, all32(0.0f));
+}
+
+// A probability that rounding took outside [0, 1] counts as 0 or 1.
+INLINE void correct_4__clamped(vec32 *slot, size_t i __attribute__((unused))) {
+    const vec32 score = slot[i];
+    slot[i] = min(max(score, all32(0.0f)), all32(1.0f));
+}
+
+// In such a row a fixed label comes back as it was given, and any other in a rule as NaN.
+INLINE void correct_5_spoiled(vec32 *slot, size_t i __attribute__((unused))) {
+    const vec32 value = slot[i];
+    const vec32 flaw = slot[27];
+    slot[i] = sum32(value - flaw);
+}
+
 // The slot that each column is loaded into, and that each result is found in.
 static const unsigned short correct_slot_of[] = {
     0, 1, 2, 4, 8, 3, 5, 6, 9, 7, 10, 11,
@@ -327,7 +360,7 @@ static const unsigned short correct_results[] = {
     0, 1, 2, 4, 8, 3, 5, 6, 9, 7, 10, 11,
 };
 
-// Returns a sign bit in each lane that needs a closer look.
+// Returns a sign bit in each lane that needs the guard.
 INLINE mask32 correct_load(vec32 *slot, const float *scores, size_t tile, size_t rows) {
     mask32 unusual = {0};
     vec32 values[4];
@@ -349,17 +382,28 @@ INLINE void correct_store(const vec32 *slot, float *results, size_t tile, size_t
     store_tile(values, results, tile, rows, 12);
 }
 
-// Puts each NaN back at its label, and checks the range.
-static int correct_look_closer(vec32 *slot, const float *scores, size_t rows, mask32 unusual) {
+// For a block with a NaN, a probability outside [0, 1] or an assumption: loads it again, behind the guard.
+static __attribute__((noinline)) int correct_load_guarded(vec32 *slot, const float *scores, size_t rows) {
     int status = SUCCESS;
-    for (size_t lane = 0; lane < LANES32; lane++) {
-        for (size_t column = 0; unusual[lane] < 0 && column < 12; column++) {
-            const float score = scores[start_of(lane, rows, 12) + column];
-            if (score != score) slot[correct_results[column]][lane] = score;
-            if (score < 0 || score > 1) status = OUT_OF_RANGE;
+    for (size_t tile = 0; tile < 3; tile++) {
+        vec32 values[4];
+        load_tile(values, scores, tile, rows, 12);
+        for (size_t k = 0; k < 4; k++) {
+            slot[correct_slot_of[first_column(tile, 12) + k]] = values[k];
+            if (any32((values[k] < -0.001001f) | (values[k] > 1.001001f))) status = BAD_ROW;
         }
     }
+    for (size_t i = 0; i < 12; i += 1) correct_2__doubt(slot, i);
+    slot[24] = sum32(slot[12] + slot[13] + slot[14] + slot[15] + slot[16] + slot[17] + slot[18] + slot[19] + slot[20] + slot[21] + slot[22] + slot[23]);
+
+    for (size_t i = 0; i < 1; i += 1) correct_3__flaw(slot, i);
+    for (size_t i = 0; i < 12; i += 1) correct_4__clamped(slot, i);
+    for (size_t i = 0; i < 12; i += 1) correct_1_off_middle(slot, i);
     return status;
+}
+
+static __attribute__((noinline)) void correct_finish_guarded(vec32 *slot __attribute__((unused))) {
+    for (size_t i = 0; i < 12; i += 1) correct_5_spoiled(slot, i);
 }
 
 // Works on as many of `rows` as a vector has lanes. It reads them all before it writes any.
@@ -370,8 +414,10 @@ INLINE int correct_block(const float *scores, float *results, size_t rows, int s
     } else {
         for (size_t tile = 0; tile < 3; tile++) unusual |= correct_load(slot, scores, tile, rows);
     }
+    const int is_guarded = any32(unusual);
+    const int status = is_guarded ? correct_load_guarded(slot, scores, rows) : SUCCESS;
     correct_strata(slot, strata);
-    const int status = any32(unusual) ? correct_look_closer(slot, scores, rows, unusual) : SUCCESS;
+    if (is_guarded) correct_finish_guarded(slot);
     if (rows >= LANES32) {
         UNROLLED for (size_t tile = 0; tile < 3; tile++) correct_store(slot, results, tile, LANES32);
     } else {
@@ -401,6 +447,6 @@ int SHIELD_NAME(const float *scores, float *corrected, size_t rows, void *worksp
 
 int SHIELD_NAME(const float *scores, float *corrected, size_t rows, void *workspace) {
     (void)workspace;
-    vec32 table[27];
+    vec32 table[28];
     return correct_rows(scores, corrected, rows, STRATA, table);
 }
