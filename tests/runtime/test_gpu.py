@@ -105,7 +105,11 @@ def test_the_gpu_equals_the_cpu(form, seed, kind, tmp_path):
 def test_every_dtype_and_option(form, kind, dtype, options, tmp_path):
     on_cpu, on_gpu, _ = shields(form, tmp_path, scores=kind, **options)
     scores = hard_scores(on_cpu).to(dtype)
-    assert_same([on_gpu(scores.to(DEVICE))], [on_cpu(scores)])
+    found, expected = on_gpu(scores.to(DEVICE)).cpu(), on_cpu(scores)
+    # A threshold takes a division, which torch does on CUDA through the reciprocal.
+    steps = 2 * torch.finfo(dtype).eps if options else 0
+    torch.testing.assert_close(found, expected, rtol=steps, atol=steps, equal_nan=True)
+    assert torch.equal(on_cpu._generated.read_labels(found), on_cpu._generated.read_labels(expected))
 
 
 @pytest.mark.parametrize("kind", ["probabilities", "logits"])
