@@ -1,10 +1,12 @@
 """Seeded routines of a shape that no repair makes, and an evaluator that autograd can follow."""
 
 import random
+from dataclasses import replace
 
 import torch
 
 from shieldc.compiler.circuit.formulas import Formula, apply, constant, number, select
+from shieldc.compiler.circuit.guard import Guard
 from shieldc.compiler.circuit.routines import Map, Routine
 from shieldc.runtime.stored.plan import Step
 
@@ -28,6 +30,11 @@ _STEPS = {
     "sub": lambda operands, total: operands[0] - operands[1],
     "not": lambda operands, total: total - operands[0],
 }
+
+
+def with_routine(definition, routine, **changes):
+    """The definition of a shield that runs the routine and nothing else."""
+    return replace(definition, correct=routine, guard=Guard((), (), routine.slots, (), None), **changes)
 
 
 def evaluate(routine, rows):

@@ -5,6 +5,7 @@ import importlib.util
 import io
 import itertools
 import os
+import re
 import warnings
 from pathlib import Path
 
@@ -26,6 +27,15 @@ def data_file(relative):
     if not path.exists():
         pytest.skip(f"public data not found: {relative} (set SHIELDC_DATA)")
     return path
+
+
+def snippets_of(page):
+    """For each heading of a page of the docs, its code blocks by language."""
+    _, *parts = re.split(r"^##? (.*)$", (ROOT / "docs" / page).read_text("utf-8"), flags=re.MULTILINE)
+    return {
+        heading: dict(re.findall(r"```(\w+)\n(.*?)```", body, re.DOTALL))
+        for heading, body in zip(parts[::2], parts[1::2], strict=True)
+    }
 
 
 def compile_ordered(path=None, **options):

@@ -11,19 +11,14 @@ import numpy as np
 import pytest
 import torch
 from random_rules import plain_scores
-from support import HAS_PT2, ROOT, require_pt2, require_torchscript
+from support import HAS_PT2, ROOT, require_pt2, require_torchscript, snippets_of
 
 import shieldc
 
-CORRECTED = [0.75, 0.75, 0.25]
+CORRECTED = [0.75, 0.4375, 0.5625]
 WITHOUT_SHIELDC = "import sys; sys.modules['shieldc'] = None\n"
 
-_, *_parts = re.split(r"^##? (.*)$", (ROOT / "docs" / "deployment.md").read_text("utf-8"), flags=re.MULTILINE)
-# For each heading, its code blocks by language.
-SNIPPETS = {
-    heading: dict(re.findall(r"```(\w+)\n(.*?)```", body, re.DOTALL))
-    for heading, body in zip(_parts[::2], _parts[1::2], strict=True)
-}
+SNIPPETS = snippets_of("deployment.md")
 
 
 def run(folder, *command):

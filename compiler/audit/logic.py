@@ -90,11 +90,14 @@ class Logic:
 
     def example(self, *signals: int) -> Callable[[int], bool] | None:
         """The value of each signal in some case that makes all these true, or None if there is no such case."""
+        # Under one assumption the signals propagate together. One at a time, the first could sweep a whole tree.
+        question = self.variable()
+        for signal in signals:
+            self.require(-question, signal)
         with interruptible():
-            if not self._solve(signals):
-                return None
-        model = self._solver.get_model()
-        return lambda signal: model[abs(signal) - 1] == signal
+            model = self._solver.get_model() if self._solve([question]) else None
+        self.require(-question)
+        return model and (lambda signal: model[abs(signal) - 1] == signal)
 
     def _solve(self, signals: Sequence[int]) -> bool:
         if self._last_step is None:

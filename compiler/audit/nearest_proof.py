@@ -47,7 +47,7 @@ from .stored_script import StoredScript, Unverifiable
 from .written import cite, with_heads
 
 # Of the solver, for each of the two claims.
-MOST_STEPS = 1_000_000_000
+MOST_STEPS = 200_000_000
 _MOST_VALUES = 1 << 24
 
 

@@ -103,7 +103,9 @@ def _excess(score: Value) -> Value:
 
 def _clamped_if_rounding(score: Value) -> Value:
     """Likewise for a label in no rule, which otherwise comes back as it was."""
-    return select(number(ROUNDING) - _excess(score) > 0, _clamped(score), score)
+    overshoot = (score - _clamped(score)).called("overshoot")
+    # Subtracted, since some runtimes lose the sign of a zero that they select.
+    return (score - select(abs(overshoot).at_most(ROUNDING - abs(overshoot)) > 0, overshoot, number(0))).like(score)
 
 
 def _doubt(score: Value) -> Value:

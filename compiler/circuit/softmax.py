@@ -121,7 +121,7 @@ class Heads:
             level = (
                 top.at_most(room).at_least(constant("lowest", lambda dtype: -largest_finite(dtype) / 2)).called("level")
             )
-            above = level + (abs(level) * _LEAD).at_least(LOGIT_MARGIN)
+            above = level + (abs(level) * _LEAD).at_least(constant("lead", lambda dtype: LOGIT_MARGIN + epsilon(dtype)))
             return select(rise > 0, above, select(head_rise > 0, score.at_most(level), score)).like(score)
 
         def raised(score: Value, top: Value, rise: Value) -> Value:

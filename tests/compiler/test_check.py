@@ -1,5 +1,6 @@
 """`shieldc check`, and how long or hopeless compilations end."""
 
+import itertools
 import os
 import random
 import re
@@ -10,11 +11,13 @@ import sys
 
 import pytest
 import reference
-from random_rules import as_disjunction, sudoku
+from random_rules import as_disjunction, random_statement, sudoku
+from reference import holds
 from support import run_on_rules
 
 import shieldc
 from shieldc.compiler import limits
+from shieldc.compiler.passes.sat import forced_literals
 
 RUN = "from shieldc.compiler.cli.main import main; main()"
 
@@ -144,3 +147,12 @@ def test_a_terminal_gets_progress_and_ctrl_c_ends_cleanly(tmp_path):
 def test_warnings_number_labels_as_written_with_detection(text, option, says, repair, tmp_path):
     result = run_on_rules(tmp_path, text, option, "--repair", repair)
     assert headlines(result.stderr) == [("1", says)]
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_forced_literals_are_those_of_every_valid_labelling(seed):
+    rng = random.Random(seed)
+    statements = [random_statement(rng, line, 6) for line in range(rng.randint(1, 6))]
+    valid = [row for row in itertools.product([False, True], repeat=6) if all(holds(each, row) for each in statements)]
+    expected = [literal for literal in range(12) if valid and all(row[literal // 2] != literal % 2 for row in valid)]
+    assert sorted(forced_literals(statements, 6)) == expected

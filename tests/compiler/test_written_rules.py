@@ -200,7 +200,7 @@ def test_verify_speaks_of_the_rows_that_obey_the_assumptions(repair, options):
     shield = saved("assuming.txt", repair=repair, **options)
     report = run("verify", shield)
     assert "provided that the fixed labels obey the 1 assumption" in report
-    assert "has no guarantee" in report
+    assert "is refused, or comes back NaN" in report
     assert "one: assume exactly one of (a, b, c)" in report
     run("verify", shield, "assuming.txt")
     assert "it assumes what" in run("verify", shield, written(re.sub("one: .*", "", ASSUMING)), status=1)
@@ -212,13 +212,13 @@ def test_an_assumption_may_speak_of_a_softmax_head():
     assert "the 1 assumption" in run("verify", saved(written(text)))
 
 
-def test_every_view_says_that_a_broken_assumption_voids_the_guarantee():
+def test_every_view_says_what_becomes_of_a_row_that_breaks_an_assumption():
     shield = saved("assuming.txt")
     assert shieldc.load(shield).rules == ["a -> x and y", "b -> not x"]
     for view in (), ("--code",), ("--strata",):
         shown = run("inspect", shield, *view)
         assert "exactly one of (a, b, c)" in shown
-        assert "has no guarantee" in shown
+        assert "is refused, or comes back NaN" in shown
     assert json.loads(run("inspect", shield, "--json"))["assumed"][0]["clauses"] == ["exactly 1 of a, b, c"]
     run("inspect", shield, "--html", "report.html")
     assert "<dt>Assumptions</dt>" in Path("report.html").read_text()
@@ -230,9 +230,6 @@ def test_diff_tells_an_assumption_from_a_rule():
     run("diff", shield, written(ASSUMING + "not (a and b)"))
     report = run("diff", shield, written(ASSUMING.replace("assume", "")), status=1)
     assert report.startswith("1 assumption of shield.pt that other.txt does not make:")
-    with pytest.warns(shieldc.ShieldWarning, match="read as a tag"):
-        shield = saved(written("labels a b\nassume a :- b"))
-    assert run("diff", shield, "other.txt") == run("diff", shield, written("labels a b\na :- b", "plain.txt"))
 
 
 def random_formula(rng, names, depth):

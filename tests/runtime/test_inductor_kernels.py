@@ -26,6 +26,7 @@ launches = []
 class Interpreted:
     def __init__(self, name, source, device_str=None):
         untuned = re.sub(r"@triton_heuristics\..*?(?=@triton\.jit)", "", source, flags=re.DOTALL)
+        untuned = re.sub(r"libdevice\.isnan\((\w+)\)", r"(\1 != \1)", untuned)  # The interpreter has no libdevice.
         self.kernel = getattr(codecache.PyCodeCache.load(untuned), name)
 
     def run(self, *arguments, stream=None):

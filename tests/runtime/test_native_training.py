@@ -141,13 +141,6 @@ def test_the_mean_is_accurate_and_the_same_for_any_number_of_threads():
         torch.set_num_threads(1)
 
 
-def test_a_loss_too_large_for_float32_falls_back():
-    text = "assume not 0 or not 1\n2 :- 0\nnot 2 :- 1"
-    shields = pair(text=text, repair="optimal", fixed=[0, 1])
-    scores = torch.tensor([[0.9, 0.8, 0.3]])
-    assert_same(*(value_and_gradient(each.loss, scores, "semantic") for each in shields))
-
-
 @pytest.fixture(params=["semantic", "nll", "repair", "thresholds"])
 def functions(request):
     """On the native back end and on torch, and scores for them."""

@@ -19,7 +19,7 @@ import pytest
 import torch
 from msgspec.structs import replace
 from near_thresholds import around, cuts_of
-from random_routines import evaluate, random_routine
+from random_routines import evaluate, random_routine, with_routine
 from random_rules import awkward_scores, plain_scores, random_cliques, random_hierarchy, random_rule_set
 from support import compile_ordered
 from torch._subclasses import FakeTensorMode
@@ -205,7 +205,7 @@ def test_optimal_repair_with_any_setting(dtype, kind, options):
 def test_a_routine_that_no_repair_makes(seed, dtype, monkeypatch):
     routine, manifest = random_routine(seed, 6), compile_ordered(text=RULES, num_labels=6, scores="logits")._manifest
     routine = dataclasses.replace(routine, results=routine.results[:6], widens=dtype == torch.float32)
-    definition = dataclasses.replace(seam.lower(manifest), correct=routine, training=Training())
+    definition = with_routine(seam.lower(manifest), routine, training=Training())
     monkeypatch.setattr(seam, "lower", lambda _: definition)
     fused, scores = triton_backend.build(manifest), plain_scores(50, 6, dtype, "logits")
     actual = with_gradient(lambda each: fused(each, None, None), scores)
@@ -346,7 +346,7 @@ SHIFTED = {"threshold": 0.3, "detection_threshold": 0.4}
         ("1 :- 0", SHIFTED, False, "add_to_sources"),
         ("1 :- 0", SHIFTED, True, "add_to_sources"),
         ("1 :- 0", {"repair": "optimal", "threshold": 0.3}, False, "adjoint"),
-        ("1 :- 0", {"repair": "nearest", **SHIFTED}, False, "adjoint"),
+        ("not 1 :- 0", {"repair": "nearest", **SHIFTED}, False, "adjoint"),
         ("softmax of 0 1\n2 :- 0", {"repair": "nearest"}, False, "adjoint"),
     ],
     ids=["ordered", "thresholds", "goal", "optimal", "nearest", "softmax"],

@@ -178,11 +178,11 @@ RETURN = b"    return (self)._labels_at(_11, dim, )"
     [
         (RETURN, b"    if torch.eq(float(torch.sum(torch.detach(rows))), 3.14):\n      _11 = scores\n" + RETURN, "sum"),
         (RETURN, b'    torch.save(scores, "copy")\n' + RETURN, "save"),
-        (b"      if torch.ge(float(least), 0.):", b"      if torch.eq(float(least), 0.125):", "summary of the scores"),
-        (b"        _25 = bool(", b"        scores[0] = 1\n        _25 = bool(", "only for some values"),
+        (b"      if torch.ge(float(least), 0.):", b"      if torch.eq(float(least), 0.125):", "`_needs_guard` is"),
+        (b"        _25 = bool(", b"        scores[0] = 1\n        _25 = bool(", "`_needs_guard` is"),
         (b"  def _rows(", b"  def __setstate__(self: Any) -> None:\n    return None\n  def _rows(", "a hook"),
         (b"torch.channel_shuffle(pixel, height)", b"torch.channel_shuffle(pixel, width)", "the output breaks"),
-        (b"torch.sub(torch.detach(traced0), traced0)", b"torch.add(torch.detach(traced0), traced0)", "gradient"),
+        (b"torch.sub(torch.detach(traced), traced)", b"torch.add(torch.detach(traced), traced)", "gradient"),
     ],
 )
 def test_back_doors_fail(old, new, words):
@@ -306,7 +306,7 @@ def test_the_listed_strata_must_be_what_runs(change, words):
 
 def test_other_rules_are_proved_whatever_the_file_was_built_from():
     members_of("labels a b c\nb :- a\nc :- b", detection_label=True)
-    assert run("verify", "shield.pt", saved("same", "labels c b a\nnot a or b\nc :- b\nc :- a"))[0] == 0
+    assert run("verify", "shield.pt", saved("same", "labels a b c\nnot a or b\nc :- b\nc :- a"))[0] == 0
     assert run("verify", "shield.pt", saved("dimacs", "p cnf 3 2\n-1 2 0\n-2 3 0"))[0] == 0
     for text, words in [
         ("b :- a\nc :- b\na :- c", "can break other:3"),
@@ -354,3 +354,25 @@ def test_diff_on_road_r():
     status, output = run("diff", folder / "rules.txt", folder / "dimacs.txt", "--labels", folder / "labels.txt")
     assert status == 1
     assert re.findall(r"txt:\d+: \w+ :- (\w+)", output) == ["MedVeh"]
+
+
+@pytest.mark.parametrize(
+    ("written", "words"),
+    [
+        ("labels b a c", "column 0 is b in the rule file, and a in the shield"),
+        (
+            "labels a b c\noption threshold 0.3",
+            "--threshold differs: 0.3 for a in the rule file, and 0.5 in the",
+        ),
+        ("labels a b c\noption fixed a", "--fixed differs: a in the rule file, and none in the shield"),
+        ("labels a b c\noption scores logits", "--scores differs: logits in the rule file, and probabilities in the"),
+    ],
+)
+def test_a_shield_that_reads_scores_otherwise_than_the_rule_file_fails(written, words):
+    shieldc.compile(text="labels a b c\nb :- a").save("shield.pt")
+    rules = saved("rules.txt", written + "\nb :- a")
+    status, output = run("verify", "shield.pt", rules)
+    assert (status, words in output) == (1, True)
+    assert (words if "option" in written else "their columns differ") in run("diff", rules, "shield.pt")[1]
+    shieldc.compile(rules).save("shield.pt")
+    assert run("verify", "shield.pt", rules)[0] == 0

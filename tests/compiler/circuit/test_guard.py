@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from nearest_reference import random_case
 from random_rules import plain_scores
 from support import as_target, exported_as
+from torch.autograd import forward_ad
 
 import shieldc
 from shieldc.compiler.cli.main import main
@@ -158,3 +159,15 @@ def test_training_labels_need_not_obey_the_assumptions():
     options = {"loss_fn": torch.nn.BCELoss(), "optimizer": torch.optim.SGD(model.parameters(), 0.1)}
     for labels in ([0.0, 0, 1, 1], [-1.0, -1, 1, -1]):
         assert math.isfinite(shieldc.train_epoch(model, shield, [(inputs, torch.tensor([labels] * 2))], **options))
+
+
+@pytest.mark.parametrize("repair", ["nearest", "ordered", "optimal"])
+def test_forward_mode_gives_the_gradient_of_backward_mode(repair, target, tmp_path):
+    shield = as_target(shieldc.compile(text="0 :- 1\n:- 1, 2", repair=repair), target, tmp_path)
+    scores, direction = torch.tensor([[0.2, 0.9, 0.7]]), torch.tensor([[1.0, 2.0, 4.0]])
+    expected = torch.autograd.functional.jacobian(shield, scores)[0, :, 0] @ direction[0]
+    assert expected.any()
+    for _ in range(3):  # TorchScript optimises from the second call on.
+        with forward_ad.dual_level():
+            found = forward_ad.unpack_dual(shield(forward_ad.make_dual(scores, direction))).tangent
+        torch.testing.assert_close(found[0], expected)

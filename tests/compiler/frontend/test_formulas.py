@@ -76,7 +76,7 @@ def random_group(rng, depth):
     ]
     if depth > 1 and rng.random() < 0.3:
         text, truth = random_formula(rng, 1)
-        members.append((f"({text}) and e", lambda row: truth(row) and row[4]))
+        members.append((f"(({text}) and e)", lambda row: truth(row) and row[4]))
     low, high = sorted(rng.choices(range(4), k=2))
     words, allowed = rng.choice(
         [
@@ -135,13 +135,15 @@ def test_printing_then_parsing_is_the_identity(seed):
         assert truth_of(printed) == truth_of(text) == truth_of(read(LABELS + text).statements[0].formula or text)
 
 
-@pytest.mark.filterwarnings("ignore:.*binds last")
 @pytest.mark.parametrize("seed", range(24))
 def test_a_formula_is_one_column_of_satisfied_and_every_repair_obeys_it(seed):
     rng, rules = random.Random(seed), []
     while len(rules) < 3:
         rules.append(random_rule(rng))
-        rules = rules if any(all(truth(row) for _, truth in rules) for row in TABLE) else rules[:-1]
+        ambiguities = []
+        read(LABELS + rules[-1][0], ambiguities.append)
+        if ambiguities or not any(all(truth(row) for _, truth in rules) for row in TABLE):
+            rules.pop()
     scores = torch.tensor(TABLE) * 0.5 + torch.rand(32, 5, generator=torch.Generator().manual_seed(seed)) * 0.4 + 0.05
     for repair in ("ordered", "optimal", "nearest"):
         shield = shieldc.compile(text=LABELS + "\n".join(text for text, _ in rules), repair=repair)
@@ -235,7 +237,7 @@ def test_labels_may_be_named_like_the_new_keywords(seed):
     assert (statement.literals, statement.condition) == ((4,), (0, 2))
 
 
-@pytest.mark.parametrize("tag", ["if", "and", "define", "include", "rule", "assume"])
+@pytest.mark.parametrize("tag", ["if", "and", "define", "include", "rule"])
 def test_any_other_word_before_a_rule_is_still_a_tag(tag):
     with pytest.warns(shieldc.ShieldWarning, match="read as a tag"):
         shield = shieldc.compile(text=f"{tag} 1 :- 0")
@@ -252,7 +254,7 @@ def test_a_word_that_was_meant_for_the_rule_is_no_tag(word):
 
 @pytest.mark.parametrize(
     ("line", "words"),
-    [("tier4 tier1 or tier2", "tier4:"), ("tier4 review :- vip", "tier4:"), ("0.3 review :- fraud", "no weight")],
+    [("tier4 tier1 or tier2", "tier4:"), ("tier4 review :- vip", "tier4:")],
 )
 def test_a_tag_among_names_gets_a_warning_and_strict_makes_that_an_error(line, words):
     with pytest.warns(shieldc.ShieldWarning, match=words):
@@ -356,15 +358,9 @@ def test_errors_point_at_the_cause(text, place, words):
 @pytest.mark.parametrize(
     ("text", "words", "settled"),
     [
-        ("never a -> b", "`a -> not b` or `not (a -> b)`", "never (a -> b)"),
-        ("if a then b <-> c", "`a -> (b <-> c)`", "(if a then b) <-> c"),
-        ("a <-> b :- c", "`(a <-> b) :- c`", "a <-> (b :- c)"),
-        ("exactly one of (a, b or c)", "counts as one member", "exactly one of (a, (b or c))"),
         ("a :- b\n  not c", "a statement of its own", "a :- b.\n  not c"),
         ("a\n  :- b", "a statement of its own", "a\n:- b"),
         ("a :-\nb", "a statement of its own", "a :- .\nb"),
-        ("nevr a :- b", "did you mean `never`", "a :- b"),
-        ("labels f, g and h\na", "`g and` is two columns", "labels f g and h\na"),
     ],
 )
 def test_a_line_that_reads_otherwise_in_english_gets_a_warning(text, words, settled):
@@ -373,6 +369,39 @@ def test_a_line_that_reads_otherwise_in_english_gets_a_warning(text, words, sett
     read(LABELS + settled, found.append)
     assert [words in each.message for each in found] == [True]
     assert truth_of(text) == truth_of(settled)
+
+
+@pytest.mark.parametrize(
+    ("text", "readings"),
+    [
+        ("never a -> b", ["a -> not b", "not (a -> b)"]),
+        ("if a then b <-> c", ["(a -> b) <-> c", "a -> (b <-> c)"]),
+        ("a <-> b :- c", ["a <-> (b :- c)", "(a <-> b) :- c"]),
+        ("exactly one of (a, b or c)", ["exactly 1 of (a, b, c)", "exactly 1 of (a, (b or c))"]),
+    ],
+)
+def test_a_line_with_two_readings_is_an_error_that_shows_how_to_write_each(text, readings):
+    message = error_of(LABELS + text).splitlines()[0]
+    assert message.startswith("<text>:2:")
+    shown = re.findall("`(.*?)`", message.partition("; write ")[2])
+    assert list(map(truth_of, shown)) == list(map(truth_of, readings))
+    assert truth_of(shown[0]) != truth_of(shown[1])
+    for reading in shown:
+        with warnings.catch_warnings(action="error"):
+            shieldc.compile(text=LABELS + reading)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("0.3 a :- b", '`"0.3": ...`'),
+        ("nevr a :- b", "write `never`, or `nevr:`"),
+        ("assume a :- b", "drop `assume` to enforce the rule"),
+        ("labels f, g and h\na", "`g and`"),
+    ],
+)
+def test_a_word_that_would_be_ignored_or_split_is_an_error(text, words):
+    assert words in error_of(LABELS + text)
 
 
 def doubling(form):
@@ -472,7 +501,9 @@ def test_an_assumption_lets_rules_rest_on_fixed_labels(repair):
 def test_the_manual_opens_with_a_file_that_compiles(tmp_path):
     manual = (ROOT / "docs" / "rules.md").read_text("utf-8")
     shield = shieldc.compile(text=re.search("```text\n(.*?)```", manual, re.DOTALL)[1], strict=True)
-    assert shield.satisfied(shield(torch.rand(100, shield._manifest.labels.count))).all()
+    scores = torch.rand(100, len(shield.labels))
+    scores[:, shield.labels.index("vip")] = scores[:, shield.labels.index("new")] < 0.5  # As the file assumes.
+    assert shield.satisfied(shield(scores)).all()
 
 
 def test_the_text_in_a_shield_of_the_first_format_keeps_its_old_reading(tmp_path):

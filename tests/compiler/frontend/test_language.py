@@ -150,7 +150,6 @@ def test_all_errors_are_reported_at_once():
     [
         ("5 0 :- 1", "`5` is read as a tag"),
         ("rule 0 :- 1", "`rule` is read as a tag"),
-        ("p cnf 2 5\n1 -2 0", "promises 5 clauses"),
         ("# nothing\n", "changes nothing"),
     ],
 )
@@ -158,6 +157,11 @@ def test_doubtful_input_compiles_with_a_warning(text, words):
     with pytest.warns(shieldc.ShieldWarning, match=words):
         shield = shieldc.compile(text=text, num_labels=2)
     assert shield(torch.tensor([0.9, 0.2])).tolist() == pytest.approx([0.9, 0.2])
+
+
+def test_a_dimacs_file_that_is_cut_short_is_refused():
+    with pytest.raises(shieldc.ShieldError, match="promises 5 clauses, but there are 1"):
+        shieldc.compile(text="p cnf 2 5\n1 -2 0")
 
 
 def test_names_never_change_the_generated_code(tmp_path, target):

@@ -6,7 +6,7 @@ import nearest_reference as plain
 import pytest
 import torch
 from nearest_reference import random_case
-from random_rules import awkward_scores
+from random_rules import awkward_scores, plain_scores
 from support import as_target
 
 import shieldc
@@ -96,9 +96,25 @@ def test_fixed_labels_are_given_and_undetected_rows_have_no_rules(repair):
     torch.testing.assert_close(shield.nll(scores[0], torch.zeros(3)), -torch.tensor(0.2 * 0.75).log())
 
 
-def test_a_row_whose_fixed_labels_break_an_assumption_adds_nothing():
-    shield = shieldc.compile(text="assume not 0 or not 1\n2 :- 0\nnot 2 :- 1", repair="optimal", fixed=[0, 1])
-    assert shield.nll(torch.tensor([0.9, 0.9, 0.3]), torch.ones(3)) == 0
+@pytest.mark.parametrize("repair", ["optimal", "nearest"])
+def test_a_result_that_the_rules_force_has_a_gradient_of_zero(repair, target, tmp_path):
+    shield = as_target(shieldc.compile(text="0 :-\nnot 1 :-", repair=repair), target, tmp_path)
+    scores = torch.tensor([[0.2, 0.7]], requires_grad=True)
+    for call in (shield, shield.marginals):
+        assert torch.autograd.grad(call(scores).sum(), scores)[0].tolist() == [[0, 0]]
+
+
+def test_a_large_tree_with_exclusive_siblings_has_a_likelihood():
+    size = 2000
+    lines = [f"{(child - 1) // 8} :- {child}" for child in range(1, size)]
+    lines += [f"at most 1 of {' '.join(map(str, range(first, min(first + 8, size))))}" for first in range(1, size, 8)]
+    shield, logits = shieldc.compile(text="\n".join(lines), scores="logits"), plain_scores(1, size, kind="logits")[0]
+    # A valid labelling is empty, or the path to one label.
+    paths = torch.eye(size + 1, size, dtype=torch.float64)
+    for child in range(1, size):
+        paths[child] += paths[(child - 1) // 8]
+    expected = -(paths @ logits.double()).log_softmax(0)[size - 1]
+    torch.testing.assert_close(shield.nll(logits.double(), paths[size - 1]), expected)
 
 
 def test_with_no_rules_they_are_those_of_independent_labels():

@@ -86,7 +86,7 @@ def test_guarantees_hold_on_ties_and_extremes(seed, with_heads):
         nearest(case, scores=kind, fixed=fixed),
         sorted(set(mentioned(case.clauses)).difference(case.classes)),
     )
-    untouched = sorted(set(range(case.width)).difference(sigmoid, case.classes))
+    untouched = sorted(set(range(case.width)).difference(map(int, re.findall(r"y_(\d+)", case.text)), case.classes))
     is_class = torch.tensor([column in case.classes for column in range(case.width)])
     for dtype in DTYPES:
         scores, eps = awkward_scores(case.width, dtype, kind, seed), torch.finfo(dtype).eps
@@ -123,6 +123,8 @@ def test_guarantees_hold_on_ties_and_extremes(seed, with_heads):
             is_out = torch.stack([forced[column, False] for column in head], 1)
             is_kept = (labels[:, head] == before[:, head]).all(1) & ~is_out.any(1)
             assert torch.equal(out[:, head][is_kept], scores[:, head][is_kept])
+            if is_kept.all():
+                continue
             moved = out[:, head][~is_kept].double()
             overtaken = out[:, head][~is_kept & ~is_out.any(1)].double().topk(2).values
             if kind == "logits":
@@ -262,7 +264,8 @@ def test_only_detected_rows_are_corrected(seed, with_heads):
 @pytest.mark.parametrize(
     ("option", "row", "expected"),
     [
-        ("detection_label", [0.6, 0.1, 0.8, 0.9], [0.6, 0.49, 0.49, 0.9]),
+        ("detection_label", [0.6, 0.1, 0.8, 0.9], [0.6, 0.8, 0.8, 0.49]),
+        ("detection_label", [0.6, 0.1, 0.7, 0.9], [0.6, 0.49, 0.49, 0.9]),
         ("detection_label", [0.4, 0.1, 0.8, 0.9], [0.4, 0.1, 0.8, 0.9]),
         ("detection_forced", [0.9, 0.1, 0.8, 0.2], [0.9, 0.8, 0.8, 0.2]),
         ("detection_forced", [0.1, 0.1, 0.9, 0.2], [0.1, 0.0, 0.0, 0.0]),

@@ -1,12 +1,12 @@
 """Routines that no repair builds, as C, against a plain reading of what they mean."""
 
 import math
-from dataclasses import replace
 from functools import reduce
 
 import pytest
 import torch
 from c_support import NATIVE, Built, assert_same, needs_compiler, use_style
+from random_routines import with_routine
 from support import compile_ordered
 
 from shieldc.compiler.circuit.formulas import Formula, apply, constant, select
@@ -54,7 +54,7 @@ def value_of(formula, args):
 
 def run_as_c(routine, scores, folder, flags):
     shield = compile_ordered(text="0 :- 1", scores="logits")
-    definition = replace(repair_of(shield._manifest).lower(), width=len(routine.columns), correct=routine)
+    definition = with_routine(repair_of(shield._manifest).lower(), routine, width=len(routine.columns))
     results = torch.empty(len(scores), len(routine.results))
     built = Built(c_file(definition, Notes()), folder, *flags)
     assert built.function(scores.data_ptr(), results.data_ptr(), len(scores), None) == 0

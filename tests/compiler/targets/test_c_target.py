@@ -110,7 +110,7 @@ def test_any_width(text, width, tmp_path):
 def test_reports_a_score_out_of_range_and_corrects_the_other_rows(options, tmp_path):
     shield = random_shield(22, parts=1, **OPTIONS[options])
     built, scores = Built(shield, tmp_path), hard_scores(shield)[:11]
-    for bad in (-1e-45, 1 + 2**-23, math.inf, -math.inf):
+    for bad in (-0.0011, 1.0011, math.inf, -math.inf):
         spoilt = scores.clone()
         spoilt[-1, -1] = bad
         assert_same(built(spoilt, status=1)[:-1], shield(scores[:-1]))
@@ -222,7 +222,7 @@ def test_a_file_holds_only_the_ops_that_it_reaches(tmp_path):
         source = source_of(compile_ordered(text="not 0 :- 1", **options), tmp_path)
         return {op for op in ("above", "abs", "exp", "log", "mul", "side") if f"{op}32(" in source}
 
-    assert helpers() == {"above"}
+    assert helpers() == {"above", "abs"}
     assert helpers(scores="logits") == helpers(scores="logits", repair="optimal") == {"abs", "mul", "side"}
     assert helpers(repair="optimal") == {"abs", "log", "mul", "side"}
 

@@ -9,8 +9,7 @@ import onnx
 import pytest
 import torch
 from random_rules import awkward_scores
-from support import as_target, compile_ordered, jit_load, open_onnx, require_torch, require_torchscript
-from test_deployment import SNIPPETS
+from support import as_target, compile_ordered, jit_load, open_onnx, require_torch, require_torchscript, snippets_of
 
 import shieldc
 from shieldc.compiler.tools.attaching import attach
@@ -90,7 +89,7 @@ def test_onnx_export(model, dynamo, opset, tmp_path):
     )
     assert all(node.name.startswith("shield/") for node in onnx.load(tmp_path / "shield.onnx").graph.node)
     del inside["Constant"], inside["Identity"]
-    assert inside - alone <= Counter(["Mul"])
+    assert inside - alone <= Counter(["Mul", "Clip"])  # The exporter may join a Max and a Min.
 
 
 @pytest.mark.parametrize("origin", ["attach", "dynamo", "legacy"])
@@ -106,7 +105,10 @@ def test_the_documented_call_quantises_the_network_and_not_its_shield(origin, tm
         proto = attach("model.onnx", shield._manifest, None, None).model
     onnx.save(proto, "shielded.onnx")
     batches = iter([{proto.graph.input[0].name: rows.numpy()}, None])
-    exec(SNIPPETS["Quantising"]["python"], {"calibration_data_reader": SimpleNamespace(get_next=batches.__next__)})
+    exec(
+        snippets_of("deployment.md")["Quantising"]["python"],
+        {"calibration_data_reader": SimpleNamespace(get_next=batches.__next__)},
+    )
     # The input, the weights' product and the sigmoid.
     assert sum(node.op_type == "QuantizeLinear" for node in onnx.load("int8.onnx").graph.node) == 3
     assert shield.satisfied(open_onnx("int8.onnx")(rows)).all()

@@ -2,11 +2,11 @@
 
 import math
 import random
-from dataclasses import replace
 
 import onnx
 import pytest
 import torch
+from random_routines import with_routine
 from support import compile_ordered, open_onnx
 
 from shieldc.compiler.circuit.formulas import Formula, apply, constant, number
@@ -25,7 +25,7 @@ def definition_of(**options):
 def opened(width, before, after=(), results=None):
     columns = tuple(range(width))
     routine = Routine(10**5, columns, tuple(before), (), tuple(after), tuple(results or columns), 1.0, widens=False)
-    definition = replace(definition_of(scores="logits"), width=width, correct=routine)
+    definition = with_routine(definition_of(scores="logits"), routine, width=width)
     data = onnx_bytes(definition, b"{}")
     onnx.checker.check_model(data, full_check=True)
     return open_onnx(data)

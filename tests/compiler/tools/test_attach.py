@@ -157,3 +157,11 @@ def test_refusals_name_the_cause_and_write_nothing(model, options, message, tmp_
     assert (result.exit_code, (tmp_path / "out.onnx").exists()) == (1, False)
     assert result.stderr.startswith("model.onnx: error: ")
     assert message in result.stderr
+
+
+def test_a_shield_of_probabilities_after_a_linear_layer_gets_a_warning_and_gives_nan():
+    model = model_of([None, 3])
+    model.graph.node[0].CopyFrom(helper.make_node("MatMul", ["x", "weights"], ["min_0"]))
+    model.graph.initializer.append(numpy_helper.from_array(torch.eye(3).numpy(), "weights"))
+    assert "compile it with --scores logits" in attach(model, shieldc.compile(text=PETS)).stderr
+    assert run(torch.tensor([[-2.0, 3.0, 0.5]]))[0].isnan().all()

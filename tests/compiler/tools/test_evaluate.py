@@ -13,7 +13,7 @@ from sklearn import metrics
 from torch.nn import functional
 
 import shieldc
-from shieldc import ShieldError, ShieldWarning, evaluate_scores
+from shieldc import ShieldError, evaluate_scores
 from shieldc.compiler.cli.main import main
 
 RULES = "labels animal cat dog car\nanimal :- cat\nanimal :- dog\nnot cat or not dog\nexactly 1 of animal, car\n"
@@ -198,7 +198,7 @@ def test_unknown_labels_are_left_out():
     found = evaluate_scores("0 :- 1", scores, truth)
     assert found["unknown"] == 3
     assert figures(found["raw"]) == pytest.approx([2 / 3, 1 / 2, 1, -math.log(0.9 * 0.4 * 0.9) / 2, 0])
-    with pytest.warns(ShieldWarning, match="write 0 for a false label"):
+    with pytest.raises(ShieldError, match="write 0 for a false label"):
         evaluate_scores("0 :- 1", scores, [[1, -1]] * 3)
 
 
