@@ -10,10 +10,10 @@ from .runtime.errors import ShieldError, ShieldWarning
 
 if TYPE_CHECKING:
     from . import compat
-    from .compiler.api import compile
-    from .compiler.tools.evaluation.api import evaluate_scores
+    from .compiler.driver.api import compile
+    from .compiler.driver.shield import Shield, load
+    from .compiler.evaluation.api import evaluate_scores
     from .runtime.changes import Change, Explanation
-    from .runtime.shield import Shield, load
     from .runtime.training.epochs import Evaluation, evaluate, train_epoch
     from .runtime.training.plotting import plot_scores
     from .runtime.training.profiler import Cost, Profiler, region
@@ -44,10 +44,10 @@ _HOMES = {
     "Profiler": ".runtime.training.profiler",
     "Cost": ".runtime.training.profiler",
     "region": ".runtime.training.profiler",
-    "compile": ".compiler.api",
-    "evaluate_scores": ".compiler.tools.evaluation.api",
-    "load": ".runtime.shield",
-    "Shield": ".runtime.shield",
+    "compile": ".compiler.driver.api",
+    "evaluate_scores": ".compiler.evaluation.api",
+    "load": ".compiler.driver.shield",
+    "Shield": ".compiler.driver.shield",
     "Explanation": ".runtime.changes",
     "Change": ".runtime.changes",
     "train_epoch": ".runtime.training.epochs",

@@ -1,1 +1,1 @@
-"""Private. Lark grammars; compiler/frontend/ gives them meaning."""
+"""The grammar of rule files, for lark."""

@@ -1,1 +1,1 @@
-"""Private. What an artefact stores, and the module that runs it."""
+"""What runs a compiled shield: the stored format, the torch module and the training helpers. No compiler."""

@@ -1,1 +1,1 @@
-"""Private. Layouts of generated code; compiler/targets/ fills them."""
+"""Jinja templates of generated code and of the HTML report."""

@@ -21,7 +21,7 @@ _OPS = {
     "select": torch.where,
     "side": lambda value: torch.where(value > 0, 1, -1).to(value.dtype),
     "above": lambda value, cut, other: torch.where(value <= cut, other, value),
-    "like": lambda value, smooth: value.detach() + (smooth - smooth.detach()).nan_to_num(),
+    "straight_through": lambda value, smooth: value.detach() + (smooth - smooth.detach()).nan_to_num(),
 }
 _STEPS = {
     "min": lambda operands, total: operands.amin(0),
@@ -70,7 +70,7 @@ def random_routine(seed, width):
         lambda a, b: (a / (abs(b) + 1)).at_least(b * weights),
         lambda a, b: apply("log", abs(a) + 0.5) - apply("log1p", apply("exp", -abs(b))),
         lambda a, b: select(a > b, apply("sigmoid", a.at_most(9).at_least(-9)), apply("above", b, 0.5, 0.25)),
-        lambda a, b: (a + apply("side", b)).like(a * b),
+        lambda a, b: (a + apply("side", b)).straight_through(a * b),
         lambda a, b: select(apply("eq", a, b), b * 2, select(apply("is_nan", a), b, a)),
         lambda a: a,
         lambda: number(0.375),

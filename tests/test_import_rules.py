@@ -22,25 +22,34 @@ def imported_by(path):
 
 PROOF = "interpreter,symbolic,logic,proofs,trials,obedience,*_proof,*_circuit,stored_script"
 MANIFEST = "shieldc.runtime.stored.manifest"
+# Each may import only from those before it, and from the runtime.
+FLOORS = [
+    *("support", "frontend", "passes", "diagrams", "circuit", "repairs", "targets", "backends", "driver"),
+    *("audit", "scores", "hierarchies", "evaluation", "compat", "cli"),
+]
 RULES = {
-    "the runtime has one seam": (
-        ["runtime/**/*.py"],
-        ["shieldc.compiler", "shieldc.compat"],
-        ["shieldc.compiler.seam"],
-    ),
+    "the runtime needs no compiler": (["runtime/**/*.py"], ["shieldc.compiler", "shieldc.compat"], []),
+    **{
+        f"{floor} imports from no later floor": (
+            [f"compiler/{floor}/**/*.py"],
+            [f"shieldc.{'compat' if later == 'compat' else f'compiler.{later}'}" for later in FLOORS[number + 1 :]],
+            [],
+        )
+        for number, floor in enumerate(FLOORS[:-1])
+    },
     "a shield needs no training helper": (
-        ["runtime/*.py", "runtime/stored/*.py", "runtime/backends/*.py"],
+        ["runtime/*.py", "runtime/stored/*.py", "compiler/backends/*.py"],
         ["shieldc.runtime.training"],
         ["shieldc.runtime.training.profiler.Cost", "shieldc.runtime.training.profiler.Profiler"],  # For old pickles.
     ),
     "the front and middle end need no torch": (
         [f"compiler/{folder}/*.py" for folder in ("frontend", "passes", "diagrams", "circuit")],
-        ["torch", "shieldc.compiler.targets", "shieldc.compiler.repairs"],
+        ["torch"],
         [],
     ),
     "a target knows no repair and no option": (
-        ["compiler/targets/*/*.py"],
-        ["shieldc.compiler.repairs", "shieldc.compiler.options", "shieldc.compiler.seam", MANIFEST],
+        ["compiler/targets/**/*.py", "compiler/backends/*.py"],
+        ["shieldc.compiler.repairs", MANIFEST],
         [f"{MANIFEST}.digest"],
     ),
     "the proof shares nothing with what it checks": (
@@ -61,6 +70,10 @@ def test_the_source_keeps_its_layers(rule):
     assert all(any(ROOT.glob(pattern)) for pattern in patterns)
     imports = [(path.name, name) for pattern in patterns for path in ROOT.glob(pattern) for name in imported_by(path)]
     assert [(file, name) for file, name in imports if is_within(name, forbidden) and not is_within(name, allowed)] == []
+
+
+def test_every_module_of_the_compiler_is_on_a_floor():
+    assert {path.relative_to(ROOT).parts[1] for path in ROOT.glob("compiler/**/*.py")} == {*FLOORS, "__init__.py"}
 
 
 def test_nothing_imports_a_test_module():

@@ -1,1 +1,1 @@
-"""Private. What an auditor runs. The checks here share no code with the passes or the back end."""
+"""`verify`, `inspect` and `diff`. The proof shares no code with the passes, repairs or targets that it checks."""

@@ -3,9 +3,10 @@
 import random
 from collections.abc import Iterator, Sequence
 
+from ...runtime.stored.format_rules import format_label
 from ...runtime.stored.rules import first_parts
-from ..ir import RuleSet
-from ..spelling import counted, spell_label
+from ...runtime.text import counted
+from ..frontend.ir import RuleSet
 from .logic import Logic
 from .proofs import Claims
 from .written import cite, with_heads
@@ -21,7 +22,7 @@ def unusable_assumptions(rules: RuleSet, own: RuleSet, fixed: Sequence[int]) -> 
         return
     for parts in rules.assumptions().written:
         if free := sorted({label for part in parts for label in part.labels}.difference(fixed)):
-            yield f"{spell_label(free[0], rules.labels)} is not fixed, but is assumed in {cite(rules, parts[0])}"
+            yield f"{format_label(free[0], rules.labels)} is not fixed, but is assumed in {cite(rules, parts[0])}"
     logic = Logic(rules.labels.count)
     logic.require(logic.all_hold(with_heads(rules.assumptions()), logic.labels))
     if not logic.example():

@@ -7,16 +7,16 @@ from itertools import count
 from ...runtime.files import StrPath
 from ...runtime.stored.archive import Artefact
 from ...runtime.stored.rules import Labels, Statement
+from ...runtime.text import counted, printable
+from ..driver.option_lines import stated_options
 from ..frontend.formulas import ASSUMED
+from ..frontend.ir import RuleSet
 from ..frontend.reader import RuleFile
 from ..frontend.source import decode_source
 from ..frontend.spreadsheets import refuse_spreadsheet
-from ..ir import RuleSet
-from ..option_lines import stated_options
-from ..spelling import counted, printable
 from .logic import Logic
 from .stated import option_differences
-from .written import cite, enforced_rules, heads_of, read_written, renumbered, spell_labelling, with_heads
+from .written import cite, enforced_rules, format_labelling, heads_of, read_written, renumbered, with_heads
 
 _MOST_EXAMPLES = 20
 
@@ -118,7 +118,7 @@ def _not_following(rules: RuleSet, given: Iterable[Statement], noun: str, lack: 
             found += 1
             lines.append(f"  {cite(rules, parts[0])}")
             if found <= _MOST_EXAMPLES:
-                lines.append(f"    broken by {spell_labelling(list(map(example, logic.labels)), rules.labels)}")
+                lines.append(f"    broken by {format_labelling(list(map(example, logic.labels)), rules.labels)}")
     if found:
         yield printable(f"{counted(found, noun)} of {rules.source.name} that {lack}:")
         yield from lines

@@ -5,21 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 from msgspec import Struct
 
+from ...runtime.stored.format_rules import (
+    format_label,
+    format_lines,
+    format_place,
+    format_rule,
+    format_softmax,
+    format_statement,
+    format_written,
+)
 from ...runtime.stored.manifest import Manifest, Settings, digest
 from ...runtime.stored.rules import Head, Labels, Rule, Statement, first_parts, rule_numbers, written_rules
-from ..repairs import notes, repair_of
-from ..spelling import (
-    abridged,
-    counted,
-    printable,
-    spell_label,
-    spell_lines,
-    spell_place,
-    spell_rule,
-    spell_softmax,
-    spell_statement,
-    spell_written,
-)
+from ...runtime.text import abridged, counted, printable
+from ..driver import summary as notes
+from ..repairs import repair_of
 
 VIEW_VERSION = 1
 
@@ -107,13 +106,13 @@ def view_of(manifest: Manifest) -> ShieldView:
             SoftmaxView(
                 head.name or None,
                 head.line,
-                [spell_label(each, labels) for each in head.classes],
+                [format_label(each, labels) for each in head.classes],
                 head.classes,
                 head.file,
             )
             for head in labels.softmax
         ],
-        order=[spell_label(label, labels) for label in manifest.order],
+        order=[format_label(label, labels) for label in manifest.order],
         core=_core(manifest),
         statements=list(_statement_views(manifest.statements, labels)),
         strata=[[_head_view(head, manifest, numbers) for head in heads] for heads in manifest.strata],
@@ -127,8 +126,8 @@ def view_of(manifest: Manifest) -> ShieldView:
 def _statement_views(statements: Sequence[Statement], labels: Labels) -> Iterator[StatementView]:
     for parts in written_rules(statements):
         first = statements[parts.start]
-        clauses = [spell_statement(statements[part], labels) for part in parts] if first.formula else []
-        yield StatementView(spell_written(first, labels), first.line, first.tag, first.name, first.file, clauses)
+        clauses = [format_statement(statements[part], labels) for part in parts] if first.formula else []
+        yield StatementView(format_written(first, labels), first.line, first.tag, first.name, first.file, clauses)
 
 
 def stages(manifest: Manifest) -> list[StageView]:
@@ -142,18 +141,18 @@ def stages(manifest: Manifest) -> list[StageView]:
 def _head_view(head: Head, manifest: Manifest, numbers: Sequence[int]) -> HeadView:
     rules = [_rule_view(rule, head, manifest, numbers) for rule in head.rules]
     pivot = head.pivot if any(rule.split_into for rule in rules) else None
-    split_on = None if pivot is None else spell_label(pivot, manifest.labels)
-    return HeadView(spell_label(head.label, manifest.labels), head.label, split_on, rules)
+    split_on = None if pivot is None else format_label(pivot, manifest.labels)
+    return HeadView(format_label(head.label, manifest.labels), head.label, split_on, rules)
 
 
 def _rule_view(rule: Rule, head: Head, manifest: Manifest, numbers: Sequence[int]) -> RuleView:
     halves = Head(head.label, (rule,), head.pivot).split_rules() if head.splits(rule) else ()
     return RuleView(
-        rule=spell_rule(rule, manifest.labels),
+        rule=format_rule(rule, manifest.labels),
         statements=tuple(dict.fromkeys(numbers[origin] for origin in rule.origins)),
         lines=sorted({manifest.statements[origin].line for origin in rule.origins}),
         derived=_is_derived(rule),
-        split_into=[spell_rule(half, manifest.labels) for half in halves],
+        split_into=[format_rule(half, manifest.labels) for half in halves],
     )
 
 
@@ -163,7 +162,7 @@ def _is_derived(rule: Rule) -> bool:
 
 def _core(manifest: Manifest) -> list[str]:
     core = dict.fromkeys(notes.core_of(manifest))
-    return [spell_label(label, manifest.labels) for label in manifest.order or core if label in core]
+    return [format_label(label, manifest.labels) for label in manifest.order or core if label in core]
 
 
 def _size(manifest: Manifest) -> dict[str, int]:
@@ -183,7 +182,7 @@ def _size(manifest: Manifest) -> dict[str, int]:
 
 def summary(manifest: Manifest) -> list[tuple[str, str]]:
     rules, overall, *options = notes.summary(manifest)
-    names = [spell_label(label, manifest.labels) for label in range(manifest.labels.count)]
+    names = [format_label(label, manifest.labels) for label in range(manifest.labels.count)]
     return [
         rules,
         ("labels", abridged(names, _NAMES_IN_SUMMARY)),
@@ -197,7 +196,7 @@ def summary(manifest: Manifest) -> list[tuple[str, str]]:
 def _compiled(manifest: Manifest) -> str:
     size = _size(manifest)
     if circuit := stages(manifest):
-        heads = [counted(size["heads"], "head")] * bool(size["heads"])
+        heads = [counted(size["heads"], "head")] if size["heads"] else []
         parts = ", ".join(heads + [f"{counted(each.nodes, 'node')} for {each.name}" for each in circuit if each.nodes])
     else:
         parts = (
@@ -237,25 +236,25 @@ def strata_text(manifest: Manifest) -> str:
 def _circuit_lines(view: ShieldView, manifest: Manifest) -> Iterator[str]:
     yield from ("", f"{manifest.settings.repair} repair decides the labels in these stages")
     for stage in view.circuit:
-        size = f"{counted(stage.nodes, 'node')} in {counted(stage.steps, 'step')}; " * bool(stage.nodes)
+        size = f"{counted(stage.nodes, 'node')} in {counted(stage.steps, 'step')}; " if stage.nodes else ""
         yield f"  {stage.name}: {size}{stage.computes}"
     yield from ("", f"its labellings obey {counted(len(view.statements), 'statement')}")
     yield from _statement_lines(zip(view.statements, first_parts(manifest.statements), strict=True))
     if heads := manifest.labels.softmax:
         yield from ("", "and have one class of each softmax head")
-        yield from (f"  {spell_softmax(head, manifest.labels)}  # {spell_place(head.statement)}" for head in heads)
+        yield from (f"  {format_softmax(head, manifest.labels)}  # {format_place(head.statement)}" for head in heads)
 
 
 def _statement_lines(statements: Iterable[tuple[StatementView, Statement]]) -> Iterator[str]:
     for view, first in statements:
-        yield f"  {view.rule}  # {spell_place(first)}"
+        yield f"  {view.rule}  # {format_place(first)}"
         yield from (f"    {clause}" for clause in view.clauses)
 
 
 def _head_lines(head: HeadView, written: Sequence[Statement]) -> Iterator[str]:
     yield f"  {head.label}"
     for rule in head.rules:
-        source = "derived from " * rule.derived + spell_lines(rule.statements, written)
+        source = "derived from " * rule.derived + format_lines(rule.statements, written)
         yield f"    {rule.rule}  # {source}" + (f"; split on {head.split_on} into" if rule.split_into else "")
         yield from (f"      {half}" for half in rule.split_into)
 

@@ -6,7 +6,7 @@ from operator import neg
 from pysat.solvers import Glucose4
 
 from ...runtime.stored.rules import Statement, is_negated, label_of
-from ..interrupts import interruptible
+from ..support.interrupts import interruptible
 
 
 def signals_of(literals: Iterable[int], labels: Sequence[int]) -> list[int]:

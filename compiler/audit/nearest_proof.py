@@ -15,10 +15,11 @@ from itertools import chain, islice
 import numpy as np
 import torch
 
+from ...runtime.stored.format_rules import format_label, format_literal
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import Statement, is_negated, label_of, literal_of
-from ..ir import RuleSet
-from ..spelling import counted, spell_label, spell_literal
+from ...runtime.text import counted
+from ..frontend.ir import RuleSet
 from .interpreter import Interpreter
 from .logic import OverBudget, signals_of
 from .nearest_circuit import (
@@ -132,7 +133,7 @@ class NearestProof(Proof):
         """A literal's support is at least its own value. So a label's, or its negation's, is above the threshold."""
         for literal, support in self._supports.items():
             if self.logic.example(self._values[literal], -support):
-                yield f"the bounds of {spell_label(label_of(literal), self.rules.labels)} leave out its own score"
+                yield f"the bounds of {format_label(label_of(literal), self.rules.labels)} leave out its own score"
             self.logic.require(-self._values[literal], support)
 
     def _unexcluded(self, outputs: Sequence[int]) -> Iterator[str]:
@@ -147,7 +148,7 @@ class NearestProof(Proof):
                 if sum((label_of(member) in ties) != is_negated(member) for member in members) > 1:
                     yield f"the labels that it gives at a tie break {cite(self.own, first)}"
                 elif (member := self._less_opposed(members)) is not None:
-                    spelled = spell_literal(member, self.rules.labels)
+                    spelled = format_literal(member, self.rules.labels)
                     yield f"the bounds of `{spelled}` do not heed {cite(self.own, first)}"
                 else:
                     logic.require(-logic.at_least(2, signals_of(members, outputs)))
@@ -194,7 +195,7 @@ class NearestProof(Proof):
             support = self._supports[literal]
             if example := logic.example(support, -given[literal]) or logic.example(-support, given[literal]):
                 yield (
-                    f"a bound of {spell_label(label_of(literal), self.rules.labels)} is across its threshold in a "
+                    f"a bound of {format_label(label_of(literal), self.rules.labels)} is across its threshold in a "
                     "labelling that obeys every rule, so it enforces more than these rules\n"
                     f"{show_input(example, logic, self.rules)}"
                 )
@@ -259,12 +260,15 @@ class NearestProof(Proof):
             )
             if count
         ]
-        one_class = ", with one class of each softmax head" * bool(heads)
+        one_class = ", with one class of each softmax head" if heads else ""
         claims = [
             f"Whatever the scores, the labels that it decides ({', '.join(ways) or 'none'}) obey the "
             f"{counted(len(self.rules.written), 'statement')}{one_class}."
-            + " Each head is raised by the rules listed for it, which follow from the lines they cite."
-            * bool(self.manifest.strata),
+            + (
+                " Each head is raised by the rules listed for it, which follow from the lines they cite."
+                if self.manifest.strata
+                else ""
+            ),
             "For a labelling that obeys them all, it decides on that one, so the shield enforces nothing more.",
         ]
         steps = {

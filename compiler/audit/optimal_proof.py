@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from ...runtime.stored.manifest import Manifest
-from ..ir import RuleSet
-from ..spelling import counted
+from ...runtime.text import counted
+from ..frontend.ir import RuleSet
 from .interpreter import Interpreter
 from .optimal_circuit import OptimalRun
 from .proofs import TRUST, Claims, Proof, broken_rules, changed_labellings, show_input, torn_labellings

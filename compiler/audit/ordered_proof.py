@@ -6,9 +6,10 @@ from itertools import islice
 import numpy as np
 import torch
 
+from ...runtime.stored.format_rules import format_label
 from ...runtime.stored.manifest import Manifest
-from ..ir import RuleSet
-from ..spelling import counted, spell_label
+from ...runtime.text import counted
+from ..frontend.ir import RuleSet
 from .interpreter import Interpreter
 from .obedience import packed_columns
 from .ordered_circuit import OrderedRun
@@ -24,7 +25,7 @@ class OrderedProof(Proof):
         first, *others = (OrderedRun(script, manifest, self.logic).outputs(dtype) for dtype in dtypes)
         for signals in (first, *others):
             if None in signals:
-                label = spell_label(signals.index(None), rules.labels)
+                label = format_label(signals.index(None), rules.labels)
                 raise Unverifiable(f"{label} is not a minimum, maximum or negation of scores moved off the threshold")
         if any(signals != first for signals in others):
             raise Unverifiable("its code computes different things in different dtypes")

@@ -12,20 +12,11 @@ from pygments.lexers.python import PythonLexer
 from pygments.token import Token
 
 from ...runtime.stored.archive import Artefact
+from ...runtime.stored.format_rules import LINE_BREAK, fits_on, format_lines, format_named, format_place, format_softmax
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import Statement, first_parts
+from ...runtime.text import abridged, counted, printable
 from ..repairs import repair_of
-from ..spelling import (
-    LINE_BREAK,
-    abridged,
-    counted,
-    fits_on,
-    printable,
-    spell_lines,
-    spell_named,
-    spell_place,
-    spell_softmax,
-)
 from ..targets.rendering import render
 from .inspecting import HeadView, ShieldView, source_text, summary, view_of
 
@@ -178,22 +169,22 @@ def _table(view: ShieldView, manifest: Manifest) -> dict[str, object]:
         "rows": list(_table_rows(view, manifest, sources)),
         "source": _shown(sources.lines),
         "files": [(printable(file), start) for file, start in sources.starts.items()],
-        "whole": {sources.numbers([first])[0]: spell_named(first, manifest.labels) for first in long},
+        "whole": {sources.numbers([first])[0]: format_named(first, manifest.labels) for first in long},
     }
 
 
 def _table_rows(view: ShieldView, manifest: Manifest, sources: _Sources) -> Iterator[_Row]:
     for softmax in manifest.labels.softmax:
-        text, statement = spell_softmax(softmax, manifest.labels), softmax.statement
-        yield "written", 0, text, spell_place(statement), sources.numbers([statement]), []
+        text, statement = format_softmax(softmax, manifest.labels), softmax.statement
+        yield "written", 0, text, format_place(statement), sources.numbers([statement]), []
     written, assumed = first_parts(manifest.statements), first_parts(manifest.assumed)
     for kind, views, firsts in ("written", view.statements, written), ("assumed", view.assumed, assumed):
         for each, first in zip(views, firsts, strict=True):
             tag = f", tag {printable(each.tag)}" if each.tag and kind == "written" else ""
-            yield kind, 0, each.rule, spell_place(first) + tag, sources.numbers([first]), each.clauses
+            yield kind, 0, each.rule, format_place(first) + tag, sources.numbers([first]), each.clauses
     for number, heads in enumerate(view.strata, 1):
         for rule in (rule for head in heads for rule in head.rules):
-            citation = spell_lines(rule.statements, written)
+            citation = format_lines(rule.statements, written)
             lines = sources.numbers(written[each] for each in rule.statements)
             yield "derived" if rule.derived else "compiled", number, rule.rule, citation, lines, rule.split_into
 

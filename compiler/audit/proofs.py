@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ...runtime.stored.format_rules import format_label, format_rule
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import Strata, is_negated, label_of
-from ..ir import RuleSet
-from ..spelling import spell_label, spell_rule
+from ..frontend.ir import RuleSet
 from .interpreter import Interpreter
 from .logic import Logic, signals_of
 from .stored_script import StoredScript
-from .written import cite, spell_labelling
+from .written import cite, format_labelling
 
 MOST_FAILURES = 5
 
@@ -82,7 +82,7 @@ def changed_labellings(logic: Logic, outputs: Sequence[int], rules: RuleSet) -> 
             continue
         if example := logic.example(before, -after) or logic.example(-before, after):
             yield (
-                f"it changes {spell_label(label, rules.labels)} in a labelling that obeys every rule, "
+                f"it changes {format_label(label, rules.labels)} in a labelling that obeys every rule, "
                 f"so it enforces more than these rules\n{_show(example, logic, outputs, rules)}"
             )
         else:
@@ -98,7 +98,7 @@ def unfounded_rules(logic: Logic, strata: Strata, rules: RuleSet, facts: Sequenc
         # Equal gates are built once, so a rule that is as it was written needs no solver.
         is_written = -logic.gates.get(frozenset(broken), 0) in cited
         if label_of(rule.head) != head.label or (not is_written and logic.example(given, *broken, *cited)):
-            yield f"the listed rule `{spell_rule(rule, rules.labels)}` does not follow from the lines that it cites"
+            yield f"the listed rule `{format_rule(rule, rules.labels)}` does not follow from the lines that it cites"
 
 
 def misdescribed_labels(
@@ -113,7 +113,7 @@ def misdescribed_labels(
         raised, after = logic.any_of([inputs[label], *firing[False]]), outputs[label]
         described = logic.all_of([raised, *(-body for body in firing[True])])
         if described != after and (logic.example(described, -after) or logic.example(-described, after)):
-            yield f"{spell_label(label, rules.labels)} is not corrected by the rules that the file lists for it"
+            yield f"{format_label(label, rules.labels)} is not corrected by the rules that the file lists for it"
 
 
 def torn_labellings(logic: Logic, is_torn: int, rules: RuleSet) -> Iterator[str]:
@@ -124,8 +124,8 @@ def torn_labellings(logic: Logic, is_torn: int, rules: RuleSet) -> Iterator[str]
 
 
 def show_input(example: Callable[[int], bool], logic: Logic, rules: RuleSet) -> str:
-    return f"input   {spell_labelling(list(map(example, logic.labels)), rules.labels)}"
+    return f"input   {format_labelling(list(map(example, logic.labels)), rules.labels)}"
 
 
 def _show(example: Callable[[int], bool], logic: Logic, outputs: Sequence[int], rules: RuleSet) -> str:
-    return f"{show_input(example, logic, rules)}\noutput  {spell_labelling(list(map(example, outputs)), rules.labels)}"
+    return f"{show_input(example, logic, rules)}\noutput  {format_labelling(list(map(example, outputs)), rules.labels)}"

@@ -12,7 +12,7 @@ from importlib import metadata
 from itertools import zip_longest
 
 from ...runtime.stored.archive import MANIFEST_MEMBER, SOURCE_MEMBER, Artefact
-from ..spelling import printable
+from ...runtime.text import printable
 
 CODE_MEMBER = "code/__torch__/shieldc.py"
 _DATA_MEMBER = "data.pkl"

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from ...runtime.stored.format_rules import format_label, format_name
 from ...runtime.stored.manifest import Manifest, Settings
 from ...runtime.stored.rules import Labels
-from ..choices import Choices
+from ..driver.effective_options import EffectiveOptions
+from ..driver.option_lines import stated_options
+from ..driver.options import checked, flag_of
+from ..frontend.ir import RuleSet
 from ..frontend.reader import RuleFile
-from ..ir import RuleSet
-from ..option_lines import stated_options
-from ..options import Options, flag_of
-from ..spelling import spell_label, spell_name
 from .written import own_labels
 
 _DETECTION = ("detection_label", "detection_forced", "detection_threshold")
@@ -20,8 +20,8 @@ def column_differences(labels: Labels, manifest: Manifest) -> Iterator[str]:
     own = own_labels(manifest)
     for column, name in enumerate(labels.names if own.names else ()):
         if name != own.name(column):
-            found = spell_label(column, own) if column < own.count else "missing"
-            written = spell_name(name)
+            found = format_label(column, own) if column < own.count else "missing"
+            written = format_name(name)
             yield f"the columns differ: column {column} is {written} in the rule file, and {found} in the shield"
             return
 
@@ -30,7 +30,7 @@ def option_differences(file: RuleFile, rules: RuleSet, manifest: Manifest, only_
     """`rules` are the file's. What it does not state may have been given on the command line."""
     stated, own = stated_options(file).keys(), manifest.settings
     inherited = {name: getattr(own, name) for name in _DETECTION if only_stated and stated.isdisjoint(_DETECTION)}
-    wanted, _ = Choices(file, Options(**inherited)).resolve(rules, lambda warning: None)
+    wanted, _ = EffectiveOptions(file, checked(inherited)).resolve(rules, lambda warning: None)
     labels = own_labels(manifest)
     sides = (
         _meanings(wanted, rules.labels, rules.labels),
@@ -42,7 +42,7 @@ def option_differences(file: RuleFile, rules: RuleSet, manifest: Manifest, only_
             label = next((label for label in expected if expected[label] != found.get(label, expected[label])), None)
             if label is None:
                 continue
-            expected, found = f"{expected[label]} for {spell_label(label, rules.labels)}", str(found[label])
+            expected, found = f"{expected[label]} for {format_label(label, rules.labels)}", str(found[label])
         if expected != found and (name in stated or name in _DETECTION or not only_stated):
             yield f"{flag_of(name)} differs: {expected} in the rule file, and {found} in the shield"
 
@@ -52,7 +52,7 @@ def _meanings(settings: Settings, labels: Labels, named: Labels) -> dict[str, st
     return {
         "scores": settings.scores,
         "threshold": {label: settings.threshold(label + shift) for label in sigmoid},
-        "fixed": ", ".join(spell_label(column - shift, named) for column in sorted(settings.fixed)) or "none",
+        "fixed": ", ".join(format_label(column - shift, named) for column in sorted(settings.fixed)) or "none",
         "detection_label": "on" if settings.detection_label else "off",
         "detection_forced": "on" if settings.detection_forced else "off",
         "detection_threshold": str(settings.detection_threshold or "none"),

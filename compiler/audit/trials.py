@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...runtime.stored.format_rules import format_label
 from ...runtime.stored.manifest import Manifest, Settings
-from ..ir import RuleSet
-from ..spelling import spell_label
+from ..frontend.ir import RuleSet
 from .assumptions import assumed_labellings
 from .interpreter import Interpreter
 from .obedience import Obedience
@@ -170,7 +170,7 @@ class _Trials:
         is_ruled = np.isin(range(len(self._cuts)), list(own.mentioned))
         wrong = (readings[0] != expected) | ((readings[1] != readings[2]) & is_ruled) | result.isnan().numpy()
         if found := _first(wrong & detected):
-            label = spell_label(found[1], self._rules.labels)
+            label = format_label(found[1], self._rules.labels)
             yield self._failure(f"{label} does not come out as in the circuit that was proved", scores[found[0]])
 
     def _check_kept(
@@ -179,20 +179,20 @@ class _Trials:
         """The result is known to obey the rules."""
         fixed = self._given
         if found := _first(after[:, fixed] != before[:, fixed]):
-            label = spell_label(fixed[found[1]], self._rules.labels)
+            label = format_label(fixed[found[1]], self._rules.labels)
             yield self._failure(f"it changes {label}, which is fixed", scores[found[0]])
         for head in filter(self._settled.isdisjoint, self._heads):
             was, now = scores[:, head], result[:, head]
             is_clear = (now == now.amax(1, keepdim=True)).sum(1) == 1
             is_sound = torch.where(was.argmax(1) == now.argmax(1), (was == now).all(1), is_clear)
             if found := _first(~is_sound[:, None].numpy()):
-                label = spell_label(head[0], self._rules.labels)
+                label = format_label(head[0], self._rules.labels)
                 message = f"the softmax head of {label} is neither as it was, nor has another class strictly on top"
                 yield self._failure(message, scores[found[0]])
                 break
         valid = result[:_FEWEST_ROWS]
         if found := _first(self._labels(self._code.run("forward", valid.clone())) != after[:_FEWEST_ROWS]):
-            label = spell_label(found[1], self._rules.labels)
+            label = format_label(found[1], self._rules.labels)
             yield self._failure(f"it changes {label} in a row that obeys every rule", valid[found[0]])
 
     def _scores(self, rows: int) -> torch.Tensor:

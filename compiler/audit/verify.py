@@ -7,12 +7,12 @@ from ...runtime.files import StrPath, file_error
 from ...runtime.stored.archive import Artefact, unpack
 from ...runtime.stored.integrity import check_plan
 from ...runtime.stored.manifest import Manifest, Repair
+from ...runtime.text import printable
+from ..driver.saving import torchscript
+from ..frontend.ir import RuleSet
 from ..frontend.reader import RuleFile
 from ..frontend.source import read_source
-from ..ir import RuleSet
-from ..spelling import printable
-from ..targets.choosing import torchscript
-from ..threads import on_one_thread
+from ..support.threads import on_one_thread
 from .assumptions import narrowed, unusable_assumptions
 from .nearest_proof import NearestProof
 from .optimal_proof import OptimalProof

@@ -4,22 +4,23 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from msgspec import UNSET, structs
+from msgspec import structs
 
 from ...runtime.files import StrPath, file_error
 from ...runtime.stored.archive import Artefact
+from ...runtime.stored.format_rules import format_label, format_named
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import Labels, Softmax, Statement, is_negated, label_of, literal_of
-from ..choices import Choices
-from ..diagnostics import CompileError, Diagnostic
+from ...runtime.text import printable
+from ..driver.effective_options import EffectiveOptions
+from ..driver.option_lines import stated_options
+from ..driver.options import Options
+from ..frontend.ir import RuleSet
 from ..frontend.reader import RuleFile
 from ..frontend.source import text_source
-from ..ir import RuleSet
-from ..limits import DEFAULT_MAX_RULES, Budget
-from ..option_lines import stated_options
-from ..options import Options
 from ..passes.assumptions import split_assumptions
-from ..spelling import printable, spell_label, spell_named
+from ..support.diagnostics import CompileError, Diagnostic
+from ..support.limits import DEFAULT_MAX_RULES, Budget
 
 OTHER_STATEMENTS = "the statements in its manifest are not those of the rule text in its manifest"
 OTHER_HEADS = "the softmax heads of the rule file are not those of the shield"
@@ -34,11 +35,13 @@ def read_written(file: RuleFile, names: tuple[str, ...], count: int | None = Non
     """
     if not file.declares_labels and (overrides or "labels" not in stated_options(file)):
         try:
-            return Choices(file, Options(labels=names, num_labels=count or UNSET)).rules(_ignore)
+            return EffectiveOptions(
+                file, Options(labels=names, num_labels=count) if count else Options(labels=names)
+            ).rules(_ignore)
         except CompileError:
             if not file.declares_classes:
                 raise
-    return Choices(file, Options()).rules(_ignore)
+    return EffectiveOptions(file, Options()).rules(_ignore)
 
 
 def _ignore(warning: Diagnostic) -> None:
@@ -126,10 +129,10 @@ def on_columns(rules: RuleSet, manifest: Manifest) -> RuleSet:
             name = rules.labels.unique_name(label)
             column = by_name.get(name, own.count) if name and by_name else label
             if column >= own.count:
-                message = f"the shield has no label {spell_label(label, rules.labels)}"
+                message = f"the shield has no label {format_label(label, rules.labels)}"
                 raise rules.source.file(statement.file).error(message, statement.line, statement.column)
             columns[label] = column + settings.has_detection_column
-    shifted = ("",) * settings.has_detection_column + rules.labels.names
+    shifted = (("",) if settings.has_detection_column else ()) + rules.labels.names
     rules = renumbered(rules, columns, manifest.labels if by_name else Labels(manifest.labels.count, shifted))
     if manifest.format > 1:
         rules = split_assumptions(rules, settings.fixed, _ignore)
@@ -145,11 +148,11 @@ def on_columns(rules: RuleSet, manifest: Manifest) -> RuleSet:
 def cite(rules: RuleSet, first: Statement) -> str:
     """The place, name and text of the rule that starts with this part."""
     place = f"{rules.source.file(first.file).name}:{first.line}" if first.line else "--detection-forced"
-    return f"{printable(place)}: {spell_named(first, rules.labels)}"
+    return f"{printable(place)}: {format_named(first, rules.labels)}"
 
 
-def spell_labelling(values: Sequence[bool], labels: Labels) -> str:
+def format_labelling(values: Sequence[bool], labels: Labels) -> str:
     """Complete, however many labels there are: it lists whichever of the true and the false are fewer."""
     side = sum(values) <= max(len(values) / 2, _MOST_LISTED)
-    listed = ", ".join(spell_label(label, labels) for label, value in enumerate(values) if value == side)
+    listed = ", ".join(format_label(label, labels) for label, value in enumerate(values) if value == side)
     return f"{'true' if side else 'false'}: {listed or 'none'}; all others {'false' if side else 'true'}"

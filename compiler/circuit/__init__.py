@@ -1,1 +1,1 @@
-"""Private. What a shield computes, written once: nodes, their schedule, and all that surrounds a repair."""
+"""What a shield computes, written once for all targets: circuits, elementwise formulas, and their schedule."""

@@ -99,7 +99,7 @@ def _chain_rule(value: Value, gradient: Value) -> list[tuple[Value, Value]]:
             return [(operand, guarded(gradient / (operand + 1)))]
         case "sigmoid", (operand,):
             return [(operand, guarded(gradient * (1 - value) * value))]
-        case "like", (_, smooth):
+        case "straight_through", (_, smooth):
             return [(smooth, gradient)]
         case "input" | "constant" | "gt" | "eq" | "is_nan" | "side", _:
             return []

@@ -19,9 +19,10 @@ _RANGE_ERROR = "expected probabilities in [0, 1]; for logits, compile with --sco
 
 
 @dataclass(frozen=True)
-class Tracing:
-    """For strata that only pick among scores, so that a target can find each result's source by running them on keys.
+class SourceGradient:
+    """The gradient of strata that only take minima and maxima: each result has that of the one input that it equals.
 
+    A target finds that input by running the strata on keys, which sort like the scores and also name their column.
     A program may read one more column, which holds `certain`. Keys are made from scores that went through `centre`.
     """
 
@@ -67,13 +68,13 @@ class GoalRoutines:
 
 @dataclass(frozen=True)
 class Training:
-    """What a repair offers to training. Without `tracing`, gradients come from following the routine itself."""
+    """What a repair offers to training. Without `source_gradient`, gradients come from following the routine itself."""
 
-    tracing: Tracing | None = None
+    source_gradient: SourceGradient | None = None
     likelihood: Likelihood | None = None
     # Why a call that needs a "goal" is refused, or one that needs the "likelihood", whose name fills the braces.
     refusals: Mapping[str, str] = field(default_factory=dict)
-    # How many strata a caller counts. With neither tracing nor these routines, a goal changes nothing.
+    # How many strata a caller counts. With neither a source gradient nor these routines, a goal changes nothing.
     strata: int = 0
     goals: GoalRoutines | None = None
 
@@ -122,10 +123,10 @@ def start_on(manifest: Manifest, columns: Sequence[int]) -> Builder:
     return Builder(Program(len(columns), tuple(columns), 0, ()), len(columns), Scale(manifest.settings, []))
 
 
-def tracing_of(manifest: Manifest, build: Builder, with_goal: Program) -> Tracing:
+def source_gradient_of(manifest: Manifest, build: Builder, with_goal: Program) -> SourceGradient:
     scale = Scale(manifest.settings, range(manifest.labels.count))
     centre, uncentre = (Formula.of(each) if scale.is_shifted else None for each in (scale.centred, scale.uncentred))
-    return Tracing(build.program, in_closed_form(with_goal), scale.certain, centre, uncentre)
+    return SourceGradient(build.program, in_closed_form(with_goal), scale.certain, centre, uncentre)
 
 
 def finished_routine(manifest: Manifest, build: Builder) -> Routine:
@@ -177,7 +178,7 @@ def finish(manifest: Manifest, build: Builder, training: Training) -> Definition
 def place_in_code(statement: Statement) -> str:
     """For a message in generated code, which names neither the rule nor its file."""
     return (
-        f"line {statement.line}{' of an included file' * bool(statement.file)}"
+        f"line {statement.line}{' of an included file' if statement.file else ''}"
         if statement.line
         else "--detection-forced"
     )

@@ -12,7 +12,7 @@
 | side | 1 above 0, else -1 |
 | above | its first operand where that is above the second, else the third. Those are numbers, 0 <= third <= second. |
 | sigmoid | of a logit within the limit. It never decreases, however it is rounded. |
-| like | its first operand, with the gradient of its second |
+| straight_through | its first operand, with the gradient of its second |
 """
 
 import inspect
@@ -82,8 +82,12 @@ class Value:
     def at_most(self, other: "Operand") -> "Value":
         return apply("min", self, other)
 
-    def like(self, smooth: "Operand") -> "Value":
-        return apply("like", self, smooth)
+    def straight_through(self, smooth: "Operand") -> "Value":
+        """This value, with the gradient of `smooth`."""
+        return apply("straight_through", self, smooth)
+
+    def detach(self) -> "Value":
+        return self.straight_through(0)
 
 
 Operand = Value | float
@@ -154,7 +158,7 @@ class Formula:
         return found[self.result]
 
     def without(self, *ops: str) -> "Formula":
-        """With "like" or "sigmoid" written in the other ops."""
+        """With "straight_through" or "sigmoid" written in the other ops."""
 
         def rewritten(value: Value, args: list[Value]) -> Value:
             if value.op in ops:
@@ -177,7 +181,7 @@ class Formula:
             name = value.name or "part"
             if known is None and name in (*self.inputs, *(other for _, other, _ in variables)):
                 name += f"_{len(variables)}"
-            variables.extend([(value, name, text)] * (known is None))
+            variables.extend([(value, name, text)] if known is None else [])
             return known or name
 
         return variables, self.fold(spelled)
@@ -209,4 +213,4 @@ def _sigmoid(logit: Value) -> Value:
     return doubt.at_least((1 - doubt) * apply("side", logit))  # Selecting is slow in some runtimes.
 
 
-_EXPANSIONS: dict[str, Callable[..., Value]] = {"like": lambda value, smooth: value, "sigmoid": _sigmoid}
+_EXPANSIONS: dict[str, Callable[..., Value]] = {"straight_through": lambda value, smooth: value, "sigmoid": _sigmoid}

@@ -38,7 +38,10 @@ class Guard:
 def guard_of(manifest: Manifest, routine: Routine) -> Guard:
     """For a routine that loads the ruled labels first, and corrects them in place."""
     settings, width, ruled = manifest.settings, manifest.labels.count, range(manifest.plan.correct.ruled)
-    columns, read = routine.columns[:width], _assumed_columns(manifest).union([0] * settings.has_detection_column)
+    columns, read = (
+        routine.columns[:width],
+        _assumed_columns(manifest).union([0] if settings.has_detection_column else []),
+    )
     sensitive = [slot for slot, column in enumerate(columns) if slot in ruled or column in read]
     # These steps are over before the routine's start, so they share its slots.
     build = _builder(manifest, routine.columns)
@@ -64,8 +67,10 @@ def guard_of(manifest: Manifest, routine: Routine) -> Guard:
     def spoiled(value: Value, given: Value, flaw: Value) -> Value:
         """In such a row a fixed label comes back as it was given, and any other in a rule as NaN."""
         if not fixed:
-            return (value - flaw).like(value)
-        return select(apply("is_nan", flaw), select(flags("is_fixed", is_fixed) > 0, given, flaw), value).like(value)
+            return (value - flaw).straight_through(value)
+        return select(
+            apply("is_nan", flaw), select(flags("is_fixed", is_fixed) > 0, given, flaw), value
+        ).straight_through(value)
 
     build.map(spoiled, ruled, ruled, [given.get(slot, slot) for slot in ruled], [flaw])
     steps = build.routine()
@@ -83,7 +88,7 @@ def assumptions_routine(manifest: Manifest) -> Routine:
 def nan_if_out_of_range() -> Formula:
     def in_range(score: Value) -> Value:
         """NaN for a probability outside [0, 1], where that cannot be an error."""
-        return (score * _doubt(score)).like(score)
+        return (score * _doubt(score)).straight_through(score)
 
     return Formula.of(in_range)
 
@@ -94,7 +99,7 @@ def _builder(manifest: Manifest, columns: tuple[int, ...]) -> Builder:
 
 def _clamped(score: Value) -> Value:
     """A probability that rounding took outside [0, 1] counts as 0 or 1."""
-    return score.at_least(0).at_most(1).like(score)
+    return score.at_least(0).at_most(1).straight_through(score)
 
 
 def _excess(score: Value) -> Value:
@@ -105,32 +110,34 @@ def _clamped_if_rounding(score: Value) -> Value:
     """Likewise for a label in no rule, which otherwise comes back as it was."""
     overshoot = (score - _clamped(score)).called("overshoot")
     # Subtracted, since some runtimes lose the sign of a zero that they select.
-    return (score - select(abs(overshoot).at_most(ROUNDING - abs(overshoot)) > 0, overshoot, number(0))).like(score)
+    return (
+        score - select(abs(overshoot).at_most(ROUNDING - abs(overshoot)) > 0, overshoot, number(0))
+    ).straight_through(score)
 
 
 def _doubt(score: Value) -> Value:
     """1 for a probability. Anything else gives 0 / 0, which is NaN."""
     room = (ROUNDING - _excess(score)).at_least(0).called("room")
-    return (room / room).like(0)
+    return (room / room).detach()
 
 
 def _doubt_of_number(score: Value) -> Value:
     """The same where a NaN does no harm."""
-    return select(apply("is_nan", score), number(1), _doubt(score)).like(0)
+    return select(apply("is_nan", score), number(1), _doubt(score)).detach()
 
 
 def _size(score: Value) -> Value:
     """Sizes add up to NaN only if one of them is."""
-    return abs(score).like(0)
+    return abs(score).detach()
 
 
 def _doubt_of_assumptions(broken: Value) -> Value:
-    return ((1 - broken) / (1 - broken)).like(0)
+    return ((1 - broken) / (1 - broken)).detach()
 
 
 def _flaw(doubt: Value) -> Value:
     """NaN for a row that no shield can vouch for, and else 0."""
-    return select(apply("is_nan", doubt), doubt, number(0)).like(0)
+    return select(apply("is_nan", doubt), doubt, number(0)).detach()
 
 
 def _assumed_columns(manifest: Manifest) -> set[int]:

@@ -68,7 +68,7 @@ def for_gradient(routine: Routine) -> Routine:
     wanted, read, kept = set(routine.results), set[int](), list[Step | Map]()
     for step in reversed(list(routine.steps)):
         out = written(step)
-        if isinstance(step, Map) and read.isdisjoint(out) and step.formula.result.op == "like":
+        if isinstance(step, Map) and read.isdisjoint(out) and step.formula.result.op == "straight_through":
             step = replace(step, formula=replace(step.formula, result=step.formula.result.args[1]))
         if not (read.isdisjoint(out) and wanted.isdisjoint(out)):
             read.difference_update(out)
@@ -96,7 +96,7 @@ class Builder:
     def given(self) -> range:
         """Slots that keep the ruled scores as they came in."""
         kept = self.spare(len(self.ruled))
-        self._before[:0] = [Map(_copy("The scores as they were given."), kept, (self.ruled,))] * bool(kept)
+        self._before[:0] = [Map(_copy("The scores as they were given."), kept, (self.ruled,))] if kept else []
         return kept
 
     def spare(self, size: int) -> range:

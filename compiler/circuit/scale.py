@@ -51,9 +51,9 @@ class Scale:
         if not self.is_shifted:
             return self.off_middle(score)
         if self.is_logits or len(set(self.thresholds)) != 1:
-            return self.held(score, self.is_true(score))
+            return self.clamped_to_side(score, self.is_true(score))
         # The next float above a probability is true already.
-        return score.at_most(apply("above", score, self._cut(), self._most_false())).like(score)
+        return score.at_most(apply("above", score, self._cut(), self._most_false())).straight_through(score)
 
     def off_middle(self, score: Value) -> Value:
         """A score on the threshold is false. It, and any too close for every reader to agree on, moves to its side.
@@ -61,25 +61,25 @@ class Scale:
         From here on no score and no negation is on the threshold, and minima and maxima keep it so.
         """
         if self.is_logits:
-            return (abs(score).at_least(self.least_logit()) * apply("side", score)).like(score)
+            return (abs(score).at_least(self.least_logit()) * apply("side", score)).straight_through(score)
         # The nearest p for which 1 - p is above 0.5.
         most_false = constant("most_false", lambda dtype: 0.5 - self._epsilon(dtype) / 2)
-        return score.at_most(apply("above", score, 0.5, most_false)).like(score)
+        return score.at_most(apply("above", score, 0.5, most_false)).straight_through(score)
 
     def least_logit(self, floor: float = 0.0) -> Value:
         """A centred logit of this size stays on its side after a sigmoid."""
         return constant("least_logit", lambda dtype: max(4 * self._epsilon(dtype), floor))
 
-    def held(self, score: Value, is_true: Value) -> Value:
+    def clamped_to_side(self, score: Value, is_true: Value) -> Value:
         """The score, strictly on the side of its threshold that was decided."""
         least_true = self._each("least_true", lambda each, dtype: cut_of(each, self.is_logits, dtype).least_true)
-        return pick(is_true, score.at_least(least_true), score.at_most(self._most_false())).like(score)
+        return pick(is_true, score.at_least(least_true), score.at_most(self._most_false())).straight_through(score)
 
     def with_margin(self, value: Value, decision: Value) -> Value:
         """A centred score ends on the side that was decided, far enough from the threshold to survive rounding."""
         side = apply("side", decision).called("side")
         least = number(LOGIT_MARGIN) if self.is_logits else side * 0.5 + MARGIN
-        return (side * (side * value).at_least(least)).like(value)
+        return (side * (side * value).at_least(least)).straight_through(value)
 
     def centred(self, score: Value) -> Value:
         """Maps each label's threshold to the middle, and keeps every score on its side."""
@@ -91,7 +91,11 @@ class Scale:
         least_above = constant("least_above", lambda dtype: 0.5 + self._epsilon(dtype) / 2)
         # The limits hold even where a runtime divides by multiplying with the reciprocal.
         below = (score / self._span(0)).called("below")
-        return pick(score > self._cut(), above.at_least(least_above).like(above), below.at_most(0.5).like(below))
+        return pick(
+            score > self._cut(),
+            above.at_least(least_above).straight_through(above),
+            below.at_most(0.5).straight_through(below),
+        )
 
     def uncentred(self, value: Value) -> Value:
         """Maps the middle back to each label's threshold."""
@@ -106,8 +110,8 @@ class Scale:
     def restored(self, value: Value, centred: Value, given: Value) -> Value:
         """A score that no rule moved comes back as it was given. Others are mapped back, and kept on their side."""
         moved = self.uncentred(value).called("moved")
-        score = pick(apply("eq", value, centred), given, moved).like(moved).called("score")
-        return self.held(score, value > self.middle)
+        score = pick(apply("eq", value, centred), given, moved).straight_through(moved).called("score")
+        return self.clamped_to_side(score, value > self.middle)
 
     def logit(self, score: Value) -> Value:
         """Measured from the threshold; infinite for a certain score. A probability's gradient stops at the limit."""
@@ -115,7 +119,9 @@ class Scale:
             return self.centred(score)
         nearly_one = constant("nearly_one", lambda dtype: rounded_down(1 - _LEAST_PROBABILITY, widened(dtype)))
         smooth = self._log_odds(score.at_least(_LEAST_PROBABILITY).at_most(nearly_one).called("limited"))
-        return self._log_odds(score.at_least(0).at_most(1).called("probability")).called("exact").like(smooth)
+        return (
+            self._log_odds(score.at_least(0).at_most(1).called("probability")).called("exact").straight_through(smooth)
+        )
 
     def limited(self, score: Value) -> Value:
         """Within the limit on logits, and without regard to thresholds."""
@@ -137,7 +143,7 @@ class Scale:
     def score(self, logit: Value) -> Value:
         """From a logit that is measured from the threshold, within the limit, and at least `least_logit` in size."""
         score = self.uncentred(logit if self.is_logits else apply("sigmoid", logit).called("centred"))
-        return self.held(score.called("score"), logit > 0) if self.is_shifted else score
+        return self.clamped_to_side(score.called("score"), logit > 0) if self.is_shifted else score
 
     def _log_odds(self, score: Value) -> Value:
         if not self.is_shifted:

@@ -17,8 +17,8 @@ def _soft_max(first: Value, second: Value) -> Value:
 
 
 _OF_TWO = Formula.of(_soft_max, "soft_max")
-_SHARE = Formula.of(lambda log, top: apply("exp", log - top.like(0)), "share_of_top")
-_LOG_SUM = Formula.of(lambda shares, top: top.like(0) + apply("log", shares), "log_of_sum")
+_SHARE = Formula.of(lambda log, top: apply("exp", log - top.detach()), "share_of_top")
+_LOG_SUM = Formula.of(lambda shares, top: top.detach() + apply("log", shares), "log_of_sum")
 
 
 def without_soft_steps(routine: Routine) -> Routine:

@@ -53,7 +53,7 @@ class Heads:
 
         def rank_of(score: Value, top: Value) -> Value:
             """Of a head's largest scores, the first ranks highest."""
-            return select(apply("eq", score, top), countdown, number(0)).like(0)
+            return select(apply("eq", score, top), countdown, number(0)).detach()
 
         def is_top(rank: Value) -> Value:
             """The class that the head's scores pick."""
@@ -68,10 +68,10 @@ class Heads:
 
         def is_out(allowed: Value) -> Value:
             """1 for a class that is ruled out."""
-            return select(allowed > build.scale.middle, number(0), number(1)).like(0)
+            return select(allowed > build.scale.middle, number(0), number(1)).detach()
 
         def if_allowed(score: Value, is_out: Value) -> Value:
-            return select(is_out > 0, number(-math.inf), score).like(0)
+            return select(is_out > 0, number(-math.inf), score).detach()
 
         def masked_logit(score: Value, is_out: Value, top: Value, any_out: Value) -> Value:
             """A class that is ruled out goes far below the best other. If those were all impossible, they tie."""
@@ -84,7 +84,9 @@ class Heads:
 
         def masked(score: Value, is_out: Value, top: Value, any_out: Value) -> Value:
             """A class that is ruled out gets 0. The others tie if they were all 0, and never by rounding."""
-            below_top = score.at_most(top / constant("least_ratio", self._least_ratio)).at_least(0).like(score)
+            below_top = (
+                score.at_most(top / constant("least_ratio", self._least_ratio)).at_least(0).straight_through(score)
+            )
             kept = select(top > 0, select(top > score, below_top, score), number(1))
             return select(is_out > 0, number(0), select(any_out > 0, kept, score))
 
@@ -100,12 +102,12 @@ class Heads:
             gap = top - score if self._is_logits else apply("log", abs(top) / abs(score))
             least = constant("least_size", lambda dtype: 4 * epsilon(widened(dtype)))
             size = select(apply("eq", score, top), number(0), gap).at_least(least).called("size")
-            return (size * apply("side", is_top) * scale).like(0)
+            return (size * apply("side", is_top) * scale).detach()
 
         if out:
             self._build.map(weight_of, out, self.slots, self.top, self.is_top)
 
-    def hold(self, margins: range) -> None:
+    def promote(self, margins: range) -> None:
         """Puts the class with a positive margin on top. A head that has it there already is left as it is."""
         if not self.slots:
             return
@@ -122,12 +124,12 @@ class Heads:
                 top.at_most(room).at_least(constant("lowest", lambda dtype: -largest_finite(dtype) / 2)).called("level")
             )
             above = level + (abs(level) * _LEAD).at_least(constant("lead", lambda dtype: LOGIT_MARGIN + epsilon(dtype)))
-            return select(rise > 0, above, select(head_rise > 0, score.at_most(level), score)).like(score)
+            return select(rise > 0, above, select(head_rise > 0, score.at_most(level), score)).straight_through(score)
 
         def raised(score: Value, top: Value, rise: Value) -> Value:
             """The chosen class goes far enough above the top one to stay there when it is rounded."""
             growth = constant("growth", lambda dtype: max(self._least_ratio(dtype), 1 + _LEAD))
-            return select(rise > 0, top.at_least(_NEXT_TO_NOTHING) * growth, score).like(score)
+            return select(rise > 0, top.at_least(_NEXT_TO_NOTHING) * growth, score).straight_through(score)
 
         rise = build.new(rises, margins, self.is_top)
         head_rise = self.shared("max", rise)
@@ -164,7 +166,7 @@ class Heads:
 
         def share_of_top(logit: Value, top: Value) -> Value:
             """Measured from the head's largest logit, which may be infinite."""
-            return apply("exp", select(apply("eq", logit, top), number(0), logit - top).like(logit))
+            return apply("exp", select(apply("eq", logit, top), number(0), logit - top).straight_through(logit))
 
         self._build.map(share_of_top, out, source, self.shared("max", source))
         return self._build.map(lambda share, head_sum: share / head_sum, out, out, self.shared("add", out))

@@ -1,1 +1,1 @@
-"""Private. The `shieldc` command, one module a subcommand."""
+"""The `shieldc` command, with a module for each subcommand."""

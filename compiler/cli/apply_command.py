@@ -6,8 +6,8 @@ from functools import partial
 
 import click
 
+from ...runtime.text import printable
 from ..audit.written import read_faithful_manifest
-from ..spelling import printable
 from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 
 
@@ -38,7 +38,7 @@ def command(shield: str, scores: str, output: str | None, is_long: bool, is_dry:
     manifest = read_faithful_manifest(shield)
     from tqdm import tqdm
 
-    from ..tools.applying import apply_to_file
+    from ..scores.applying import apply_to_file
 
     size = os.path.getsize(scores) if scores != "-" and os.path.isfile(scores) else None
     warn = partial(click.echo, err=True)

@@ -5,12 +5,12 @@ from pathlib import Path
 import click
 
 from ...runtime.files import file_error
+from ...runtime.stored.format_rules import format_name
 from ..audit.written import read_faithful_manifest
-from ..diagnostics import Diagnostic
-from ..outputs import check_writable
-from ..repairs.notes import describe_size
-from ..spelling import spell_name
-from ..targets.choosing import target_for
+from ..driver.saving import target_for
+from ..driver.summary import describe_size
+from ..support.diagnostics import Diagnostic
+from ..support.writing import check_writable
 from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 
 
@@ -28,11 +28,11 @@ def command(model: str, shield: str, path: str, output: str | None, dim: int | N
         raise file_error(path, "the result is an ONNX model; end the name in .onnx")
     check_writable(path)
     target_for(path, ".onnx")  # Says how to install onnx, if it is missing.
-    from ..tools.attaching import attach, save
+    from ..driver.attaching import attach, save
 
     manifest = read_faithful_manifest(shield)
     attached = attach(model, manifest, output, dim)
     save(attached.model, path)
     for warning in attached.warnings:
         click.echo(Diagnostic("warning", warning, model).headline, err=True)
-    echo_summary(path, f"{path}: the output {spell_name(attached.output)} has a shield of {describe_size(manifest)}")
+    echo_summary(path, f"{path}: the output {format_name(attached.output)} has a shield of {describe_size(manifest)}")

@@ -1,11 +1,9 @@
 """`shieldc check`."""
 
-from typing import Any
-
 import click
 
-from ..options import Options
-from ..repairs.notes import describe_size
+from ..driver.options import Options
+from ..driver.summary import describe_size
 from .common import compiler_options, option_files
 from .paths import refuse_to_read_twice
 from .reporting import compile_and_report
@@ -14,8 +12,8 @@ from .reporting import compile_and_report
 @click.command("check")
 @click.argument("rules")
 @compiler_options
-def command(rules: str, print_after: tuple[str, ...], **options: Any) -> None:
+def command(rules: str, print_after: tuple[str, ...], options: Options) -> None:
     """Report the errors, idle rules and compiled size of RULES; write nothing."""
     refuse_to_read_twice(rules, *option_files(options))
-    manifest = compile_and_report(rules, Options(**options), print_after, in_full=True)
+    manifest = compile_and_report(rules, options, print_after, in_full=True)
     click.echo(f"{rules}: satisfiable; {describe_size(manifest)}")

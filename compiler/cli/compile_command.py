@@ -1,13 +1,11 @@
 """`shieldc compile`."""
 
-from typing import Any
-
 import click
 
-from ..collector import collector_paused
-from ..options import Options
-from ..outputs import check_writable, replacing
-from ..repairs.notes import describe_size
+from ..driver.options import Options
+from ..driver.summary import describe_size
+from ..support.garbage_collector import collector_paused
+from ..support.writing import check_writable, replacing
 from .common import chosen_target, compiler_options, option_files, target_options
 from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 from .reporting import compile_and_report
@@ -18,14 +16,14 @@ from .reporting import compile_and_report
 @target_options
 @compiler_options
 @collector_paused()
-def command(rules: str, output: str, target: str | None, print_after: tuple[str, ...], **options: Any) -> None:
+def command(rules: str, output: str, target: str | None, print_after: tuple[str, ...], options: Options) -> None:
     """Compile RULES into a standalone module."""
     inputs = [rules, *option_files(options)]
     refuse_to_read_twice(*inputs)
     refuse_to_overwrite(output, *inputs)
     check_writable(output)
     generate = chosen_target(output, target)
-    manifest = compile_and_report(rules, Options(**options), print_after, in_full=False, output=output)
+    manifest = compile_and_report(rules, options, print_after, in_full=False, output=output)
     data = generate(manifest)
     with replacing(output) as stream:
         stream.write(data)

@@ -3,8 +3,8 @@
 import click
 
 from ..audit.written import read_faithful_manifest
-from ..outputs import check_writable, replacing
-from ..repairs.notes import describe_size
+from ..driver.summary import describe_size
+from ..support.writing import check_writable, replacing
 from .common import chosen_target, target_options
 from .paths import echo_summary, refuse_to_overwrite
 

@@ -1,14 +1,13 @@
 """`shieldc evaluate`."""
 
 import json
-from typing import Any
 
 import click
 
-from ..diagnostics import Diagnostic, briefly
-from ..job import Observer
-from ..options import Options
-from ..outputs import check_writable
+from ..driver.options import Options
+from ..repairs.job import Observer
+from ..support.diagnostics import Diagnostic, briefly
+from ..support.writing import check_writable
 from .common import compiler_options, option_files
 from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 
@@ -31,7 +30,7 @@ def command(
     as_json: bool,
     tune_thresholds: str | None,
     print_after: tuple[str, ...],
-    **options: Any,
+    options: Options,
 ) -> None:
     """Measure SCORES against the TRUTH, raw and under each repair, and name the best.
 
@@ -45,16 +44,16 @@ def command(
     if tune_thresholds is not None:
         refuse_to_overwrite(tune_thresholds, *inputs)
         check_writable(tune_thresholds)
-    from ..tools.evaluation.printing import print_report
-    from ..tools.evaluation.report import build_report
-    from ..tools.evaluation.subject import subject_at
+    from ..evaluation.printing import print_report
+    from ..evaluation.report import build_report
+    from ..evaluation.subject import subject_at
 
     def opening(named: str) -> None:
         if tune_thresholds is not None:
             refuse_to_overwrite(tune_thresholds, named)
 
     warnings: list[Diagnostic] = []
-    subject = subject_at(rules, Options(**options), Observer(warnings.append, opening=opening))
+    subject = subject_at(rules, options, Observer(warnings.append, opening=opening))
     report = build_report(subject, scores_file, truth, tune_thresholds, is_long)
     for line in briefly(warnings):
         click.echo(line, err=True)

@@ -25,6 +25,6 @@ def command(shield: str, scores: str, row: int, is_long: bool) -> None:
     """Show why each score in one row of SCORES changes."""
     refuse_to_read_twice(shield, scores)
     manifest = read_faithful_manifest(shield)
-    from ..tools.applying import explain_row
+    from ..scores.applying import explain_row
 
     click.echo(explain_row(manifest, scores, row, is_long, partial(click.echo, err=True)))

@@ -5,11 +5,11 @@ from typing import Any, get_args
 
 import click
 
-from ..diagnostics import Diagnostic
-from ..outputs import check_writable, replacing
-from ..spelling import counted
-from ..tools.hierarchies.graph import Layout
-from ..tools.hierarchies.importing import import_hierarchy
+from ...runtime.text import counted
+from ..hierarchies.graph import Layout
+from ..hierarchies.importing import import_hierarchy
+from ..support.diagnostics import Diagnostic
+from ..support.writing import check_writable, replacing
 from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 
 _MOST_WARNINGS = 10
@@ -54,5 +54,12 @@ def command(hierarchy: str, output: str, **options: Any) -> None:
 
 def _retyped(hierarchy: str, output: str, options: dict[str, Any]) -> str:
     """The user's command, less the options that say how to read the file."""
-    words = ["shieldc", "import", hierarchy, "-o", output, *["--labels", options["labels"]] * bool(options["labels"])]
+    words = [
+        "shieldc",
+        "import",
+        hierarchy,
+        "-o",
+        output,
+        *(["--labels", options["labels"]] if options["labels"] else []),
+    ]
     return shlex.join(words + [f"--{flag.replace('_', '-')}" for flag, value in options.items() if value is True])

@@ -5,8 +5,8 @@ import click
 from ...runtime.files import file_error
 from ...runtime.stored.archive import Artefact
 from ..audit.inspecting import json_text, source_text, strata_text, summary_text
-from ..collector import collector_paused
-from ..outputs import check_writable, replacing
+from ..support.garbage_collector import collector_paused
+from ..support.writing import check_writable, replacing
 from .paths import echo_summary, refuse_to_overwrite
 
 
@@ -38,7 +38,7 @@ def command(shield: str, code: bool, strata: bool, as_json: bool, html: str | No
 
 def _print_source(shield: Artefact) -> None:
     from ..audit.recognition import is_from_this_version
-    from ..targets.choosing import python_source
+    from ..driver.saving import python_source
 
     advice = "--strata shows its rules, and `shieldc convert SHIELD -o shield.py` writes them as code"
     if shield.source is None:

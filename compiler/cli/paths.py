@@ -7,7 +7,7 @@ from itertools import combinations
 import click
 
 from ...runtime.files import STDIN, file_error
-from ..outputs import STDOUT, output_descriptor
+from ..support.writing import STDOUT, output_descriptor
 
 
 def refuse_to_read_twice(*inputs: str | None) -> None:

@@ -15,6 +15,6 @@ def command(shield: str, batch_size: int, device: str) -> None:
     """Show what each stratum of SHIELD costs, forward and backward."""
     manifest = read_manifest(shield)
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or torch's profiler logs each start and stop.
-    from ..tools.stratum_costs import stratum_costs
+    from ..evaluation.stratum_costs import stratum_costs
 
     click.echo(stratum_costs(manifest, batch_size, device))

@@ -5,13 +5,13 @@ from collections.abc import Collection
 import click
 
 from ...runtime.stored.manifest import Manifest
-from ..diagnostics import Diagnostic, briefly, refuse_warnings
+from ..driver.options import Options
+from ..driver.pipeline import compile_source
+from ..driver.print_after import print_pass
 from ..frontend.source import read_source
-from ..job import Job, Observer
-from ..lints import Lints, forced_labels, idle_rules, idle_statements
-from ..options import Options
-from ..pipeline import compile_source
-from ..printing import print_pass
+from ..passes.lints import Lints, forced_labels, idle_rules, idle_statements
+from ..repairs.job import Job, Observer
+from ..support.diagnostics import Diagnostic, briefly, refuse_warnings
 from .common import resolution_progress
 from .paths import is_standard_output, refuse_to_overwrite
 

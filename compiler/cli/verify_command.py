@@ -4,7 +4,7 @@ import textwrap
 
 import click
 
-from ..collector import collector_paused
+from ..support.garbage_collector import collector_paused
 from .paths import refuse_to_read_twice
 
 

@@ -4,11 +4,11 @@ import os
 import warnings
 from collections.abc import Iterable
 
-from shieldc.compiler import pipeline
-from shieldc.compiler.diagnostics import Diagnostic, briefly
+from shieldc.compiler.driver import pipeline
+from shieldc.compiler.driver.options import Options
 from shieldc.compiler.frontend.source import read_source
-from shieldc.compiler.job import Job, Observer
-from shieldc.compiler.options import Options
+from shieldc.compiler.repairs.job import Job, Observer
+from shieldc.compiler.support.diagnostics import Diagnostic, briefly
 from shieldc.runtime.errors import ShieldError, ShieldWarning
 from shieldc.runtime.files import StrPath
 

@@ -11,12 +11,12 @@ from shieldc.compat.centrality import MEASURES, Values, centrality_of
 from shieldc.compat.constraint_groups import ConstraintsGroup, split_constraints
 from shieldc.compat.literals import Literal, number_of, numbered
 from shieldc.compat.rules import Clause, Constraint, Matrix, all_of_kind, coherence, rule_of, rule_set_of
-from shieldc.compiler import ir
-from shieldc.compiler.limits import DEFAULT_MAX_RULES, Budget
+from shieldc.compiler.frontend import ir
 from shieldc.compiler.passes.compact import compact, subsumed_by
 from shieldc.compiler.passes.normalise import normalise
 from shieldc.compiler.passes.resolve import ClausePool, Contradiction, resolve
-from shieldc.compiler.refusals import check_satisfiable, explaining_contradiction, explaining_resolution
+from shieldc.compiler.repairs.refusals import check_satisfiable, explaining_contradiction, explaining_resolution
+from shieldc.compiler.support.limits import DEFAULT_MAX_RULES, Budget
 from shieldc.runtime.errors import ShieldError
 from shieldc.runtime.stored.rules import Head
 

@@ -11,7 +11,7 @@ import numpy as np
 from shieldc.compat.arguments import read_file
 from shieldc.compat.literals import Literal
 from shieldc.compat.rules import Constraint, Matrix, all_of_kind, coherence, constraint_of, constraints_of, rule_of
-from shieldc.compiler.options import Options
+from shieldc.compiler.driver.options import Options
 from shieldc.compiler.passes.coherency import rewrite
 from shieldc.compiler.passes.normalise import check_expansion
 from shieldc.runtime.errors import ShieldError

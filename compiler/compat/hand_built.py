@@ -16,11 +16,11 @@ from shieldc.compat.constraint_groups import ConstraintsGroup
 from shieldc.compat.hidden import HiddenShield
 from shieldc.compat.literals import Literal
 from shieldc.compat.rules import Constraint, check_atoms, rule_of, rule_set_of
-from shieldc.compiler.job import Job, Observer
-from shieldc.compiler.limits import DEFAULT_MAX_RULES, Budget
+from shieldc.compiler.driver.shield import Shield
+from shieldc.compiler.repairs.job import Job, Observer
 from shieldc.compiler.repairs.ordered.compiling import assemble
+from shieldc.compiler.support.limits import DEFAULT_MAX_RULES, Budget
 from shieldc.runtime.errors import ShieldError
-from shieldc.runtime.shield import Shield
 from shieldc.runtime.stored.manifest import Manifest, Settings
 from shieldc.runtime.stored.rules import Head, Rule
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from shieldc.runtime.shield import Shield
+from shieldc.compiler.driver.shield import Shield
 from shieldc.runtime.training.batches import device_of
 
 

@@ -16,10 +16,11 @@ from shieldc.compat.hand_built import HandBuilt
 from shieldc.compat.modules import ConstraintsModule, columns_of, with_columns
 from shieldc.compat.orders import get_order_and_centrality, order_for_file
 from shieldc.compat.rules import all_of_kind, check_atoms, constraint_of
-from shieldc.compiler.api import compile
+from shieldc.compiler.driver.api import compile
+from shieldc.compiler.driver.shield import Shield
 from shieldc.runtime.errors import ShieldError
 from shieldc.runtime.files import StrPath
-from shieldc.runtime.shield import Shield, gradual_prefix
+from shieldc.runtime.module import gradual_prefix
 
 _Item = TypeVar("_Item")
 _PISHIELD_TENSOR = re.compile(r"atoms|module_list\.[0-9]+\.\w+")

@@ -6,7 +6,7 @@ from torch.nn import Module
 
 from shieldc.compat.hand_built import manifest_of
 from shieldc.compat.layer import ShieldLayer, clamp_ratio
-from shieldc.runtime.shield import Shield
+from shieldc.compiler.driver.shield import Shield
 from shieldc.runtime.training.batches import Batches, count_true, sum_over_batches
 from shieldc.runtime.training.epochs import train_epoch
 from shieldc.runtime.training.known_labels import KnownLabels, LossFunction

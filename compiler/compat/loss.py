@@ -10,11 +10,11 @@ from torch import Tensor
 from shieldc.compat.arguments import check_path, check_requirements_type, read_file
 from shieldc.compat.hidden import HiddenShield
 from shieldc.compat.rules import Clause, constraints_of
-from shieldc.compiler.options import Options
+from shieldc.compiler.driver.options import Options, checked
+from shieldc.compiler.driver.shield import Shield
 from shieldc.compiler.repairs.ordered.compiling import assemble
 from shieldc.runtime.errors import ShieldError
 from shieldc.runtime.files import StrPath
-from shieldc.runtime.shield import Shield
 
 _TNORMS = ("godel", "product", "lukasiewicz")
 
@@ -23,7 +23,7 @@ class _UnresolvedRules(HiddenShield):
     """Holds a `Shield` without strata, which corrects nothing."""
 
     def __init__(self, num_labels: int, path: StrPath) -> None:
-        job = read_file(path, Options(num_labels=num_labels, coherency="pishield", range_check=False))
+        job = read_file(path, checked(Options(num_labels=num_labels, coherency="pishield", range_check=False)))
         # The loss reads only the statements, so neither the file's repair nor its heads bear on it.
         rules = replace(job.rules, labels=structs.replace(job.rules.labels, softmax=()))
         job = replace(job, rules=rules, settings=structs.replace(job.settings, repair="ordered"))

@@ -12,12 +12,12 @@ from shieldc.compat.centrality import MEASURES
 from shieldc.compat.clause_groups import ClausesGroup, order_of
 from shieldc.compat.constraint_groups import ConstraintsGroup
 from shieldc.compat.rules import constraints_of
-from shieldc.compiler import pipeline
+from shieldc.compiler.driver import pipeline
+from shieldc.compiler.driver.options import Options, checked
 from shieldc.compiler.frontend.containers import elements
 from shieldc.compiler.frontend.source import Source, read_source
-from shieldc.compiler.job import Observer
-from shieldc.compiler.options import Options
 from shieldc.compiler.passes.order import ORDERS
+from shieldc.compiler.repairs.job import Observer
 from shieldc.runtime.errors import ShieldError, ShieldWarning
 from shieldc.runtime.files import StrPath
 
@@ -45,7 +45,9 @@ def order_for_file(
     if not isinstance(order, str) or order.removeprefix("rev-") not in MEASURES:
         return order
     # Compiling the file warns of what is doubtful in it.
-    rules = pipeline.read(read_source(path), Options(num_labels=num_labels), Observer(lambda diagnostic: None)).rules
+    rules = pipeline.read(
+        read_source(path), checked(Options(num_labels=num_labels)), Observer(lambda diagnostic: None)
+    ).rules
     constraints = list(islice(constraints_of(rules.statements), _MOST_NODES + 1))
     try:
         if len(constraints) + len(rules.mentioned) > _MOST_NODES:

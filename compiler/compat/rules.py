@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shieldc.compat.literals import Literal, number_of, numbered, values_of
+from shieldc.compiler.frontend.ir import RuleSet
 from shieldc.compiler.frontend.reader import read_rules
 from shieldc.compiler.frontend.source import Source, text_source
-from shieldc.compiler.ir import RuleSet
 from shieldc.compiler.passes.normalise import clauses_of
-from shieldc.compiler.spelling import spell_place
 from shieldc.runtime.errors import ShieldError
+from shieldc.runtime.stored.format_rules import format_place
 from shieldc.runtime.stored.rules import Labels, Rule, Statement
 
 Matrix = NDArray[Any]
@@ -170,7 +170,7 @@ def constraints_of(statements: Iterable[Statement]) -> Iterator[Constraint]:
     for statement in statements:
         for clause in clauses_of(statement) if statement.bound else [statement.literals + statement.escapes]:
             if not clause:
-                raise ShieldError(f"no labels can obey the rule on {spell_place(statement)}")
+                raise ShieldError(f"no labels can obey the rule on {format_place(statement)}")
             yield constraint_of(Rule(clause[0], tuple(each ^ 1 for each in clause[1:]), ()))
 
 

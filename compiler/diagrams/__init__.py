@@ -1,1 +1,1 @@
-"""Private. For optimal repair: compiles statements to a decision diagram of their valid labellings."""
+"""Compiles rules to a decision diagram of their valid labellings, for optimal and nearest repair."""

@@ -8,11 +8,11 @@ from itertools import chain, islice
 from typing import Any
 
 from ...runtime.stored.rules import Statement, literal_of
-from ..ir import RuleSet, labels_in
-from ..limits import Budget
+from ...runtime.text import counted
+from ..frontend.ir import RuleSet, labels_in
 from ..passes.compact_order import MOST_LABELS_FOR_MIN_FILL
 from ..passes.resolve import Contradiction
-from ..spelling import counted
+from ..support.limits import Budget
 from .counting import is_countable, with_counted
 from .diagram import Diagram
 from .search import Search, TooLarge
@@ -63,8 +63,8 @@ def compile_diagram(rules: RuleSet, groups: Iterable[list[int]], labels: Iterabl
             root = smallest(diagram, statements, effort)
         except TooLarge as error:
             columns = sorted(labels_in(statements) - ({0} if rules.has_detection_column else set()))
-            named = ", ".join(map(rules.label_as_written, columns[:_MOST_NAMED])) + ", ..." * (
-                len(columns) > _MOST_NAMED
+            named = ", ".join(map(rules.label_as_written, columns[:_MOST_NAMED])) + (
+                ", ..." if len(columns) > _MOST_NAMED else ""
             )
             message = (
                 f"the component of {counted(len(columns), 'label')} ({named}) "

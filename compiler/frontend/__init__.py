@@ -1,1 +1,1 @@
-"""Private. Reads users' files into located statements over numbered labels."""
+"""Parses rule files and label files into statements over numbered labels, each with its place in the file."""

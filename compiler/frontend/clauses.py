@@ -13,7 +13,7 @@ from itertools import chain, combinations
 from typing import Literal, NamedTuple
 
 from ...runtime.stored.rules import Bound
-from ..limits import Budget
+from ..support.limits import Budget
 
 # Each is a set of literals.
 _Clauses = list[frozenset[int]]

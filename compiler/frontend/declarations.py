@@ -7,9 +7,10 @@ from itertools import pairwise
 
 from lark import Token
 
+from ...runtime.stored.format_rules import INDEX, format_name, in_quotes
 from ...runtime.stored.rules import Softmax
-from ..diagnostics import Diagnostic, Warn, raise_if_any
-from ..spelling import INDEX, counted, in_quotes, spell_name
+from ...runtime.text import counted
+from ..support.diagnostics import Diagnostic, Warn, raise_if_any
 from .label_files import Placed, check_names
 from .names import BadLabel, Columns, folded, place_of, read_name, repeated, reporting, short_names
 from .source import Source
@@ -51,7 +52,7 @@ def declared_columns(source: Source, lines: Sequence[tuple[int, Line]], given: t
     for head in heads:
         if all(short[column] in taken for column in head.classes):
             message = "these classes are new columns beside the labels of the same names; to reuse those, write "
-            warn(source.at(head.line, 1, f"{message}`softmax {spell_name(head.name)} of ...`", "warning"))
+            warn(source.at(head.line, 1, f"{message}`softmax {format_name(head.name)} of ...`", "warning"))
     if not given or not names:
         return names or given, heads
     if not plain:
@@ -91,7 +92,7 @@ def _slips(source: Source, placed: Sequence[Placed], quoted: set[int], classes: 
         first = firsts.setdefault(name, column)
         if first != column and (column not in quoted or first in classes):
             advice = f"; if two columns share this name, write {in_quotes(name)}" * classes.isdisjoint((first, column))
-            yield source.at(line, start, f"{spell_name(name)} already names column {first}{advice}")
+            yield source.at(line, start, f"{format_name(name)} already names column {first}{advice}")
 
 
 def _refuse_prose(source: Source, lines: Sequence[tuple[int, Line]], warn: Warn) -> None:
@@ -128,7 +129,7 @@ def _new_class(entry: Entry, head: str) -> str:
     except BadLabel as error:
         if isinstance(entry, Range) or INDEX.fullmatch(entry):
             raise BadLabel(
-                f"{error}, or for a head over existing columns, `softmax {spell_name(head)} of ...`"
+                f"{error}, or for a head over existing columns, `softmax {format_name(head)} of ...`"
             ) from None
         raise
 
@@ -136,7 +137,7 @@ def _new_class(entry: Entry, head: str) -> str:
 def _check_agreement(source: Source, placed: Sequence[Placed], short: dict[int, str], given: tuple[str, ...]) -> None:
     for column, ((here, *place), there) in enumerate(zip(placed, given, strict=False)):
         if folded(there) not in (folded(here), folded(short.get(column, here))):
-            detail = f"column {column} is {spell_name(here)} here and {spell_name(there)} there"
+            detail = f"column {column} is {format_name(here)} here and {format_name(there)} there"
             raise source.error(f"the `labels` lines and --labels disagree: {detail}", *place)
     if len(placed) != len(given):
         detail = f"this file declares {len(placed)} and --labels {len(given)}"
@@ -164,7 +165,7 @@ def _among_given(
         columns = list(range(len(given), len(given) + len(own)))
     elif None in found:
         name, line, column = placed[found.index(None)]
-        raise source.error(f"--labels names some of the classes, but not {spell_name(name)}", line, column)
+        raise source.error(f"--labels names some of the classes, but not {format_name(name)}", line, column)
     names = dict(enumerate(given)) | dict(zip(columns, own, strict=True))
     moved = [Softmax(head.name, head.line, tuple(sorted(columns[each] for each in head.classes))) for head in heads]
     return check_names(source, [(name, 0, 1) for name in names.values()]), moved

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ...runtime.stored.rules import Labels, Statement, literal_of
-from ..diagnostics import Diagnostic, Warn, raise_if_any
-from ..ir import RuleSet
-from ..limits import MAX_LABELS
-from ..spelling import counted
+from ...runtime.text import counted
+from ..support.diagnostics import Diagnostic, Warn, raise_if_any
+from ..support.limits import MAX_LABELS
 from .dimacs_names import comment_names, refuse_if_moved
+from .ir import RuleSet
 from .label_files import count_labels, settle_labels
 from .names import read_number
 from .source import Source

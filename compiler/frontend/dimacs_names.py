@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Container
 from itertools import count, takewhile
 
-from ..diagnostics import Warn
-from ..spelling import spell_name
+from ...runtime.stored.format_rules import format_name
+from ..support.diagnostics import Warn
 from .label_files import Placed, check_names
 from .names import folded
 from .source import Source
@@ -44,7 +44,7 @@ def refuse_if_moved(source: Source, own: list[str], given: tuple[str, ...], warn
     for variable, (name, other) in enumerate(zip(own, given, strict=False), 1):
         if name != other and name in columns:
             message = (
-                f"a comment calls variable {variable} {spell_name(name)}, but --labels makes it {spell_name(other)}"
+                f"a comment calls variable {variable} {format_name(name)}, but --labels makes it {format_name(other)}"
             )
             warn(source.at(0, 1, f"{message}; leave out --labels to keep the file's names, or delete those comments"))
             return

@@ -119,7 +119,7 @@ class StatementParser:
         last = self._tokens[-1] if self._tokens else None
         self._before(token)
         is_apart = last is not None and (last.line != token.line or last.end_pos != token.start_pos)
-        self._words.append(" " * (is_apart and token.type != "_CLOSE" and last != "(") + token)
+        self._words.append((" " if is_apart and token.type != "_CLOSE" and last != "(" else "") + token)
         self._tokens.append(token)
         if token.type == "_COLON":
             self._words.clear()
@@ -199,7 +199,9 @@ class StatementParser:
         accepted, token = self._parser.choices(), error.token
         if "NAME" in accepted or "QUOTED" in accepted:
             is_keyword = token.isalpha() and token.type in ("NOT", "OR", "_OF", "BOUND")
-            return f"expected a label{where}" + "; a label named like a keyword needs double quotes" * is_keyword
+            return f"expected a label{where}" + (
+                "; a label named like a keyword needs double quotes" if is_keyword else ""
+            )
         for kind, words in ("_OF", "`of`"), ("_EQUALS", "`=`"):
             if set(accepted) == {kind}:
                 return f"expected {words}{where}"

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from lark import Token
 
+from ...runtime.stored.format_rules import INDEX, format_name
 from ...runtime.stored.rules import Statement
-from ..diagnostics import Warn
-from ..limits import MAX_FORMULA_DEPTH, Budget
-from ..spelling import INDEX, spell_name
+from ..support.diagnostics import Warn
+from ..support.limits import MAX_FORMULA_DEPTH, Budget
+from .ambiguities import ambiguities
 from .clauses import Clausifier, Node, Part, TooLarge
-from .doubts import doubts
 from .formula_syntax import KEYWORDS, StatementParser
 from .includes import Joined
 from .names import BadLabel, Columns, folded, place_of, read_name, read_number
@@ -77,7 +77,7 @@ class FormulaReader:
             if parser.taken == 1 and not isinstance(problem, Ambiguity) and (reworded := self.reworded(number)):
                 raise Problem(problem.token, suggesting(str(problem), reworded)) from None
             raise
-        for tree, doubt in doubts(parsed.tree):
+        for tree, doubt in ambiguities(parsed.tree):
             self._warn(self._source.at(*place_of(number, tree.token), doubt))
         if isinstance(parsed, Define):
             self._define(parsed.name, node, number)
@@ -115,10 +115,10 @@ class FormulaReader:
         except BadLabel as error:
             raise Problem(token, str(error)) from None
         if self._columns.knows(name):
-            raise Problem(token, f"{spell_name(name)} is a label; to tie it to a formula, write `{token} <-> ...`")
+            raise Problem(token, f"{format_name(name)} is a label; to tie it to a formula, write `{token} <-> ...`")
         if name in self._defined:
             raise Problem(
-                token, f"{spell_name(name)} is already defined, at {self._source.cite(self._defined_at[name])}"
+                token, f"{format_name(name)} is already defined, at {self._source.cite(self._defined_at[name])}"
             )
         self._defined[name] = node
         self._defined_at.setdefault(name, number)
@@ -164,7 +164,7 @@ class FormulaReader:
                     return [self._defined[name] or Node("literal")]
                 if name in self._defined_at and not self._columns.knows(name):
                     place = self._source.cite(self._defined_at[name])
-                    raise BadLabel(f"{spell_name(name)} is used before its definition, at {place}, is complete")
+                    raise BadLabel(f"{format_name(name)} is used before its definition, at {place}, is complete")
             literals = list(self._literals_of(entry))
         except BadLabel as error:
             raise Problem(entry, str(error)) from None
@@ -196,7 +196,7 @@ class FormulaReader:
             with suppress(Problem):
                 parsed = StatementParser([text], 0, self._columns.knows).parse()
                 self._meaning(parsed)
-                if not any(doubts(parsed.tree)):
+                if not any(ambiguities(parsed.tree)):
                     return text
         return None
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
 from ...runtime.errors import ShieldError
-from ..diagnostics import Diagnostic, Severity
-from ..limits import MAX_FILE_BYTES, MAX_INCLUDE_DEPTH
+from ..support.diagnostics import Diagnostic, Severity
+from ..support.limits import MAX_FILE_BYTES, MAX_INCLUDE_DEPTH
 from .source import Source, read_source
 
 

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from ..spelling import spell_name
+from ...runtime.stored.format_rules import format_name
 from .containers import Entries
 from .source import Source
 
@@ -23,5 +23,5 @@ def read_json(source: Source) -> object:
     except (RecursionError, ValueError):
         return None
     if repeated:
-        raise source.error(f"the key {spell_name(repeated[0])} is listed twice")
+        raise source.error(f"the key {format_name(repeated[0])} is listed twice")
     return value

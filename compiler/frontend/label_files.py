@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from ...runtime.stored.rules import Labels, Softmax, Statement
-from ..diagnostics import CompileError, raise_if_any
-from ..ir import labels_in
-from ..limits import MAX_LABELS
-from ..spelling import counted
-from ..tables import Row, read_rows, readings
+from ...runtime.text import counted
+from ..support.delimited_text import Row, read_rows, readings
+from ..support.diagnostics import CompileError, raise_if_any
+from ..support.limits import MAX_LABELS
+from .ir import labels_in
 from .json_files import read_json
 from .label_maps import names_in_config
 from .names import composed

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from ..spelling import counted, spell_name
+from ...runtime.stored.format_rules import format_name
+from ...runtime.text import counted
 from .containers import Entries, entries, whole_number
 from .source import Source
 
@@ -58,9 +59,9 @@ def _by_column(numbered: _Numbered | None, source: Source) -> list[str]:
     names: dict[int, str] = {}
     for column, name in numbered:
         if column < 0:
-            raise source.error(f"{spell_name(name)} has the id {column}, but an id is a column, numbered from 0")
+            raise source.error(f"{format_name(name)} has the id {column}, but an id is a column, numbered from 0")
         if column in names:
-            raise source.error(f"{spell_name(names[column])} and {spell_name(name)} both have the id {column}")
+            raise source.error(f"{format_name(names[column])} and {format_name(name)} both have the id {column}")
         names[column] = name
     if missing := set(range(len(names))) - names.keys():
         raise source.error(

@@ -7,10 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from ...runtime.stored.format_rules import INDEX, KEYWORDS, format_label, format_name, is_word
 from ...runtime.stored.rules import Labels, Softmax, literal_of
-from ..diagnostics import Diagnostic
-from ..limits import MAX_LABELS
-from ..spelling import INDEX, KEYWORDS, abridged, counted, is_word, spell_label, spell_name
+from ...runtime.text import abridged, counted
+from ..support.diagnostics import Diagnostic
+from ..support.limits import MAX_LABELS
 from .source import Source
 from .syntax import Entry, explain_character
 
@@ -80,7 +81,7 @@ def span(first: int, last: int) -> range:
 
 def repeated(name: str, columns: Sequence[int]) -> str:
     *others, last = map(str, columns)
-    return f"{spell_name(name)} names columns {abridged(others, _MOST_LISTED)} and {last}"
+    return f"{format_name(name)} names columns {abridged(others, _MOST_LISTED)} and {last}"
 
 
 def short_names(names: Sequence[str], heads: Iterable[Softmax]) -> dict[int, str]:
@@ -163,15 +164,15 @@ class Columns:
             labels = self.all_named(name)
             raise BadLabel(f"{repeated(name, labels)}; write {' or '.join(f'y_{each}' for each in labels[:2])} instead")
         if classes := self._short.get(folded(name)):
-            raise BadLabel(f"{spell_name(name)} is a class of several heads; write one of {self.spelled(classes)}")
+            raise BadLabel(f"{format_name(name)} is a class of several heads; write one of {self.spelled(classes)}")
         if head := self.head(name):
-            raise BadLabel(f"{spell_name(name)} is a softmax head; write one of {self.spelled(head.classes)}")
+            raise BadLabel(f"{format_name(name)} is a softmax head; write one of {self.spelled(head.classes)}")
         advice = self._suggest(name) if self._exact else "; declare names with a `labels` line or --labels"
-        raise BadLabel(f"unknown label {spell_name(name)}{advice}")
+        raise BadLabel(f"unknown label {format_name(name)}{advice}")
 
     def spelled(self, labels: Sequence[int]) -> str:
-        listed = ", ".join(spell_label(label, self._labels) for label in labels[:_MOST_LISTED])
-        return listed + f" and {len(labels) - _MOST_LISTED:,} more" * (len(labels) > _MOST_LISTED)
+        listed = ", ".join(format_label(label, self._labels) for label in labels[:_MOST_LISTED])
+        return listed + (f" and {len(labels) - _MOST_LISTED:,} more" if len(labels) > _MOST_LISTED else "")
 
     def _suggest(self, name: str) -> str:
         if not self._suggestions_left:
@@ -179,4 +180,4 @@ class Columns:
         self._suggestions_left -= 1
         by_case = {known.casefold(): known for known in (*self._short, *self._exact)}
         close = difflib.get_close_matches(name.casefold()[:200], by_case, n=1)
-        return f"; did you mean {spell_name(by_case[close[0]])}?" if close else ""
+        return f"; did you mean {format_name(by_case[close[0]])}?" if close else ""

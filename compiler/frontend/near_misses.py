@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from ..spelling import INDEX
+from ...runtime.stored.format_rules import INDEX
 from .syntax import code_of
 
 _LONGEST = 300

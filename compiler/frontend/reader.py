@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from ...runtime.errors import ShieldError
-from ..diagnostics import CompileError, Diagnostic, Warn
-from ..ir import RuleSet
-from ..limits import DEFAULT_MAX_RULES, Budget
+from ..support.diagnostics import CompileError, Diagnostic, Warn
+from ..support.limits import DEFAULT_MAX_RULES, Budget
 from .declarations import is_labels_line
 from .dimacs import is_dimacs, read_dimacs
 from .includes import Joined
+from .ir import RuleSet
 from .other_formats import refuse_other_formats
 from .source import Source
 from .statements import read_statements

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...runtime.files import StrPath, reading
-from ..decoding import decoded, decompressed
-from ..diagnostics import CompileError, Diagnostic, Severity
-from ..limits import MAX_FILE_BYTES
-from ..spelling import LINE_BREAK
+from ...runtime.stored.format_rules import LINE_BREAK
+from ..support.decoding import decoded, decompressed
+from ..support.diagnostics import CompileError, Diagnostic, Severity
+from ..support.limits import MAX_FILE_BYTES
 from .spreadsheets import refuse_spreadsheet
 
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
@@ -58,7 +58,7 @@ def decode_source(name: str, data: bytes, max_bytes: int = MAX_FILE_BYTES) -> So
         raise Source(name, "").error(str(error)) from None
     if len(plain) > max_bytes:
         message = f"the file is larger than the limit of {max_bytes >> 20} MiB"
-        raise Source(name, "").error(message + " once it is decompressed" * (plain is not data))
+        raise Source(name, "").error(message + (" once it is decompressed" if plain is not data else ""))
     refuse_spreadsheet(name, plain)
     return text_source(name, decoded(plain))
 

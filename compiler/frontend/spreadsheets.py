@@ -4,7 +4,7 @@ import io
 import zipfile
 from contextlib import suppress
 
-from ..diagnostics import CompileError, Diagnostic
+from ..support.diagnostics import CompileError, Diagnostic
 
 
 def refuse_spreadsheet(name: str, data: bytes) -> None:

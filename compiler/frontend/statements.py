@@ -8,15 +8,15 @@ from typing import cast
 from lark import Token
 from msgspec import structs
 
+from ...runtime.stored.format_rules import INDEX, format_name
 from ...runtime.stored.rules import Bound, Softmax, Statement, label_of, literal_of
-from ..diagnostics import CompileError, Diagnostic, Warn, raise_if_any
-from ..ir import RuleSet
-from ..limits import MAX_LABELS_IN_RANGES, Budget
-from ..spelling import INDEX, spell_name
+from ..support.diagnostics import CompileError, Diagnostic, Warn, raise_if_any
+from ..support.limits import MAX_LABELS_IN_RANGES, Budget
 from .declarations import declared_columns, head_name, without_repeats
 from .formula_syntax import StatementParser
 from .formulas import ASSUMED, FormulaReader, suggesting
 from .includes import Joined
+from .ir import RuleSet
 from .label_files import count_labels, settle_labels
 from .layout import ends_with, is_before_operator, is_indented_body
 from .names import BadLabel, Columns, place_of, read_number, reporting, span
@@ -93,7 +93,7 @@ class _Reader:
             name = by_line[number].name
             if line.name is not None and name and named.setdefault(name, number) != number:
                 self._fail(
-                    number, line.name, f"{spell_name(name)} already names the head at {self._source.cite(named[name])}"
+                    number, line.name, f"{format_name(name)} already names the head at {self._source.cite(named[name])}"
                 )
         return tuple(by_line[number] for number in sorted(by_line))
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
-from ..diagnostics import Diagnostic
-from ..spelling import INDEX
+from ...runtime.stored.format_rules import INDEX
+from ..support.diagnostics import Diagnostic
 from .source import Source
 
 

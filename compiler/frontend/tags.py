@@ -9,7 +9,7 @@ from typing import Literal
 
 from lark import Token
 
-from ..spelling import INDEX, spell_name
+from ...runtime.stored.format_rules import INDEX, format_name
 from .names import Columns
 
 # A shorter word is one slip from too many others.
@@ -39,7 +39,7 @@ class Tags:
             if tag.casefold() == "no" or _is_one_slip(tag.casefold(), "not"):
                 return f"{ignored}; write `not` to negate, or `{tag}:` to name the rule", "error"
             if has_head and (label := self._close_label(tag.casefold())):
-                return f"{ignored}; if it means `{spell_name(label)}`, an operator is missing", "error"
+                return f"{ignored}; if it means `{format_name(label)}`, an operator is missing", "error"
         if (INDEX.fullmatch(tag) and not tag.isdigit()) or self._columns.knows(tag) or (is_doubtful and not has_head):
             return f"`{tag}` cannot be a tag here; is an `or` or a `:-` missing after it?", "error"
         if _is_one_slip(tag.casefold(), "never") and is_word and not self._is_lenient:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from lark import Token, Transformer, v_args
 
-from ..limits import MAX_FORMULA_DEPTH
+from ..support.limits import MAX_FORMULA_DEPTH
 from .syntax import Entry, Range
 
 

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import chain
 from typing import Any, NamedTuple
 
+from ...runtime.stored.format_rules import INDEX, format_label, in_quotes
 from ...runtime.stored.rules import Labels
-from ..diagnostics import Warn, raise_if_any
-from ..spelling import INDEX, counted, in_quotes, spell_label
-from ..tables import Row, read_rows, readings
+from ...runtime.text import counted
+from ..support.delimited_text import Row, read_rows, readings
+from ..support.diagnostics import Warn, raise_if_any
 from .containers import Entries, elements, entries, is_series, is_unordered
 from .json_files import read_json
 from .names import BadLabel, Columns, read_name, span
@@ -106,7 +107,7 @@ def _distinct_labels(
             found.append(_labels(item, columns, is_typed))
             for label in found[-1]:
                 if label in seen:
-                    raise BadLabel(f"{spell_label(label, labels)} is listed twice")
+                    raise BadLabel(f"{format_label(label, labels)} is listed twice")
                 seen.add(label)
         except BadLabel as error:
             is_word = isinstance(item, str) and not (INDEX.fullmatch(item) or ".." in item or columns.knows(item))

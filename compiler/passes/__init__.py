@@ -1,1 +1,1 @@
-"""Private. The middle end: statements to strata, one pass a module."""
+"""Transformations and checks of rules, one in each module. Most turn clauses into ordered repair's strata."""

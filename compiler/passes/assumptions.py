@@ -8,9 +8,9 @@ assume not 0 or not 1       ->      assumed:  not 0 or not 1
 from collections.abc import Collection
 from dataclasses import replace
 
-from ..diagnostics import Warn
 from ..frontend.formulas import ASSUMED
-from ..ir import RuleSet
+from ..frontend.ir import RuleSet
+from ..support.diagnostics import Warn
 
 
 def split_assumptions(rules: RuleSet, fixed: Collection[int], warn: Warn) -> RuleSet:

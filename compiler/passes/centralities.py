@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, csgraph, linalg
 
 from ...runtime.stored.rules import label_of
-from ..ir import Clause
+from ..frontend.ir import Clause
 
 _DECIMALS = 9
 _KATZ_ALPHA = 0.1

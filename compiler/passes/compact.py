@@ -9,7 +9,7 @@ quadratic in a large `at most 1 of` group, where every literal is in as many cla
 
 from collections.abc import Iterable
 
-from ..ir import Clause
+from ..frontend.ir import Clause
 
 _Node = dict[int, "_Node | Clause"]
 

@@ -10,8 +10,8 @@ from dataclasses import replace
 from itertools import permutations
 
 from ...runtime.stored.rules import label_of
-from ..ir import Clause
-from ..limits import Budget
+from ..frontend.ir import Clause
+from ..support.limits import Budget
 from .resolve import ClausePool, OverBudget, resolve
 from .stratify import stratify
 

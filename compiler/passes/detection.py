@@ -12,7 +12,7 @@ from msgspec import structs
 
 from ...runtime.stored.manifest import Settings
 from ...runtime.stored.rules import Labels, Statement, literal_of
-from ..ir import RuleSet
+from ..frontend.ir import RuleSet
 
 _DETECTED = literal_of(0)
 

@@ -14,8 +14,8 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations
 
 from ...runtime.stored.rules import Statement
-from ..ir import Clause, RuleSet
-from ..limits import Budget
+from ..frontend.ir import Clause, RuleSet
+from ..support.limits import Budget
 
 
 def normalise(rules: RuleSet, budget: Budget) -> tuple[Clause, ...]:

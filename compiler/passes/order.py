@@ -10,8 +10,8 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..ir import Clause, RuleSet
-from ..limits import Budget
+from ..frontend.ir import Clause, RuleSet
+from ..support.limits import Budget
 from .compact_order import compact_order
 
 CENTRALITIES = ("degree", "eigenvector", "katz", "closeness", "betweenness")

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ...runtime.stored.rules import Head, Rule, literal_of
-from ..ir import Clause
-from ..limits import Budget
+from ..frontend.ir import Clause
+from ..support.limits import Budget
 from .compact import SubsetIndex
 
 Progress = Callable[[Sequence[int]], Iterable[int]]

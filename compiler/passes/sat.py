@@ -1,6 +1,6 @@
 """Questions about the statements that a SAT solver answers without resolution: conflicts and forced labels."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from types import TracebackType
 from typing import Self
 
@@ -9,9 +9,8 @@ from pysat.card import EncType
 from pysat.solvers import Solver
 
 from ...runtime.stored.rules import Rule, Statement, is_negated, label_of, literal_of
-from ..diagrams.diagram import Diagram
-from ..interrupts import interruptible
-from ..limits import SAT_CONFLICTS
+from ..support.interrupts import interruptible
+from ..support.limits import SAT_CONFLICTS
 from .local_search import ValidLabelling
 
 
@@ -19,10 +18,10 @@ def minimal_conflict(statements: Sequence[Statement], num_labels: int) -> list[i
     """Statements that cannot all hold, none of which can be spared; empty if no conflict is found."""
     if all(map(_holds_of_no_labels, statements)):
         return []
-    with _Formula(statements, num_labels, switched=False) as formula:
+    with SatFormula(statements, num_labels, switched=False) as formula:
         if formula.solve() is not False:
             return []
-    with _Formula(statements, num_labels, switched=True) as formula:
+    with SatFormula(statements, num_labels, switched=True) as formula:
         suspects = formula.core(range(len(statements)))
     return _shrink(statements, num_labels, suspects or range(len(statements)))
 
@@ -35,7 +34,7 @@ def _holds_of_no_labels(statement: Statement) -> bool:
 
 
 def _shrink(statements: Sequence[Statement], num_labels: int, suspects: Sequence[int]) -> list[int]:
-    with _Formula([statements[origin] for origin in suspects], num_labels, switched=True) as formula:
+    with SatFormula([statements[origin] for origin in suspects], num_labels, switched=True) as formula:
         needed = []
         undecided = list(range(len(suspects)))
         while undecided:
@@ -51,7 +50,7 @@ def _shrink(statements: Sequence[Statement], num_labels: int, suspects: Sequence
 
 def forced_literals(statements: Sequence[Statement], num_labels: int) -> list[int]:
     """The literals that are true in every valid labelling."""
-    with _Formula(statements, num_labels, switched=False) as formula:
+    with SatFormula(statements, num_labels, switched=False) as formula:
         if not formula.solve():
             return []
         first = formula.model()
@@ -65,12 +64,12 @@ def forced_literals(statements: Sequence[Statement], num_labels: int) -> list[in
                 unknown.difference_update(flipped)
                 continue
             unknown.remove(label)
-            answer = formula.solve(_dimacs([literal_of(label, first[label])]))
+            answer = formula.solve(dimacs_literals([literal_of(label, first[label])]))
             if answer:
                 model = formula.model()
                 unknown = {each for each in unknown if model[each] == first[each]}
                 # Aim at the opposite of the rest, so that one model frees many.
-                formula.solver.set_phases(_dimacs(literal_of(each, first[each]) for each in unknown))
+                formula.solver.set_phases(dimacs_literals(literal_of(each, first[each]) for each in unknown))
             elif answer is False:
                 forced.add(label)
                 # The last that was flipped is the nearest to what forces them.
@@ -80,40 +79,17 @@ def forced_literals(statements: Sequence[Statement], num_labels: int) -> list[in
 
 def first_unproved(statements: Sequence[Statement], num_labels: int, rules: Iterable[Rule]) -> Rule | None:
     """The first of the rules that is not found to follow from the statements."""
-    with _Formula(statements, num_labels, switched=False) as formula:
-        return next((rule for rule in rules if formula.solve(_dimacs((rule.head ^ 1, *rule.body))) is not False), None)
+    with SatFormula(statements, num_labels, switched=False) as formula:
+        return next(
+            (rule for rule in rules if formula.solve(dimacs_literals((rule.head ^ 1, *rule.body))) is not False), None
+        )
 
 
-def impossible_values(diagram: Diagram, root: int, labels: Collection[int], given: Sequence[Statement]) -> list[int]:
-    """Literals, one for each of the labels, that no labelling of the diagram has together; empty if none.
-
-    Only values that obey the `given` statements about those labels are looked at.
-    """
-    if not labels:
-        return []
-    with (
-        _Formula(given, max(set(labels).union(*(each.labels for each in given))) + 1, switched=False) as formula,
-        interruptible(),
-    ):
-        # The variable for each part says that the values rule the part out.
-        first, solver = formula.last_variable + 1, formula.solver
-        solver.add_clause([first + root])
-        for number in diagram.below(root):
-            kind, args = diagram.parts[number]
-            if kind == "literal":
-                solver.add_clause([-first - number, *_dimacs(each ^ 1 for each in args if label_of(each) in labels)])
-            else:
-                for causes in [args] if kind == "both" else [args[:1], args[1:]]:
-                    solver.add_clause([-first - number, *(first + cause for cause in causes)])
-        model = solver.get_model() if solver.solve() else None
-    return [literal_of(label, model[label] < 0) for label in sorted(labels)] if model else []
-
-
-def _dimacs(literals: Iterable[int]) -> list[int]:
+def dimacs_literals(literals: Iterable[int]) -> list[int]:
     return [-label_of(literal) - 1 if is_negated(literal) else label_of(literal) + 1 for literal in literals]
 
 
-class _Formula:
+class SatFormula:
     """The statements in a solver. If `switched`, each holds only while its own variable is assumed."""
 
     def __init__(self, statements: Sequence[Statement], num_labels: int, switched: bool) -> None:
@@ -121,7 +97,7 @@ class _Formula:
         self._num_labels = num_labels
         self.last_variable = num_labels + len(statements)
         for index, statement in enumerate(statements):
-            guard = _dimacs(statement.escapes) + [-self._switch(index)] * switched
+            guard = dimacs_literals(statement.escapes) + ([-self._switch(index)] if switched else [])
             for clause in self._encode(statement):
                 self.solver.add_clause(clause + guard)
 
@@ -135,7 +111,7 @@ class _Formula:
         return self._num_labels + 1 + index
 
     def _encode(self, statement: Statement) -> list[list[int]]:
-        literals, allowed = _dimacs(statement.literals), statement.allowed
+        literals, allowed = dimacs_literals(statement.literals), statement.allowed
         if not allowed:
             return [[]]
         negated = [-literal for literal in literals]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import networkx as nx
 
 from ...runtime.stored.rules import label_of
-from ..ir import RuleSet
+from ..frontend.ir import RuleSet
 
 
 def as_written(rules: RuleSet) -> list[int]:

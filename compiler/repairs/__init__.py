@@ -1,4 +1,4 @@
-"""Private. The ways to correct scores. Each is a folder here, whose class compiles, lowers, describes and explains."""
+"""The ways to correct scores. Each has a folder, and a class that compiles, lowers, describes and explains it."""
 
 from importlib import import_module
 

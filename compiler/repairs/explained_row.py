@@ -10,10 +10,11 @@ from torch import Tensor
 
 from ...runtime.changes import Lines
 from ...runtime.errors import ShieldError
+from ...runtime.stored.format_rules import LINE_BREAK, fits_on, format_label, format_place, format_written
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import Statement, written_rules
+from ...runtime.text import counted, printable, shortened
 from ..circuit.floats import DType
-from ..spelling import LINE_BREAK, counted, fits_on, printable, shortened, spell_label, spell_place, spell_written
 
 # Many changes can share one long line or rule, so without these the text would grow quadratically.
 MOST_CHARACTERS = 160
@@ -28,7 +29,7 @@ class Row:
         if scores.dim() != 1:
             raise ShieldError(f"expected one row, of shape ({manifest.labels.count},), found {tuple(scores.shape)}")
         if scores.isnan().any():
-            name = spell_label(int(scores.isnan().nonzero()[0]), manifest.labels)
+            name = format_label(int(scores.isnan().nonzero()[0]), manifest.labels)
             raise ShieldError(f"the score of {name} is NaN, so the row has no labels to explain")
         self.manifest, self._code, self._scores = manifest, code, scores.detach()
         self.dtype: DType = str(scores.dtype).removeprefix("torch.")  # type: ignore[assignment]
@@ -68,7 +69,7 @@ class Row:
         return ""
 
     def name(self, label: int) -> str:
-        return shortened(spell_label(label, self.manifest.labels), MOST_CHARACTERS)
+        return shortened(format_label(label, self.manifest.labels), MOST_CHARACTERS)
 
     def number(self, score: float) -> str:
         """The fewest digits that give the score back in its dtype."""
@@ -86,15 +87,15 @@ class Row:
     def quoted(self, origins: Iterable[int]) -> list[str]:
         rules = self._rules(origins)
         shown = [self._quoted(first) for first in rules[:_MOST_LINES]]
-        return shown + [f"and {counted(len(rules) - _MOST_LINES, 'more line')}"] * (len(rules) > _MOST_LINES)
+        return shown + ([f"and {counted(len(rules) - _MOST_LINES, 'more line')}"] if len(rules) > _MOST_LINES else [])
 
     def _quoted(self, first: Statement) -> str:
         if not first.line:
             return "from --detection-forced"
         # The place has the name, which the line would repeat.
-        text = spell_written(first, self.manifest.labels) if first.name else self._text(first)
+        text = format_written(first, self.manifest.labels) if first.name else self._text(first)
         text = shortened(text, _MOST_IN_FORMULA if first.formula else MOST_CHARACTERS)
-        return f"{spell_place(first)}: {printable(text.expandtabs(1).strip())}"
+        return f"{format_place(first)}: {printable(text.expandtabs(1).strip())}"
 
     def _rules(self, origins: Iterable[int]) -> list[Statement]:
         firsts = (self.manifest.statements[self._parts_of[origin].start] for origin in origins)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.plan import Step
+from ...runtime.text import counted
 from ..circuit.definition import Definition
-from ..spelling import counted
 
 if TYPE_CHECKING:
     from ...runtime.changes import Explanation
-    from ..job import Job
     from .explained_row import Row
+    from .job import Job
 
 # Some lines for each stratum.
 Comments = list[list[str]]

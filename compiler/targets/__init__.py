@@ -1,1 +1,1 @@
-"""Private. Turns a manifest into code and files. Nothing here imports the parser or a pass."""
+"""Renders a `Definition` as torch, ONNX, C or Triton code. A target knows ops, and no repair or option."""

@@ -1,1 +1,1 @@
-"""Private. What an artefact stores, and how it is read and checked."""
+"""The stored format: what a compiled file holds, and how it is read and checked."""

@@ -122,7 +122,7 @@ def decode(data: bytes) -> Manifest:
             )
         manifest = _unpacked(msgspec.json.decode(data, type=_Stored))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        advice = "; if a later shieldc wrote it, upgrade shieldc" * ("unknown field" in str(error))
+        advice = "; if a later shieldc wrote it, upgrade shieldc" if "unknown field" in str(error) else ""
         raise ShieldError(f"its manifest is damaged: {error}{advice}") from error
     if version < 1 or (version == 1) != (manifest.seal is UNSET) or not _is_consistent(manifest):
         raise ShieldError(_MISFIT)
@@ -160,7 +160,7 @@ def _has_fitting_plan(manifest: Manifest) -> bool:
         return (
             _fits_weighing(manifest, nearest) if nearest else repair == "optimal" and _is_regret_program(correct, count)
         )
-    ops = ("min", "max", "not", *["exclude"] * (manifest.format > 1))
+    ops = ("min", "max", "not", *(["exclude"] if manifest.format > 1 else []))
     return repair != "optimal" and all(
         len(program.strata) == len(manifest.strata)
         and program.is_well_formed(count)

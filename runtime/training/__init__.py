@@ -1,1 +1,1 @@
-"""Private. The training helpers, plots and profiler. They need a `Shield` and nothing else."""
+"""Training and evaluation loops, plots and a profiler, for a model with a shield."""

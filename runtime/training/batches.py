@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from ..errors import ShieldError
-from ..shield import Shield
+from ..module import ShieldModule
 from .known_labels import KnownLabels
 
 # Pairs of inputs and labels. A DataLoader yields them as lists.
@@ -18,7 +18,7 @@ Batches = Iterable[Sequence[Any]]
 
 
 def check_shield(shield: object) -> None:
-    if not isinstance(shield, Shield):
+    if not isinstance(shield, ShieldModule):
         raise ShieldError(f"expected a Shield from shieldc.compile or shieldc.load, found {type(shield).__name__}")
 
 

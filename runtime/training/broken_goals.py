@@ -6,10 +6,10 @@ import warnings
 import torch
 from torch import Tensor
 
-from ...compiler.seam import counted
 from ..errors import ShieldWarning
-from ..shield import Shield
+from ..module import ShieldModule
 from ..stored.manifest import Manifest
+from ..text import counted
 from .batches import count_true
 from .known_labels import KnownLabels
 from .partial_goals import PartialGoals
@@ -18,7 +18,7 @@ _MOST_RULES_NAMED = 10
 
 
 class BrokenGoals:
-    def __init__(self, shield: Shield, partial: PartialGoals, is_nll: bool) -> None:
+    def __init__(self, shield: ShieldModule, partial: PartialGoals, is_nll: bool) -> None:
         self._shield, self._partial, self._is_nll = shield, partial, is_nll
 
     def count(self, scores: Tensor, labels: KnownLabels) -> Tensor:

@@ -9,16 +9,8 @@ from torch import Tensor
 from torch.nn import Module
 
 from ..errors import ShieldError, ShieldWarning
-from ..shield import Shield
-from .batches import (
-    Batches,
-    check_shield,
-    count_rows,
-    count_true,
-    device_of,
-    evaluating,
-    sum_over_batches,
-)
+from ..module import ShieldModule
+from .batches import Batches, check_shield, count_rows, count_true, device_of, evaluating, sum_over_batches
 from .broken_goals import BrokenGoals, as_scores
 from .known_labels import KnownLabels, LossFunction
 from .partial_goals import PartialGoals
@@ -48,7 +40,7 @@ class Evaluation:
 
 def train_epoch(
     model: Module,
-    shield: Shield,
+    shield: ShieldModule,
     batches: Batches,
     *,
     loss_fn: Loss,
@@ -117,7 +109,7 @@ def train_epoch(
     return float(loss / weight)
 
 
-def evaluate(model: Module, shield: Shield, batches: Batches, *, loss_fn: Loss) -> Evaluation:
+def evaluate(model: Module, shield: ShieldModule, batches: Batches, *, loss_fn: Loss) -> Evaluation:
     """Measure the model on (inputs, labels) batches, with the shield and without.
 
     `loss_fn` returns a mean. With "nll", which takes in the rules by itself, both losses are `shield.nll` of the
@@ -164,7 +156,7 @@ def _check_loss(loss_fn: object) -> None:
         raise ShieldError(f'expected loss_fn to be a function of scores and labels, or "nll"; found {loss_fn!r}')
 
 
-def _weighted_nll(shield: Shield, scores: Tensor, labels: KnownLabels) -> tuple[Tensor, Tensor]:
+def _weighted_nll(shield: ShieldModule, scores: Tensor, labels: KnownLabels) -> tuple[Tensor, Tensor]:
     """The mean over the rows that have a known label, and their number."""
     labelled = labels.known.any(-1).sum().double()
     return shield.nll(scores, labels.values) * (count_rows(scores) / labelled.clamp(min=1)), labelled

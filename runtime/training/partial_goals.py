@@ -7,9 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...compiler.seam import printable, spell_place, spell_written
+from ..stored.format_rules import format_place, format_written
 from ..stored.manifest import Manifest
 from ..stored.rules import Statement, first_parts, rule_numbers
+from ..text import printable
 from .known_labels import KnownLabels
 
 _BLOCK_ELEMENTS = 1 << 22
@@ -54,7 +55,7 @@ class PartialGoals:
     def most_broken(self, counts: Sequence[int]) -> list[BrokenRule]:
         """From the totals of the columns of `broken`."""
         worst = sorted((number for number, count in enumerate(counts) if count), key=lambda number: -counts[number])
-        return [BrokenRule(spell_place(self._written[each]), self._spell(each), counts[each]) for each in worst]
+        return [BrokenRule(format_place(self._written[each]), self._spell(each), counts[each]) for each in worst]
 
     def fill(self, labels: KnownLabels, repair: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
         """A goal that keeps the known labels, and for each row whether it is usable: valid, or wholly known.
@@ -76,7 +77,7 @@ class PartialGoals:
         labels = self._manifest.labels
         head = number - len(self._written) + len(labels.softmax)
         if head < 0:
-            return spell_written(self._written[number], labels)
+            return format_written(self._written[number], labels)
         return printable(f"softmax {labels.softmax[head].name}".strip()) + " has one true class"
 
     def _false_literals(self, labels: KnownLabels) -> Iterator[Tensor]:

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from ...compiler.seam import counted, printable
 from ..errors import ShieldError
-from ..shield import Shield
+from ..module import ShieldModule
 from ..stored.rules import Labels
+from ..text import counted, printable
 from .batches import check_shield, device_of, evaluating
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _POINTS_A_BATCH = 8192
 
 
 def plot_scores(
-    model: Module, shield: Shield | None = None, *, names: Sequence[str] | None = None, resolution: int = 200
+    model: Module, shield: ShieldModule | None = None, *, names: Sequence[str] | None = None, resolution: int = 200
 ) -> "Figure":
     """Draw each label's score over the unit square, for a model of two inputs; corrected, if given a shield.
 
@@ -49,7 +49,7 @@ def new_figure(*, in_pyplot: bool = False) -> "Figure":
 def draw_scores(
     figure: "Figure",
     model: Module,
-    shield: Shield | None = None,
+    shield: ShieldModule | None = None,
     names: Sequence[str] | None = None,
     resolution: int = 200,
 ) -> "Figure":
@@ -80,7 +80,7 @@ def draw_scores(
     return figure
 
 
-def _score_maps(model: Module, shield: Shield | None, resolution: int) -> Tensor:
+def _score_maps(model: Module, shield: ShieldModule | None, resolution: int) -> Tensor:
     """The scores at the centres of a grid's cells, as (labels, second input, first input)."""
     device = device_of(model) if shield is None else device_of(model, shield)
     dtype = next((weight.dtype for weight in model.parameters() if weight.is_floating_point()), None)

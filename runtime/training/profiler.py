@@ -12,7 +12,7 @@ from humanize import naturalsize
 from torch.profiler import ProfilerActivity
 
 from ..errors import ShieldError
-from .figures import aligned, spell_seconds
+from .figures import aligned, format_seconds
 
 _PREFIX = "shieldc region "
 _OFF = nullcontext()
@@ -84,7 +84,7 @@ class Profiler:
     def __str__(self) -> str:
         rows = [["region", "count", "total", "largest", "peak memory", "net memory"]]
         for path, cost in self.regions.items():
-            times = map(spell_seconds, (cost.total_seconds, cost.largest_seconds))
+            times = map(format_seconds, (cost.total_seconds, cost.largest_seconds))
             memory = map(naturalsize, (cost.peak_memory, cost.net_memory))
             rows.append(["  " * (len(path) - 1) + path[-1], f"{cost.count:,}", *times, *memory])
         return aligned(rows)

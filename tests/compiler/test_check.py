@@ -16,8 +16,8 @@ from reference import holds
 from support import run_on_rules
 
 import shieldc
-from shieldc.compiler import limits
 from shieldc.compiler.passes.sat import forced_literals
+from shieldc.compiler.support import limits
 
 RUN = "from shieldc.compiler.cli.main import main; main()"
 

@@ -8,8 +8,9 @@ import pytest
 from support import run_on_rules
 
 import shieldc
-from shieldc.compiler import limits, pipeline
+from shieldc.compiler.driver import pipeline
 from shieldc.compiler.passes import centralities
+from shieldc.compiler.support import limits
 
 PAIRS = "".join(f"not y_{one} or not y_{(one * 7 + step) % 40}\n" for one in range(40) for step in (1, 2))
 

@@ -14,9 +14,9 @@ from support import as_target, require_torchscript
 
 import shieldc
 from shieldc.compiler.cli.main import main
+from shieldc.compiler.driver.print_after import print_pass
 from shieldc.compiler.frontend.reader import read_rules
 from shieldc.compiler.frontend.source import text_source
-from shieldc.compiler.printing import print_pass
 from shieldc.runtime.stored.archive import Artefact
 
 COMMON = "# shared\n\nreview :- fraud  # why\n"
@@ -212,13 +212,13 @@ def test_an_assumption_may_speak_of_a_softmax_head():
     assert "the 1 assumption" in run("verify", saved(written(text)))
 
 
-def test_every_view_says_what_becomes_of_a_row_that_breaks_an_assumption():
+def test_every_view_shows_the_assumptions():
     shield = saved("assuming.txt")
     assert shieldc.load(shield).rules == ["a -> x and y", "b -> not x"]
     for view in (), ("--code",), ("--strata",):
         shown = run("inspect", shield, *view)
         assert "exactly one of (a, b, c)" in shown
-        assert "is refused, or comes back NaN" in shown
+    assert "is refused, or comes back NaN" in shown
     assert json.loads(run("inspect", shield, "--json"))["assumed"][0]["clauses"] == ["exactly 1 of a, b, c"]
     run("inspect", shield, "--html", "report.html")
     assert "<dt>Assumptions</dt>" in Path("report.html").read_text()

@@ -17,8 +17,8 @@ from .lowering import likelihood_training, lower_nearest
 
 if TYPE_CHECKING:
     from ....runtime.changes import Explanation
-    from ...job import Job
     from ..explained_row import Row
+    from ..job import Job
 
 
 class NearestRepair(Repair):
@@ -26,7 +26,7 @@ class NearestRepair(Repair):
 
     @staticmethod
     def compile(job: "Job") -> Manifest:
-        from ...refusals import explaining_diagram
+        from ..refusals import explaining_diagram
         from .compiling import compile_nearest
 
         with explaining_diagram(job):
@@ -62,11 +62,14 @@ class NearestRepair(Repair):
     def stages(self) -> list[Stage]:
         plan = _plan_of(self.manifest)
         deriving = tuple(step for steps in (plan.derive.strata if plan.derive else ()) for step in steps)
-        weights = "; then weights, for the labels that their bounds do not decide" * bool(plan.decide)
+        weights = "; then weights, for the labels that their bounds do not decide" if plan.decide else ""
         (sweeps,) = self.manifest.plan.correct.strata
         return [
-            *[Stage("deriving", "what fixed labels force, and each head raised to its body", deriving)]
-            * bool(deriving),
+            *(
+                [Stage("deriving", "what fixed labels force, and each head raised to its body", deriving)]
+                if deriving
+                else []
+            ),
             Stage("bounds", "the largest value that implies each label, and the smallest that it implies", sweeps),
             Stage("agreement", "the mean of each label's bounds, and what the facts force" + weights, ()),
             *(OptimalRepair.stages_of(plan.decide) if plan.decide else []),

@@ -20,11 +20,11 @@ from ...diagrams.compiling import (
 )
 from ...diagrams.diagram import Diagram
 from ...diagrams.search import TooLarge
-from ...ir import RuleSet, labels_in
-from ...job import Job
-from ...refusals import check_fixed_inputs, check_satisfiable, explaining_contradiction
-from ..optimal.regrets import optimal_program
+from ...frontend.ir import RuleSet, labels_in
+from ..job import Job
+from ..optimal.max_marginals import optimal_program
 from ..ordered.compiling import programs_of
+from ..refusals import check_fixed_inputs, check_satisfiable, explaining_contradiction
 from .deriving import deriving_program, implication_strata
 from .exclusions import find_exclusions
 from .settling import forced_by_fixed
@@ -46,7 +46,7 @@ def compile_nearest(job: Job) -> Manifest:
     keeps_detection = job.settings.detection_label and not (
         job.settings.detection_forced and (classes or fixed & rules.mentioned)
     )
-    fixed.update([0] * keeps_detection)
+    fixed.update([0] if keeps_detection else [])
     statements, facts = simplify(rules.statements, fixed)
     # The diagrams must know the facts too.
     statements += [

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from ....runtime.stored.format_rules import format_label, format_literals, format_place, format_softmax
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Nearest, Program
 from ...circuit.listing import legend, list_results, list_strata, wrapped
 from ...circuit.scale import Scale
-from ...spelling import spell_label, spell_literals, spell_place, spell_softmax
 from ..agreement import agreement
 from ..optimal import diagram_comments, statement_comments
 from ..ordered.describing import rule_comments
@@ -15,7 +15,7 @@ from ..repair import Comments
 
 def stage_comments(manifest: Manifest, nearest: Nearest) -> Comments:
     program, labels = manifest.plan.correct, manifest.labels
-    names = [spell_label(label, labels) for label in range(labels.count)]
+    names = [format_label(label, labels) for label in range(labels.count)]
     results = {
         slot: f"{bound}({names[label]})"
         for bound, slots in (("lowest", nearest.lowest), ("highest", nearest.highest))
@@ -25,12 +25,15 @@ def stage_comments(manifest: Manifest, nearest: Nearest) -> Comments:
     formulas = list_results(program, names, _negation(manifest), results)
     rules = [
         *statement_comments(manifest),
-        *["and that have one class of each softmax head. The scores pick the first of their largest:"]
-        * bool(labels.softmax),
+        *(
+            ["and that have one class of each softmax head. The scores pick the first of their largest:"]
+            if labels.softmax
+            else []
+        ),
         *(
             line
             for head in labels.softmax
-            for line in wrapped(f"    {spell_softmax(head, labels)}  [{spell_place(head.statement)}]", ", ", 8)
+            for line in wrapped(f"    {format_softmax(head, labels)}  [{format_place(head.statement)}]", ", ", 8)
         ),
     ]
     bounds = [
@@ -40,7 +43,7 @@ def stage_comments(manifest: Manifest, nearest: Nearest) -> Comments:
     ]
     agreed = ["Each label takes the mean of its bounds."]
     if nearest.forced:
-        agreed += wrapped(f"The facts force {spell_literals(nearest.forced, labels)}.", ", ", 4)
+        agreed += wrapped(f"The facts force {format_literals(nearest.forced, labels)}.", ", ", 4)
     stages = [list(_deriving(manifest, nearest.derive, names))] if nearest.derive else []
     stages += bounds, agreed
     if nearest.decide:
@@ -84,8 +87,10 @@ def _negation(manifest: Manifest) -> str:
 
 
 def guarantees(manifest: Manifest) -> Iterator[tuple[str, str]]:
-    outside = ["a fixed label"] * bool(manifest.settings.fixed) + ["a softmax class"] * bool(manifest.labels.softmax)
-    yield agreement(manifest.settings, scope=f" without {' or '.join(outside)}" * bool(outside))
+    outside = (["a fixed label"] if manifest.settings.fixed else []) + (
+        ["a softmax class"] if manifest.labels.softmax else []
+    )
+    yield agreement(manifest.settings, scope=f" without {' or '.join(outside)}" if outside else "")
     if manifest.strata:
         yield "Implications", "Each rule that is listed under a stratum raises its head to the least score of its body."
     if manifest.plan.with_goal is None:
@@ -93,15 +98,15 @@ def guarantees(manifest: Manifest) -> Iterator[tuple[str, str]]:
             "Competing labels",
             "A label that the facts or the fixed labels force is certain. Where rules make labels compete, each score "
             "becomes the mean of its bounds under the two-literal clauses"
-            f"{', measured from its threshold' * bool(manifest.settings.thresholds)}. The labels are the most probable "
-            "valid labelling of those scores, and each score ends a margin away from its threshold.",
+            f"{', measured from its threshold' if manifest.settings.thresholds else ''}. The labels are the most "
+            "probable valid labelling of those scores, and each score ends a margin away from its threshold.",
         )
     if manifest.labels.softmax:
         yield (
             "Softmax heads",
             "A class that is ruled out loses its probability. A head that has none, and keeps its top class, comes "
             f"back bit for bit. Otherwise the chosen class becomes the largest"
-            f"{', and the head is divided by its sum' * (manifest.settings.scores != 'logits')}.",
+            f"{', and the head is divided by its sum' if manifest.settings.scores != 'logits' else ''}.",
         )
     yield "Valid rows", "A valid row keeps its labels, though its scores may move to agree."
     yield (

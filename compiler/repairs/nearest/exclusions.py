@@ -30,7 +30,7 @@ def find_exclusions(statements: Sequence[Statement], outside: Collection[int]) -
             if any(label_of(each) in outside for each in escapes):
                 continue
         if most == 1 and not escapes:
-            found.lists += [(members, origin)] * (len(members) > 1)
+            found.lists += [(members, origin)] if len(members) > 1 else []
         elif most == 0 and len(escapes) == 1:
             found.lists += (((member, escapes[0] ^ 1), origin) for member in members)
         elif most < 0 and len(escapes) == 2:

@@ -7,11 +7,12 @@ from itertools import chain
 from math import inf, isnan
 
 from ....runtime.changes import Cause, Change, Explanation
+from ....runtime.stored.format_rules import format_name, format_rule
 from ....runtime.stored.plan import Nearest
 from ....runtime.stored.rules import Head, Softmax, Statement, is_negated, label_of, literal_of
+from ....runtime.text import counted, shortened
 from ...circuit.floats import epsilon
 from ...circuit.scale import LOGIT_MARGIN, MARGIN, Scale
-from ...spelling import counted, shortened, spell_name, spell_rule
 from ..explained_row import MOST_CHARACTERS, Row
 from .exclusions import find_exclusions
 from .limits import limits_of, propagate
@@ -39,7 +40,7 @@ def explain_nearest(row: Row, nearest: Nearest) -> Explanation:
     outcome = f"{counted(flipped, 'label') if flipped else 'no label'} flipped"
     headline = f"{broken}; {counted(len(changes), 'score')} changed, and {outcome}."
     paragraphs = [(headline if changes else f"{broken}, and no score changed.") + row.detection_note]
-    paragraphs += ["\n  ".join(["broken:", *row.quoted(row.broken)])] * bool(row.broken)
+    paragraphs += ["\n  ".join(["broken:", *row.quoted(row.broken)])] if row.broken else []
     paragraphs += [
         *(text for head in heads for text in _described([each for each in head if each.cause != "margin"], row)),
         *map(str, flips),
@@ -117,17 +118,17 @@ class _Report:
             origins += [origin for literal in moved for origin in self._chain(literal)]
             if moved:
                 cause, sources = "agreement", [self._reached[literal][0] ^ is_negated(literal) for literal in moved]
-                reasons.append("then " * is_derived + self._mean(moved, sources, is_derived))
+                reasons.append(("then " if is_derived else "") + self._mean(moved, sources, is_derived))
             mean = self._middle if isnan(highest + lowest) else highest / 2 + lowest / 2
             if (mean == self._middle or (mean > self._middle) != is_true) and (reasons or is_flipped):
                 cause, origins = "flip", origins + row.broken_at[label]
                 why = "the tie goes that way" if mean == self._middle else "the most probable valid labelling has it so"
                 reasons.append(f"{'moved to' if is_flipped else 'held on'} the {side} side, since {why}")
-                reasons += [_FOLLOWS] * (not origins)
+                reasons += [_FOLLOWS] if not origins else []
             else:
                 if reasons and abs(mean - self._middle) < (LOGIT_MARGIN if self._is_logits else MARGIN):
                     reasons.append(f"then {_AWAY}")
-                reasons += [f"this flips it to {side}"] * is_flipped
+                reasons += [f"this flips it to {side}"] if is_flipped else []
         lines, source_label = row.lines(origins), label_of(sources[0]) if sources else None
         text = "\n  ".join([row.title(label), *(reasons or [_AWAY]), *row.quoted(origins)])
         return Change(label, row.old[label], row.new[label], cause, rule, lines, source_label, text)
@@ -141,7 +142,7 @@ class _Report:
             return (inf if was_true[label] != is_negated(literal) else -inf) if label in fixed else self._derived[label]
 
         rule = max(head.rules, key=lambda rule: min(map(value, rule.body)))
-        return spell_rule(rule, self._row.manifest.labels), min(rule.body, key=value), rule.origins[0]
+        return format_rule(rule, self._row.manifest.labels), min(rule.body, key=value), rule.origins[0]
 
     def _forcer(self, literal: int) -> str:
         return "the facts force" if literal in self._facts else "the fixed labels force"
@@ -165,7 +166,7 @@ class _Report:
                 if out
                 else "moved off a near tie, where readers could disagree on the top class"
             )
-            for label in others + [chosen] * (chosen in changed):
+            for label in others + ([chosen] if chosen in changed else []):
                 text = f"{row.title(label)}\n  {reason}"
                 yield Change(
                     label, row.old[label], row.new[label], "margin" if out else "threshold", None, (), None, text
@@ -175,7 +176,7 @@ class _Report:
             return
         origins = row.broken_at[top] + row.broken_at[chosen]
         why = "that one is ruled out" if top in out else "the most probable valid labelling has it"
-        place = f"of {spell_name(head.name)}" if head.name else "of its head"
+        place = f"of {format_name(head.name)}" if head.name else "of its head"
         reasons = [f"now the top class {place}, in place of {row.name(top)} ({row.number(row.old[top])}), since {why}"]
         if others:
             how = "lowered to make room" if self._is_logits else "scaled so that the head sums to 1"
@@ -199,8 +200,8 @@ class _Report:
             for literal, source in zip(moved, sources, strict=True)
         ]
         mean = ", and ".join(terms) if len(terms) > 1 else f"{'that' if is_derived else 'its own score'} and {terms[0]}"
-        return f"the mean of {mean}" + "; each is measured from its threshold" * bool(
-            self._row.manifest.settings.thresholds
+        return f"the mean of {mean}" + (
+            "; each is measured from its threshold" if self._row.manifest.settings.thresholds else ""
         )
 
     def _forcing(self, literal: int) -> Iterator[int]:

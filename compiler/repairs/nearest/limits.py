@@ -69,10 +69,10 @@ def propagate(limits: Sequence[Limit], fixed: Collection[int]) -> dict[int, int]
         units: tuple[int, ...] = escapes if most < 0 and len(escapes) == 1 else ()
         if most == 0 and not escapes:
             units = tuple(each ^ 1 for each in members)
-        settled.update([number] * bool(units))
+        settled.update([number] if units else [])
         for literal in (each for each in units if each not in forced and label_of(each) not in fixed):
             forced[literal] = origin
             for other in tightened_by[literal]:
                 slack[other] -= 1
-                tight += [other] * (slack[other] <= 0)
+                tight += [other] if slack[other] <= 0 else []
     return forced

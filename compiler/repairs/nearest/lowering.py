@@ -8,13 +8,13 @@ from msgspec import structs
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Nearest, Program
 from ....runtime.stored.rules import is_negated
+from ....runtime.text import counted
 from ...circuit.definition import Definition, GoalRoutines, Training, finish, finished_routine, place_in_code
 from ...circuit.formulas import Value, apply, constant, flags, number, select
 from ...circuit.guard import guard_of
 from ...circuit.routines import Builder, Routine
 from ...circuit.scale import Scale
 from ...circuit.softmax import Heads
-from ...spelling import counted
 from ..optimal.likelihood import likelihood_of
 from ..optimal.weights import LOGIT_SCALE, bound_weights, fill_constants, weigh_scores
 from .derived_scores import DerivedScores
@@ -84,7 +84,7 @@ def _build(manifest: Manifest, nearest: Nearest, takes_goal: bool = False, weigh
         if nearest.decide:
             _decide(build, nearest.decide, margins)
         build.map(scale.with_margin, agreed, agreed, margins[: len(agreed)])
-    heads.hold(margins[len(margins) - len(heads.slots) :])
+    heads.promote(margins[len(margins) - len(heads.slots) :])
     return build
 
 

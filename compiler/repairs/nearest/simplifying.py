@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec import structs
 
 from ....runtime.stored.rules import Statement
-from ...ir import Clause
+from ...frontend.ir import Clause
 from ...passes.compact import subsumed_by
 from .limits import Limit, limits_of, propagate
 

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from ....runtime.stored.format_rules import format_label, format_place, format_written
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import LOGIT_LIMIT, Program
 from ....runtime.stored.rules import first_parts
 from ...circuit.definition import Definition
 from ...circuit.listing import legend
-from ...spelling import spell_label, spell_place, spell_written
 from ..agreement import agreement
 from ..repair import Comments, Repair, Stage
-from .lowering import lower_regrets
+from .lowering import lower_optimal
 
 if TYPE_CHECKING:
     from ....runtime.changes import Explanation
-    from ...job import Job
     from ..explained_row import Row
+    from ..job import Job
 
 
 class OptimalRepair(Repair):
@@ -29,7 +29,7 @@ class OptimalRepair(Repair):
         return compile_circuit(job)
 
     def lower(self) -> Definition:
-        return lower_regrets(self.manifest)
+        return lower_optimal(self.manifest)
 
     def explain(self, row: "Row") -> "Explanation":
         from .explaining import explain_flips
@@ -50,17 +50,17 @@ class OptimalRepair(Repair):
 
     def comments(self) -> list[Comments]:
         program, (costs, *others) = self.manifest.plan.correct, diagram_comments()
-        names = (spell_label(label, self.manifest.labels) for label in program.columns[: program.ruled])
+        names = (format_label(label, self.manifest.labels) for label in program.columns[: program.ruled])
         return [[[*statement_comments(self.manifest), *costs, *legend(enumerate(names))], *others]]
 
     def guarantees(self) -> Iterator[tuple[str, str]]:
         settings = self.manifest.settings
-        yield agreement(settings, scope=" without a fixed label" * bool(settings.fixed))
+        yield agreement(settings, scope=" without a fixed label" if settings.fixed else "")
         yield (
             "Best labelling",
             f"Of the valid labellings{' that keep the fixed labels' if settings.fixed else ''}, the output's has the "
             "largest sum of logits over its true labels, within rounding"
-            f"{', each measured from its threshold' * bool(settings.thresholds)}. "
+            f"{', each measured from its threshold' if settings.thresholds else ''}. "
             f"Output logits are held within ±{LOGIT_LIMIT:g}.",
         )
         yield (
@@ -74,7 +74,7 @@ class OptimalRepair(Repair):
 def statement_comments(manifest: Manifest) -> Iterator[str]:
     yield "The valid labellings are those that obey:"
     for first in first_parts(manifest.statements):
-        yield f"    {spell_written(first, manifest.labels)}  [{spell_place(first)}]"
+        yield f"    {format_written(first, manifest.labels)}  [{format_place(first)}]"
 
 
 def diagram_comments() -> Comments:

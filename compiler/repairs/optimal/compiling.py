@@ -3,9 +3,9 @@
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Plan
 from ...diagrams.compiling import Effort, check_wide_groups, compile_diagram, components
-from ...job import Job
-from ...refusals import check_fixed_inputs, check_satisfiable, explaining_contradiction, explaining_diagram
-from .regrets import optimal_program
+from ..job import Job
+from ..refusals import check_fixed_inputs, check_satisfiable, explaining_contradiction, explaining_diagram
+from .max_marginals import optimal_program
 
 
 def compile_circuit(job: Job) -> Manifest:

@@ -3,7 +3,7 @@
 import math
 
 from ....runtime.changes import Change, Explanation
-from ...spelling import counted
+from ....runtime.text import counted
 from ..explained_row import Row
 from .weights import LOGIT_SCALE
 
@@ -42,6 +42,6 @@ def explain_flips(row: Row) -> Explanation:
         ]
     if moves:
         listed = [*map(str, moves[:_MOST_MOVES])]
-        listed += [f"and {len(moves) - _MOST_MOVES:,} more, by less"] * (len(moves) > _MOST_MOVES)
+        listed += [f"and {len(moves) - _MOST_MOVES:,} more, by less"] if len(moves) > _MOST_MOVES else []
         paragraphs.append("\n  ".join([f"{counted(len(moves), 'score')} moved without flipping:", *listed]))
     return Explanation((*flips, *moves), "\n\n".join(paragraphs), row.lines(broken), total)

@@ -2,8 +2,8 @@
 
 Each literal weighs the log of its probability, and sums.py gives the log of the probability that the rules hold.
 
-Marginals come from the program of regrets.py, once its minima and maxima are soft. A regret then becomes minus the log
-of the probability that a part is used, and so each label's margin becomes the log-odds of its marginal.
+Marginals come from the program of max_marginals.py, once its minima and maxima are soft. A part's extra cost then
+becomes minus the log of the probability that it is used, and so each label's margin becomes its marginal's log-odds.
 """
 
 from collections.abc import Iterable, Sequence
@@ -119,7 +119,7 @@ class _Distribution:
         scale, is_fixed = Scale(self._manifest.settings, self._columns[: len(self._labels)]), self._is_fixed[0]
 
         def unless_fixed(log: Value, side: Value) -> Value:
-            return select(is_fixed > 0, (side.at_most(0) * _GIVEN).like(0), log) if is_fixed else log
+            return select(is_fixed > 0, (side.at_most(0) * _GIVEN).detach(), log) if is_fixed else log
 
         def log_truth(limited: Value, score: Value) -> Value:
             """The log of each label's probability. A fixed label is as good as certain."""
@@ -142,7 +142,11 @@ class _Distribution:
 
         def below_top(weight: Value, top: Value) -> Value:
             """The limit applies only once the head's largest, which may be infinite, is taken off."""
-            return select(apply("eq", weight, top), number(0), weight - top).like(weight - top).at_least(-LOGIT_LIMIT)
+            return (
+                select(apply("eq", weight, top), number(0), weight - top)
+                .straight_through(weight - top)
+                .at_least(-LOGIT_LIMIT)
+            )
 
         def unless_fixed(weight: Value, is_top: Value) -> Value:
             """A fixed head is as good as certain."""
@@ -167,7 +171,7 @@ class _Distribution:
         def true_given(true: Value, known: Value) -> Value:
             """A label that is known is as good as certain."""
             given = true * (1 - abs(known)) + known.at_most(0) * _GIVEN
-            return given.like(0) if is_whole else given
+            return given.detach() if is_whole else given
 
         def false_given(false: Value, known: Value) -> Value:
             return true_given(false, -known)
@@ -185,7 +189,7 @@ class _Distribution:
             known = build.new(lambda goal: _evidence(goal, self._is_fixed[1]), goal[labels:], note=note)
             true_classes = self._heads.shared("add", build.new(lambda known: known.at_least(0), known))
             classes, log_sums = self._normalised(build.new(allowed, classes, known, true_classes))
-            classes = build.new(lambda share: share.like(0), classes) if is_whole else classes
+            classes = build.new(lambda share: share.detach(), classes) if is_whole else classes
             logs += log_sums
         return logs, _Weights(true, false, classes)
 

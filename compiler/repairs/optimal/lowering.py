@@ -1,4 +1,4 @@
-"""Optimal repair: scores to weights, the program of regrets.py, and its margins to scores."""
+"""Optimal repair: scores to weights, the program of max_marginals.py, and its margins to scores."""
 
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import LOGIT_LIMIT
@@ -11,7 +11,7 @@ from .weights import LOGIT_SCALE, bound_weights, fill_constants, fixed_flags, we
 _LEAST_OUTPUT = 2.0**-44
 
 
-def lower_regrets(manifest: Manifest) -> Definition:
+def lower_optimal(manifest: Manifest) -> Definition:
     build = start(manifest)
     build.widens = True
     program, scale, ruled = build.program, build.scale, build.ruled
@@ -21,7 +21,7 @@ def lower_regrets(manifest: Manifest) -> Definition:
         """The margin's sign decides the label. No result is on the threshold, and a larger margin never scores less."""
         logit = (margin / LOGIT_SCALE).at_least(-LOGIT_LIMIT).at_most(LOGIT_LIMIT).called("logit")
         size = abs(logit).at_least(scale.least_logit(_LEAST_OUTPUT))
-        return scale.score((size * apply("side", margin)).called("output").like(logit).called("logit"))
+        return scale.score((size * apply("side", margin)).called("output").straight_through(logit).called("logit"))
 
     weigh_scores(build, scale, ruled, ruled)
     bound_weights(build, ruled, columns, fixed)

@@ -36,7 +36,7 @@ class _Term(NamedTuple):
 
 
 class Sums:
-    """Of one or more programs of regrets.py, over different labels."""
+    """Of one or more programs of max_marginals.py, over different labels."""
 
     def __init__(self, programs: Iterable[Program]) -> None:
         diagram = Diagram()

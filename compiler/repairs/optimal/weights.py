@@ -1,4 +1,4 @@
-"""The way from scores to the weights that the program of regrets.py runs on."""
+"""The way from scores to the weights that the program of max_marginals.py runs on."""
 
 from collections.abc import Collection, Sequence
 
@@ -21,7 +21,7 @@ def weigh_scores(build: Builder, scale: Scale, out: range, scores: range) -> Non
         """Logits, scaled so that no sum overflows. None is 0, so a valid row is the only one that costs nothing."""
         logit = scale.logit(score).called("logit")
         size = abs(logit).at_least(constant("least_size", lambda dtype: 4 * epsilon(widened(dtype))))
-        return (size * scale.side(score)).like(logit) * LOGIT_SCALE
+        return (size * scale.side(score)).straight_through(logit) * LOGIT_SCALE
 
     build.map(logit_of, out, scores)
 
@@ -33,13 +33,13 @@ def bound_weights(build: Builder, weights: range, columns: Sequence[int], fixed:
         """The size of each logit, or 0 if it is infinite."""
         size = abs(logit).called("size")
         beyond = constant("beyond", lambda dtype: 2 * LOGIT_SCALE * largest_finite(widened(dtype)))
-        return size.at_most((beyond - size).at_least(0)).like(0)
+        return size.at_most((beyond - size).at_least(0)).detach()
 
     def bounded(logit: Value, surest: Value) -> Value:
         """An infinite logit counts as just beyond the largest other. Flipping a fixed label costs more than all."""
         certain = (surest * _JUST_BEYOND).at_least(LOGIT_LIMIT * LOGIT_SCALE).called("certain")
         held = logit.at_least(-certain).at_most(certain)
-        return held + apply("side", logit).like(0) * certain * (is_fixed * _FIXED_COST) if is_fixed else held
+        return held + apply("side", logit).detach() * certain * (is_fixed * _FIXED_COST) if is_fixed else held
 
     build.map(bounded, weights, weights, build.reduce("max", [build.new(finite_size, weights)]))
 

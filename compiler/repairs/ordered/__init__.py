@@ -5,17 +5,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ....runtime.stored.manifest import Manifest
-from ...circuit.definition import Definition, Training, finish, start, tracing_of
+from ....runtime.text import counted
+from ...circuit.definition import Definition, Training, finish, source_gradient_of, start
 from ...circuit.formulas import number
-from ...spelling import counted
 from ..optimal.likelihood import likelihood_of
 from ..repair import Comments, Repair
 from .describing import guarantees, stratum_comments
 
 if TYPE_CHECKING:
     from ....runtime.changes import Explanation
-    from ...job import Job
     from ..explained_row import Row
+    from ..job import Job
 
 
 class OrderedRepair(Repair):
@@ -40,8 +40,8 @@ class OrderedRepair(Repair):
                     build.fill(width, number(scale.certain), "Facts read this slot, which is always true.")
                 build.run(program.strata, scale.total)
         assert manifest.plan.with_goal is not None
-        tracing = tracing_of(manifest, build, manifest.plan.with_goal)
-        training = replace(self.training(), tracing=tracing, strata=len(program.strata))
+        tracing = source_gradient_of(manifest, build, manifest.plan.with_goal)
+        training = replace(self.training(), source_gradient=tracing, strata=len(program.strata))
         return finish(manifest, build, training)
 
     def training(self) -> Training:
@@ -65,7 +65,7 @@ class OrderedRepair(Repair):
 
     def options(self) -> dict[str, str]:
         settings = self.manifest.settings
-        seed = f" (seed {settings.seed})" * settings.order.endswith("random")
+        seed = f" (seed {settings.seed})" if settings.order.endswith("random") else ""
         return {"order": settings.order + seed, "coherency": settings.coherency}
 
     def comments(self) -> list[Comments]:

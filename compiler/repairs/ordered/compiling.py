@@ -5,15 +5,15 @@ from ....runtime.stored.plan import Plan, Program
 from ....runtime.stored.rules import Strata
 from ...circuit.schedule import schedule
 from ...circuit.share import share_prefixes
-from ...ir import Clause
-from ...job import Job
+from ...frontend.ir import Clause
 from ...passes.coherency import rewrite
 from ...passes.compact import compact
 from ...passes.normalise import normalise
 from ...passes.order import order_labels
 from ...passes.resolve import resolve
 from ...passes.stratify import stratify
-from ...refusals import check_fixed, check_satisfiable, explaining_contradiction, explaining_resolution
+from ..job import Job
+from ..refusals import check_fixed, check_satisfiable, explaining_contradiction, explaining_resolution
 from .bounds import bound_heads
 from .cliques import timetable_of
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
+from ....runtime.stored.format_rules import format_label, format_lines, format_rule
 from ....runtime.stored.manifest import Manifest, Settings
 from ....runtime.stored.rules import Head, stratum_numbers
 from ...circuit.listing import Listing, legend, list_strata, wrapped
 from ...circuit.scale import Scale
-from ...spelling import spell_label, spell_lines, spell_rule
 from ..agreement import agreement
 from ..repair import Comments
 
@@ -23,7 +23,7 @@ _CLOSED_FORM = (
 def stratum_comments(manifest: Manifest) -> Iterator[Comments]:
     """Each head's rules, from the strata, and then its formula, from the plan."""
     plan, scale = manifest.plan, Scale(manifest.settings, [])
-    names = [spell_label(label, manifest.labels) for label in range(manifest.labels.count)]
+    names = [format_label(label, manifest.labels) for label in range(manifest.labels.count)]
     rules = {head.label: list(rule_comments(head, manifest)) for heads in manifest.strata for head in heads}
     stratum_of = stratum_numbers(manifest.strata)
     for listings in (
@@ -51,19 +51,19 @@ def rule_comments(head: Head, manifest: Manifest) -> Iterator[str]:
     labels = manifest.labels
     for (_, origins), run in groupby(head.rules, key=lambda rule: (rule.head, rule.origins)):
         rules = list(run)
-        source = ("from " if len(origins) > 1 else "") + spell_lines(origins, manifest.statements)
+        source = ("from " if len(origins) > 1 else "") + format_lines(origins, manifest.statements)
         is_long = len(rules) > _LONGEST_RUN
         for rule in rules[:2] if is_long else rules:
-            split = f"; split on {spell_label(head.pivot or 0, labels)}" * head.splits(rule)
-            yield f"{spell_rule(rule, labels)}  [{source}{split}]"
+            split = f"; split on {format_label(head.pivot or 0, labels)}" if head.splits(rule) else ""
+            yield f"{format_rule(rule, labels)}  [{source}{split}]"
         if is_long:
-            yield f"and {len(rules) - 2:,} more, down to {spell_rule(rules[-1], labels)}  [{source}]"
+            yield f"and {len(rules) - 2:,} more, down to {format_rule(rules[-1], labels)}  [{source}]"
 
 
 def guarantees(settings: Settings) -> Iterator[tuple[str, str]]:
     logits = settings.scores == "logits"
     name, promise = agreement(
-        settings, caveat=" For rules that meet a fact, this holds for logits within ±30." * logits
+        settings, caveat=" For rules that meet a fact, this holds for logits within ±30." if logits else ""
     )
     if settings.coherency == "pishield":
         promise = "Does not apply: pishield coherency can leave a child's score above its parent's."

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from ....runtime.changes import Cause, Change, Explanation
+from ....runtime.stored.format_rules import format_rule
 from ....runtime.stored.rules import Head, Rule, is_negated, label_of, literal_of
+from ....runtime.text import counted, shortened
 from ...circuit.floats import cut_of
 from ...circuit.scale import Scale
-from ...spelling import counted, shortened, spell_rule
 from ..explained_row import MOST_CHARACTERS, Row
 
 # Many changes can share one long chain, so without this the text would grow quadratically.
@@ -104,7 +105,7 @@ class _Report:
         parts += row.quoted(origins)
         if source is not None:
             parts.append(self._chain(label, source))
-        rule = spell_rule(bound.rule, row.manifest.labels)
+        rule = format_rule(bound.rule, row.manifest.labels)
         self.changes[label] = Change(label, old, new, cause, rule, row.lines(origins), source, "\n  ".join(parts))
 
     def _reasons(self, label: int, push: _Bound, bound: _Bound) -> list[str]:
@@ -136,7 +137,7 @@ class _Report:
         return f"chain: {' <- '.join(names)} <- {row.name(root)} ({end})"
 
     def _rule(self, rule: Rule) -> str:
-        spelled = shortened(spell_rule(rule, self._row.manifest.labels), MOST_CHARACTERS)
+        spelled = shortened(format_rule(rule, self._row.manifest.labels), MOST_CHARACTERS)
         if not rule.body:
-            return f"the {'derived ' * (len(rule.origins) > 1)}fact `{spelled.removesuffix(' :-')}`"
-        return f"the {'derived ' * (len(rule.origins) > 1)}rule `{spelled}`"
+            return f"the {'derived ' if len(rule.origins) > 1 else ''}fact `{spelled.removesuffix(' :-')}`"
+        return f"the {'derived ' if len(rule.origins) > 1 else ''}rule `{spelled}`"

@@ -1,1 +1,1 @@
-"""Private. The `.c` target, and the libraries behind `backend="native"`."""
+"""The `.c` target, and the libraries behind `backend="native"`."""

@@ -10,7 +10,7 @@ from ...circuit.formulas import Formula, Value, apply, number, select
 from ...circuit.routines import Map, Routine, for_gradient
 from ...circuit.soft import without_soft_steps
 
-_SAME = Formula.of(lambda value: value.like(value))
+_SAME = Formula.of(lambda value: value.straight_through(value))
 _ONE = Formula.of(lambda: number(1))
 
 
@@ -44,7 +44,7 @@ def around_tracing(definition: Definition) -> list[Routine]:
     | its gradient | scores, traced scores, gradient of the results | that of the traced scores |
     | that of centre | scores, gradient of the centred scores, that of the results | that of the scores |
     """
-    tracing, width = definition.training.tracing, definition.width
+    tracing, width = definition.training.source_gradient, definition.width
     assert tracing is not None
     assert tracing.centre is not None
     assert tracing.uncentre is not None
@@ -87,10 +87,10 @@ def _as_autograd_has_it(routine: Routine) -> Routine:
 
 
 def _where_finite(formula: Formula) -> Formula:
-    """As in the torch code, `like` passes a gradient only to an operand that is finite."""
+    """As in the torch code, `straight_through` passes a gradient only to an operand that is finite."""
 
     def rewritten(value: Value, args: list[Value]) -> Value:
-        if value.op == "like" and args[1].op != "constant":
+        if value.op == "straight_through" and args[1].op != "constant":
             args[1] = select(apply("eq", args[1] - args[1], 0), args[1], number(0))
         return replace(value, args=tuple(args))
 

@@ -19,39 +19,21 @@ from .steps import CSteps, index_type
 Task = Literal["semantic_loss", "nll", "gradient", "goal", "thresholds"]
 
 
-class LibrarySource(NamedTuple):
-    text: str
-    width: int
-    depth: int
-    # Whether a call may have a goal and ask for fewer strata. Gradients then come from tracing.
-    traces: bool
-    # Whether tracing works on centred scores.
-    is_centred: bool
-    has_likelihood: bool
-    # Without tracing: the strata that a caller counts, None if goals are refused, and whether a goal has routines.
-    strata: int | None
-    has_goal_routines: bool
-
-
 class ListedSource(NamedTuple):
     text: str
     listings: list["array[int]"]
 
 
-def library_source(definition: Definition) -> LibrarySource:
+def library_source(definition: Definition) -> str:
     """For correcting scores."""
-    routine, training = definition.correct, definition.training
+    routine = definition.correct
     correct = CRoutine("correct", routine, definition.guard, stratum_of=definition.strata_by_slot(routine.columns))
-    text = _render("library", definition, correct=correct, maps=correct.maps, walks=not correct.steps.is_inline)
-    is_centred = bool(training.tracing and training.tracing.centre)
-    strata = None if "goal" in training.refusals else training.strata
-    facts = bool(training.tracing), is_centred, bool(training.likelihood), strata, bool(training.goals)
-    return LibrarySource(text, definition.width, correct.depth, *facts)
+    return _render("library", definition, correct=correct, maps=correct.maps, walks=not correct.steps.is_inline)
 
 
 def tracing_source(definition: Definition) -> str:
     """For goals, and for the gradients of strata that only pick among scores."""
-    tracing = definition.training.tracing
+    tracing = definition.training.source_gradient
     assert tracing is not None
     programs = {"keys": tracing.correct, "goal": tracing.with_goal}
     traced = {

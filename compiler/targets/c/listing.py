@@ -133,7 +133,7 @@ def _of_formula(formula: Formula) -> tuple[Case, list[list[int]]]:
             text = f"all32({literal(numbers)})"
         return variables.setdefault(("mask32" if value.op in CONDITIONS else "vec32", text), f"v{len(variables)}")
 
-    result = formula.without("like", "sigmoid").fold(spelled)
+    result = formula.without("straight_through", "sigmoid").fold(spelled)
     bits = [list(struct.unpack(f"{len(each)}I", array("f", each))) for each in tables]
     return Case((*variables, ("vec32", result)), 1 + len(inputs) + len(tables)), bits
 

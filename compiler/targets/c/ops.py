@@ -33,5 +33,5 @@ def expression(op: str, operands: Sequence[str]) -> str:
 def literal(number: float) -> str:
     number = rounded(number, "float32")
     if abs(number) >= 2.0**128:
-        return "-" * (number < 0) + "__builtin_inff()"
+        return ("-" if number < 0 else "") + "__builtin_inff()"
     return f"{float(f'{number:.9g}')}f"  # Nine digits tell any two floats apart.

@@ -26,7 +26,7 @@ class CMap:
     """
 
     def __init__(self, each: Map, prefix: str, at_once: int) -> None:
-        formula = each.formula.without("like", "sigmoid")
+        formula = each.formula.without("straight_through", "sigmoid")
         self.name, self.note = f"{prefix}_{formula.name.strip('<>')}", formula.note
         self.size, self.ops = len(each.out), _ops_of([each])
         self.at_once = 1 if _is_short(self.ops, _MOST_OPS_IN_TURN) else min(at_once, self.size)
@@ -122,7 +122,9 @@ def slot_of(columns: Sequence[int]) -> list[int]:
 
 
 def _ops_of(maps: Sequence[Map]) -> list[str]:
-    return [value.op for each in maps for value in each.formula.without("like", "sigmoid").uses if value.args]
+    return [
+        value.op for each in maps for value in each.formula.without("straight_through", "sigmoid").uses if value.args
+    ]
 
 
 def _is_short(ops: Sequence[str], most: int) -> bool:

@@ -48,7 +48,7 @@ class CSteps:
         assignments = list(chain(*self._sections))
         self.ops = sorted({each.op for each in assignments})
         self.slots = max(slots, max((each.out + 1 for each in assignments), default=0)) + len(stratum_of)
-        self.stratum_of, self.entry = stratum_of, f"{name}_{'first_' * bool(stratum_of)}strata"
+        self.stratum_of, self.entry = stratum_of, f"{name}_{'first_' if stratum_of else ''}strata"
         self.reads = sum(len(each.operands) for each in assignments)
         self.is_inline = not assignments or self.reads + _ASSIGNMENT_SIZE * len(assignments) <= MOST_INLINE_SIZE
         # The arrays hold counts too, none of which exceeds the reads.

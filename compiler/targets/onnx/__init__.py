@@ -1,1 +1,1 @@
-"""Private. The `.onnx` target."""
+"""The `.onnx` target."""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ....runtime.errors import ShieldError
 from ...circuit.definition import Definition
-from ...versions import require_version
+from ...support.versions import require_version
 from .graph import Graph
 from .model import INPUT, LEAST_OPSET, OPSET, standalone
 from .routines import add_shield

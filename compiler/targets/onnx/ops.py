@@ -40,7 +40,7 @@ def add_formula(numbers: Numbers, formula: Formula, inputs: Sequence[str], eleme
             op, args = "with_nans", args[1:]
         return graph.node(_NODES[op], *args) if op in _NODES else add_formula(numbers, _FORMULAS[op], args, elements)
 
-    return formula.without("like", "sigmoid").fold(node)
+    return formula.without("straight_through", "sigmoid").fold(node)
 
 
 def _side(value: Value) -> Value:

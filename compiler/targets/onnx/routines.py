@@ -44,7 +44,7 @@ def add_shield(graph: Graph, definition: Definition, scores: str) -> str:
 
 def _mapped(numbers: Numbers, formula: Formula, operands: list[list[Line]], size: int, any_line: Line) -> list[Line]:
     graph = numbers.graph
-    read = {value.name for value in formula.without("like").uses if value.op == "input"}
+    read = {value.name for value in formula.without("straight_through").uses if value.op == "input"}
     whole = [lines for name, lines in zip(formula.inputs, operands, strict=True) if name in read and len(lines) == size]
     is_uniform = all(value.is_scalar for value in formula.uses if value.op == "constant")
     if is_uniform and len(operands) == len(whole) == 1 and _is_most_of_a_matrix(whole[0]):
@@ -71,7 +71,9 @@ def _stepped(graph: Graph, op: str, operands: list[list[Line]], total: str) -> l
 
     def combine(inputs: list[str]) -> str:
         # Padding repeats an operand of a minimum or maximum.
-        return graph.node(_STEPS[op], *[total] * (op == "not"), *(dict.fromkeys(inputs) if is_lattice else inputs))
+        return graph.node(
+            _STEPS[op], *([total] if op == "not" else []), *(dict.fromkeys(inputs) if is_lattice else inputs)
+        )
 
     def reduce(stacked: str, keepdims: int) -> list[Line]:
         return lines_of(graph.reduce(_STEPS[op], stacked, keepdims), size)

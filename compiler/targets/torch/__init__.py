@@ -1,1 +1,1 @@
-"""Private. Torch code, which `Shield` and the `.pt`, `.py` and `.pt2` targets all run."""
+"""Torch code, which `Shield` and the `.pt`, `.py` and `.pt2` targets all run."""

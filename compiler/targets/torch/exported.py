@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...circuit.definition import Definition
-from ...versions import require_version
+from ...support.versions import require_version
 from .module import module_of
 
 # Where each node was traced: paths, and counters that depend on what the process exported before.

@@ -19,19 +19,19 @@ _CALLS = {
     "side": "torch.threshold({}, 0.0, -1.0).sign()",
     "above": "torch.threshold({}, {}, {})",
     "sigmoid": "self._sigmoid({})",
-    "like": "self._like({}, {})",
+    "straight_through": "self._straight_through({}, {})",
 }
 # Where the last operand is a plain number. Exported to ONNX, a missing bound would become the largest finite float.
 _WITH_NUMBER = {
     "min": 'torch.clamp({}, float("-inf"), {})',
     "max": 'torch.clamp({}, {}, float("inf"))',
-    "like": "torch.detach({})",
+    "straight_through": "torch.detach({})",
 }
 _UNBOUNDED = 'float("inf"))'
 
 
 @dataclass(frozen=True)
-class Speller:
+class FormulaWriter:
     """A `smooth` formula is for autograd. Its elements lie `across` a row of scores, or else down a table."""
 
     tables: Tables
@@ -40,7 +40,7 @@ class Speller:
 
     def lines(self, formula: Formula, inputs: Sequence[str], out: str = "") -> tuple[list[str], str]:
         """Assignments, and then the result: an expression, or a statement that writes it to `out`."""
-        formula = formula if self.smooth else _without_picks(formula.without("like"))
+        formula = formula if self.smooth else _without_picks(formula.without("straight_through"))
         result, last = formula.result, list[str]()
 
         def spelled(value: Value, args: list[str]) -> str:

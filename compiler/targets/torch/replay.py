@@ -6,7 +6,7 @@ from itertools import accumulate, chain, pairwise
 
 from ....runtime.stored.plan import OPS, Step
 from ...circuit.routines import Map, Routine, written
-from .maps import Speller
+from .maps import FormulaWriter
 from .tables import Tables
 
 # Every read copies the whole of the results that it touches, so one that would cost this many more is split up.
@@ -58,7 +58,7 @@ class ReplayWriter:
 
     def _map(self, step: Map) -> list[str]:
         inputs = [self._read(arg) if arg in step.read else "" for arg in step.args]
-        assignments, result = Speller(self._tables, smooth=True).lines(step.formula, inputs)
+        assignments, result = FormulaWriter(self._tables, smooth=True).lines(step.formula, inputs)
         result = result if step.args else f"results[0].new_full([{len(step.out)}, results[0].size(1)], {result})"
         return [*assignments, f"results.append({result})"]
 
@@ -101,7 +101,7 @@ def _pieces(routine: Routine) -> Iterator[list[range]]:
     for number, step in enumerate(steps):
         out, reach, cuts = written(step), -1, []
         for first, last in sorted(spans[number]):
-            cuts += [first] * (0 <= reach < first)
+            cuts += [first] if 0 <= reach < first else []
             reach = max(reach, last)
         pieces = [range(start, stop) for start, stop in pairwise([out.start, *cuts, out.stop])]
         yield pieces if len(cuts) * len(out) >= _LEAST_SAVED else []

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from ....runtime.stored.manifest import digest
 from ....runtime.stored.plan import OPS, Program, Step
-from ...circuit.definition import NO_GOAL, Definition, Tracing
+from ...circuit.definition import NO_GOAL, Definition, SourceGradient
 from ...circuit.routines import Map, Routine, for_gradient, written
 from ..rendering import Notes, render
-from .maps import Speller
+from .maps import FormulaWriter
 from .replay import ReplayWriter
 from .steps import StepWriter
 from .tables import Tables
@@ -54,18 +54,18 @@ class TorchSource:
             "after": steps.phase("after", routine.after),
             "guard": {name: steps.phase(name, getattr(shield.guard, name)) for name in ("before", "after")},
             "guarded_columns": tables.add("guarded_columns", shield.guard.columns),
-            "in_range": shield.in_range and Speller(tables, smooth=True).body(shield.in_range),
-            "is_true": shield.readings or Speller(tables, across=True).body(shield.is_true),
-            "applies": shield.applies and Speller(tables, across=True).body(shield.applies),
+            "in_range": shield.in_range and FormulaWriter(tables, smooth=True).body(shield.in_range),
+            "is_true": shield.readings or FormulaWriter(tables, across=True).body(shield.is_true),
+            "applies": shield.applies and FormulaWriter(tables, across=True).body(shield.applies),
             "literals": [
-                Speller(tables, smooth=True).lines(each, ["score"])[1] for each in (shield.truth, shield.falsity)
+                FormulaWriter(tables, smooth=True).lines(each, ["score"])[1] for each in (shield.truth, shield.falsity)
             ],
-            "trace": training.tracing and self._trace(training.tracing, shield, steps),
+            "trace": training.source_gradient and self._trace(training.source_gradient, shield, steps),
             "no_goal": NO_GOAL,
             "stratum_of": training.goals and tables.add("stratum_of", training.goals.stratum_of),
             "replays": {name: replays.lines(each) for name, each in replayed.items()},
             # Formulas need to know the dtype.
-            "dtype": ", dtype" * any(isinstance(step, Map) for phase in routine.strata for step in phase),
+            "dtype": (", dtype" if any(isinstance(step, Map) for phase in routine.strata for step in phase) else ""),
             "listed_ops": steps.finish_listing(),
             "replayed_ops": replays.finish_listing(),
             "truth": truth,
@@ -97,9 +97,9 @@ class TorchSource:
         }
         return render(template, **self._context, **flavour, notes=notes or Notes(), tables=self.tables, call=call)
 
-    def _trace(self, tracing: Tracing, shield: Definition, steps: StepWriter) -> dict[str, object]:
+    def _trace(self, tracing: SourceGradient, shield: Definition, steps: StepWriter) -> dict[str, object]:
         width = shield.width
-        smooth, goal = Speller(self.tables, smooth=True, across=True), tracing.with_goal
+        smooth, goal = FormulaWriter(self.tables, smooth=True, across=True), tracing.with_goal
         floors = range(len(goal.columns), len(goal.columns) + len(goal.floors))
         ceilings = range(floors.stop, floors.stop + len(goal.ceilings))
         limits = ("sub", "floors", goal.floors, floors), ("add", "ceilings", goal.ceilings, ceilings)
@@ -134,7 +134,7 @@ class TorchSource:
 def _replayed(shield: Definition) -> dict[str, Routine]:
     """The routines that do not work in place, by the names of their methods."""
     training, readings = shield.training, shield.readings
-    routines = {} if training.tracing else {"replay": for_gradient(shield.correct)}
+    routines = {} if training.source_gradient else {"replay": for_gradient(shield.correct)}
     if goals := training.goals:
         routines.update(all_strata=goals.all_strata, first_strata=goals.first_strata)
     if likelihood := training.likelihood:

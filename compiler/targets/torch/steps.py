@@ -12,7 +12,7 @@ from itertools import chain, islice
 from ....runtime.stored.plan import OPS, Step
 from ...circuit.exclusions import columns_of
 from ...circuit.routines import Map, Phase, runs_of, written
-from .maps import Speller
+from .maps import FormulaWriter
 from .tables import Tables
 
 _PAIRWISE = {"min": "minimum", "max": "maximum", "add": "add", "sub": "sub"}
@@ -58,7 +58,7 @@ class StepWriter:
         for run in runs_of(phase):
             if isinstance(run, Map):
                 inputs = [_block(span) if (span := _span(arg)) else self._gather(name, arg) for arg in run.args]
-                assignments, statement = Speller(self._tables).lines(run.formula, inputs, _block(run.out))
+                assignments, statement = FormulaWriter(self._tables).lines(run.formula, inputs, _block(run.out))
                 lines += [*assignments, statement]
             elif is_long or len(run) > _MOST_STEPS_WRITTEN_OUT:
                 lines.append(f"self._stratum(table, total, {self._listed(run)})")

@@ -48,7 +48,7 @@ def truth_tables(statements: Sequence[Statement], num_labels: int, tables: Table
         if statement.bound:
             first = len(counts)
             for literals, count in _lower_bounds(statement):
-                counts.append(rows_of(literals) + [zero] * (count > len(literals)))
+                counts.append(rows_of(literals) + ([zero] if count > len(literals) else []))
                 needed.append(count)
             bounds.append((first, len(counts) - 1))
             claim = [zero + len(bounds), *rows_of(statement.escapes)]

@@ -1,1 +1,1 @@
-"""Private. The kernels behind `backend="triton"`."""
+"""The kernels behind `backend="triton"`."""

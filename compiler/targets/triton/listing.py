@@ -41,7 +41,7 @@ class Listed(NamedTuple):
 def listed(definition: Definition, name: str, dtype: DType, order: int, tables: ModuleType) -> Listed:
     """Order 0 is the routine "correct", "with_goal", "nll" or "semantic_loss". Each other is an adjoint of the last."""
     routine, spans = _of_order(definition, name, order)
-    corrects, tracing = name == "correct" and not order, definition.training.tracing
+    corrects, tracing = name == "correct" and not order, definition.training.source_gradient
     working = "float32" if routine.widens else dtype
     source = Source(dtype, working)
     loads: list[_Entries] = [
@@ -105,7 +105,7 @@ def _listing(
     found = range(routine.slots, routine.slots + len(stratum_of))
     slots = found.stop
     # What ran ahead of a stratum at which the call stops is put back as it was found.
-    keep = [(-len(routine.strata), (Step("min", found.start, (tuple(range(len(found))),)),))] * bool(found)
+    keep = [(-len(routine.strata), (Step("min", found.start, (tuple(range(len(found))),)),))] if found else []
     undo = [(-stratum, (Step("min", slot, ((found[slot],),)),)) for slot, stratum in enumerate(stratum_of) if stratum]
     for stratum, phase in [(0, routine.before), *keep, *enumerate(routine.strata, 1), *undo, (0, routine.after)]:
         for step in phase:

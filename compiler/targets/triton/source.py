@@ -73,7 +73,7 @@ class Source:
                 text = f"rounded({text}, tl.{self._working})"
             return variables.setdefault(text, f"value_{len(variables)}")
 
-        result = formula.without("like", "sigmoid").fold(variable)
+        result = formula.without("straight_through", "sigmoid").fold(variable)
         lines = [f"{name} = {text}" for text, name in variables.items()]
         return _Body(len(formula.inputs), (*lines, f"result = {result}"))
 

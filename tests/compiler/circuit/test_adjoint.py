@@ -90,7 +90,7 @@ def test_a_branch_that_is_not_selected_makes_no_nan(steep, score):
 
 
 def test_what_no_gradient_flows_through_is_left_out():
-    frozen = Map(Formula.of(lambda x: apply("exp", x).like(0)), range(2, 3), ([0],))
+    frozen = Map(Formula.of(lambda x: apply("exp", x).detach()), range(2, 3), ([0],))
     unread = Map(Formula.of(lambda x: apply("log", x)), range(3, 4), ([0],))
     routine = Routine(5, (0, 1), (frozen, unread, Step("add", 4, ((2,), (1,)))), (), (), (4,), 0.0, widens=True)
     assert gradient(routine, [1.0, 2.0]) == [0, 1]

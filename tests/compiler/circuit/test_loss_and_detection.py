@@ -10,7 +10,7 @@ from random_rules import awkward_scores, plain_scores, random_rule_set, random_s
 from support import as_target, compile_ordered, compiled
 
 import shieldc
-from shieldc.compiler.spelling import spell_statement
+from shieldc.runtime.stored.format_rules import format_statement
 from shieldc.runtime.stored.rules import Labels
 
 TNORMS = ["godel", "product", "lukasiewicz"]
@@ -51,7 +51,7 @@ def satisfiable_statements(seed):
     rng = random.Random(seed)
     while True:
         statements = [random_statement(rng, line, 7) for line in range(5)]
-        text = "\n".join(spell_statement(each, Labels(7)) for each in statements)
+        text = "\n".join(format_statement(each, Labels(7)) for each in statements)
         try:
             compile_ordered(text=text, num_labels=7)
         except shieldc.ShieldError:

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 
 import shieldc
 from shieldc.compiler.cli.main import main
-from shieldc.compiler.tools.score_files.opening import open_scores
+from shieldc.compiler.scores.opening import open_scores
 from shieldc.runtime.stored.archive import read_manifest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/fd and /dev/full")

@@ -14,7 +14,7 @@ from support import as_target, data_file
 import shieldc
 from shieldc.compiler.frontend.reader import read_rules
 from shieldc.compiler.frontend.source import text_source
-from shieldc.compiler.spelling import spell_label, spell_statement
+from shieldc.runtime.stored.format_rules import format_label, format_statement
 from shieldc.runtime.stored.rules import Labels
 
 AWKWARD_NAMES = [
@@ -51,8 +51,8 @@ def test_printing_then_parsing_is_the_identity(seed):
     rng = random.Random(seed)
     labels = Labels(8, tuple(rng.sample(AWKWARD_NAMES, 8)))
     statements = tuple(random_statement(rng, line, 8) for line in range(2, 14))
-    declaration = "labels " + " ".join(spell_label(label, labels) for label in range(8))
-    rules = read("\n".join([declaration, *(spell_statement(each, labels) for each in statements)]))
+    declaration = "labels " + " ".join(format_label(label, labels) for label in range(8))
+    rules = read("\n".join([declaration, *(format_statement(each, labels) for each in statements)]))
     assert (rules.labels, rules.statements) == (labels, statements)
 
 
@@ -60,7 +60,7 @@ def test_printing_then_parsing_is_the_identity(seed):
 def test_groups_agree_with_a_truth_table(seed):
     rng = random.Random(seed)
     statements = [random_statement(rng, line, 5) for line in range(rng.randint(1, 4))]
-    text = "\n".join(spell_statement(each, Labels(5)) for each in statements)
+    text = "\n".join(format_statement(each, Labels(5)) for each in statements)
     table = truth_table(5)
     expected = torch.tensor([[holds(each, row) for each in statements] for row in table.tolist()])
     assert [each.is_tautology for each in statements] == expected.all(0).tolist()

@@ -8,13 +8,13 @@ from support import run_on_rules
 
 import shieldc
 from shieldc import compat
-from shieldc.compiler import pipeline
 from shieldc.compiler.audit.written import is_faithful, on_columns, own_labels, stored_rules
 from shieldc.compiler.cli.main import main
+from shieldc.compiler.driver import pipeline
+from shieldc.compiler.driver.options import Options
 from shieldc.compiler.frontend import statements
 from shieldc.compiler.frontend.source import text_source
-from shieldc.compiler.job import Observer
-from shieldc.compiler.options import Options
+from shieldc.compiler.repairs.job import Observer
 from shieldc.runtime.stored.rules import Labels, Softmax
 
 HEAD = "softmax action: approve, decline, hold\n"

@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from shieldc.compiler.cli.main import main
-from shieldc.compiler.pipeline import PASSES
+from shieldc.compiler.driver.pipeline import PASSES
 
 CASES = sorted((Path(__file__).parent / "golden").glob("*.txt"))
 

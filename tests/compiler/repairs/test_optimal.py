@@ -14,7 +14,7 @@ from reference import holds
 from support import as_target, compiled, data_file, run_on_rules
 
 import shieldc
-from shieldc.compiler.spelling import spell_statement
+from shieldc.runtime.stored.format_rules import format_statement
 from shieldc.runtime.stored.rules import Labels
 
 KINDS = ["probabilities", "logits"]
@@ -71,7 +71,7 @@ def test_scores_gradients_and_loss_equal_enumeration(seed, kind, tmp_path):
 def test_groups_compile_to_exactly_their_labellings(seed):
     rng = random.Random(seed)
     statements = [random_statement(rng, line, 7) for line in range(rng.randint(1, 5))]
-    options = {"text": "\n".join(spell_statement(each, Labels(7)) for each in statements), "num_labels": 7}
+    options = {"text": "\n".join(format_statement(each, Labels(7)) for each in statements), "num_labels": 7}
     table = reference.truth_table(7)
     models = table[[all(holds(each, row) for each in statements) for row in table.tolist()]]
     if not len(models):

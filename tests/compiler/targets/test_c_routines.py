@@ -49,7 +49,7 @@ def value_of(formula, args):
             return args[formula.inputs.index(value.name)]
         return torch.tensor(value.numbers["float32"]) if value.op == "constant" else MEANINGS[value.op](*operands)
 
-    return formula.without("like", "sigmoid").fold(meaning)
+    return formula.without("straight_through", "sigmoid").fold(meaning)
 
 
 def run_as_c(routine, scores, folder, flags):
@@ -89,7 +89,9 @@ def test_steps_and_maps_in_any_mix(style, build, results, tmp_path, monkeypatch)
     after = (
         Step("max", 5, ((5,), (0,), (1,))),
         mapped(lambda x, y: select(apply("eq", x, y), x, x * apply("side", y)), range(6, 9), [3, 13, 4], [13]),
-        mapped(lambda x, y: apply("sigmoid", x * y).like(x) * each(*range(1, 10)), range(9), range(1, 10), [14]),
+        mapped(
+            lambda x, y: apply("sigmoid", x * y).straight_through(x) * each(*range(1, 10)), range(9), range(1, 10), [14]
+        ),
         mapped(lambda x: select(apply("is_nan", x / x), x, apply("above", x, 0.5, 0.25)), range(9, 12), [0, 20, 12]),
         Step("add", 20, ((20,), (9,), (10,))),
     )

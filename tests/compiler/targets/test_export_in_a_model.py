@@ -12,7 +12,7 @@ from random_rules import awkward_scores
 from support import as_target, compile_ordered, jit_load, open_onnx, require_torch, require_torchscript, snippets_of
 
 import shieldc
-from shieldc.compiler.tools.attaching import attach
+from shieldc.compiler.driver.attaching import attach
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning", "ignore::FutureWarning"

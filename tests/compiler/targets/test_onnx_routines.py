@@ -58,7 +58,7 @@ def test_maps_and_steps_in_any_mix():
         return value * factor + each(1, 2, 3)
 
     def gated(value, unread):
-        return apply("above", value, 0.25, 0.125).like(unread)
+        return apply("above", value, 0.25, 0.125).straight_through(unread)
 
     before = [
         Map(Formula.of(scaled), range(8, 11), ([5, 0, 3], [7])),
@@ -67,7 +67,7 @@ def test_maps_and_steps_in_any_mix():
         Map(Formula.of(lambda: number(6)), range(15, 17), ()),
     ]
     after = [
-        Map(Formula.of(lambda value, unread: abs(value).like(unread)), range(17, 19), ([11], [0, 1])),
+        Map(Formula.of(lambda value, unread: abs(value).straight_through(unread)), range(17, 19), ([11], [0, 1])),
         Step("add", 19, ((13, 14), (15, 16), (17, 18))),
         Map(Formula.of(gated), range(21, 23), ([6, 2], [0])),
     ]

@@ -418,9 +418,9 @@ class Shield(torch.nn.Module):
 
     def _in_range(self, score: Tensor) -> Tensor:
         # NaN for a probability outside [0, 1], where that cannot be an error.
-        excess = torch.abs(score - self._like(torch.clamp(score, 0.0, 1.0), score))
+        excess = torch.abs(score - self._straight_through(torch.clamp(score, 0.0, 1.0), score))
         room = torch.clamp(0.001001 - excess, 0.0, float("inf"))
-        return self._like(score * torch.detach(room / room), score)
+        return self._straight_through(score * torch.detach(room / room), score)
 
     def _matrix(self, scores: Tensor) -> Tensor:
         if not isinstance(scores, Tensor):
@@ -479,7 +479,7 @@ class Shield(torch.nn.Module):
             return "bfloat16"
         return "float64" if scores.dtype == torch.float64 else ""
 
-    def _like(self, value: Tensor, smooth: Tensor) -> Tensor:
+    def _straight_through(self, value: Tensor, smooth: Tensor) -> Tensor:
         """The value, with the gradient of `smooth` where that is finite."""
         finite = torch.nan_to_num(smooth)
         return value.detach() + (finite - finite.detach())

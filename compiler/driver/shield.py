@@ -1,0 +1,104 @@
+"""`Shield` and `load`: the runtime's module, plus all that takes the compiler, such as saving and explaining."""
+
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from ...runtime.changes import Explanation
+from ...runtime.errors import ShieldError
+from ...runtime.files import StrPath
+from ...runtime.module import Kernel, ShieldModule
+from ...runtime.stored.archive import read_manifest
+from ...runtime.stored.integrity import check_plan, seal_of
+from ...runtime.stored.manifest import Manifest, decode, encode
+from ..backends import Backend, build_kernel
+from ..backends.onnx_export import OnnxNodes, is_for_onnx
+from ..repairs import repair_of
+from ..repairs.explained_row import Row
+from ..targets.torch.module import module_of
+from .saving import write_target
+from .summary import core_of, describe_size
+
+_Scores = TypeVar("_Scores")
+
+
+class Shield(ShieldModule):
+    """Corrects scores so that the labels read from them obey the rules.
+
+    Get one from `shieldc.compile` or `shieldc.load`. Its `state_dict` is empty, so loading a checkpoint
+    never changes its rules.
+    """
+
+    __module__ = "shieldc"  # Pickles name the class, and must outlive any move of this file.
+
+    def __init__(self, _manifest: Manifest, _backend: Backend = "torch") -> None:
+        super().__init__()
+        if not isinstance(_manifest, Manifest):
+            raise ShieldError("a Shield comes from shieldc.compile or shieldc.load")
+        self._backend = _backend
+        self._generate(_manifest)
+
+    def _generate(self, manifest: Manifest) -> None:
+        """Code is generated from the checked manifest, so `load` never runs code from a file."""
+        repair = repair_of(manifest)
+        definition = repair.lower()
+        self._manifest, self._strata, self._core = manifest, repair.strata(), core_of(manifest)
+        self._generated = module_of(definition)
+        self._kernel = None if self._backend == "torch" else build_kernel(self._backend, definition, seal_of(manifest))
+
+    def _forward_kernel(self) -> Kernel | None:
+        return OnnxNodes(repair_of(self._manifest).lower()) if is_for_onnx() else self._kernel
+
+    def correct(self, data: _Scores, dim: int = -1) -> _Scores:
+        """Correct a NumPy array, a pandas or Polars frame, or a dict of heads, and return the same kind.
+
+        Columns and keys are matched by name, and the others are kept. Integers and bools come back as labels.
+        """
+        from .containers import correct  # Imported late, since data frames are slow to import.
+
+        corrected: _Scores = correct(self, self._manifest, data, dim)
+        return corrected
+
+    def explain(self, row: Tensor) -> Explanation:
+        """Why each score of `row`, of shape (labels,), changes. Print the result, or read its `changes`."""
+        with torch.no_grad():
+            return repair_of(self._manifest).explain(Row(self._manifest, self._generated, row, self.forward(row)))
+
+    def save(self, path: StrPath) -> None:
+        """Write a standalone file. As with `shieldc compile -o`, the suffix picks the target."""
+        write_target(self._manifest, path)
+
+    def __repr__(self) -> str:
+        return f"Shield({describe_size(self._manifest)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The generated class exists only in this process, so a pickle holds the versioned manifest instead.
+        state = dict(super().__getstate__())  # type: ignore[no-untyped-call]
+        del state["_strata"], state["_core"]
+        anchor = torch.empty(0, device=next(self._generated.buffers()).device)  # A tensor obeys map_location.
+        return state | {
+            "_manifest": encode(self._manifest).decode(),
+            "_modules": {},
+            "_kernel": None,
+            "_anchor": anchor,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({key: value for key, value in state.items() if key != "_anchor"})  # type: ignore[no-untyped-call]
+        manifest = decode(state["_manifest"].encode())
+        # The first release's ShieldLoss holds a shield that was never resolved, and so has no plan to check.
+        if manifest.format > 1 or manifest.plan.correct.strata:
+            check_plan(manifest)
+        self._generate(manifest)
+        self._generated.to(state["_anchor"].device)
+
+
+def generated_module(manifest: Manifest) -> Any:
+    """The generated code alone, whose methods the commands call directly."""
+    return module_of(repair_of(manifest).lower())
+
+
+def load(path: StrPath, backend: Backend = "torch") -> Shield:
+    """Open a `shield.pt` on any supported torch, without running any code that the file holds."""
+    return Shield(read_manifest(path), backend)

@@ -1,0 +1,142 @@
+"""Measures every repair and gathers the findings, as the plain data that docs/evaluate.md describes."""
+
+from dataclasses import asdict, fields
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...runtime.files import StrPath, file_error
+from ...runtime.stored.manifest import Manifest
+from ...runtime.training.known_labels import KnownLabels
+from ...runtime.training.partial_goals import PartialGoals
+from ..driver.shield import generated_module
+from ..support.writing import replacing
+from .candidates import Candidates, Choice, compile_candidates
+from .metrics import Metrics, errors, f1_by_label, measure
+from .sample import Sample, read_long_sample, read_sample
+from .subject import Subject
+from .tuning import threshold_file, tune
+
+Report = dict[str, Any]
+
+# A smaller difference in F1 or exact match is not worth a change.
+_TIE = 0.005
+# Several repairs are compared on two figures each, so the usual two would often be passed by chance.
+_STANDARD_ERRORS = 3.0
+_REAL_GAIN = f"a gain in F1 or exact match of over {_TIE} and beyond chance, without that much loss in the other"
+_MOST_LABELS = 5
+
+
+def build_report(
+    subject: Subject, scores: Any, truth: Any, thresholds_path: StrPath | None, is_long: bool = False
+) -> Report:
+    """With `thresholds_path`, it also tunes thresholds and writes them there."""
+    candidates = compile_candidates(subject)
+    any_manifest = next(iter(candidates.compiled.values()))
+    warn = subject.job.observer.warn
+    sample = (
+        read_long_sample(scores, truth, any_manifest, warn) if is_long else read_sample(scores, truth, any_manifest)
+    )
+    if sample.true.equal(sample.known) and not sample.known.all():
+        message = "no true label is 0, and a negative, NaN or empty one is unknown; write 0 for a false label"
+        raise file_error("truth", message)
+
+    reader = generated_module(any_manifest)
+    results, labels = dict[Choice, Metrics](), dict[Choice, Tensor]()
+    for choice, manifest in candidates.compiled.items():
+        code = generated_module(manifest)
+        corrected = code(sample.scores)
+        results[choice], labels[choice] = measure(corrected, sample, manifest, code), code.read_labels(corrected)
+    best = _best(results, labels, candidates.current, sample)
+    report = {
+        "rows": len(sample.scores),
+        "labels": any_manifest.labels.count,
+        "unknown": int((~sample.known).sum()),
+        "raw": asdict(measure(sample.scores, sample, any_manifest, reader)),
+        "repairs": [_row(choice, results.get(choice), outcome) for choice, outcome in candidates.outcomes.items()],
+        "current": candidates.current.name,
+        "best": {"name": best.name, "criterion": _REAL_GAIN, "lines": _option_lines(best, candidates)},
+        **_changed_labels(reader.read_labels(sample.scores), labels[best], sample, any_manifest),
+        "broken_by_truth": _broken_by_truth(sample, any_manifest),
+    }
+    if thresholds_path is not None:
+        choice = best if subject.job.is_by_default or candidates.current not in results else candidates.current
+        report["tuning"] = _tuned(choice, candidates.compiled[choice], results[choice], sample, thresholds_path)
+    return report
+
+
+def _measure_repair(manifest: Manifest, sample: Sample) -> Metrics:
+    code = generated_module(manifest)
+    return measure(code(sample.scores), sample, manifest, code)
+
+
+def _row(choice: Choice, result: Metrics | None, outcome: Manifest | str) -> Report:
+    figures = asdict(result) if result else dict.fromkeys(field.name for field in fields(Metrics))
+    return {"name": choice.name, **asdict(choice), **figures, "refused": None if result else outcome}
+
+
+def _best(results: dict[Choice, Metrics], labels: dict[Choice, Tensor], current: Choice, sample: Sample) -> Choice:
+    """The repair in use, unless others gain on it. Of those near the highest F1, the one with the lowest log-loss."""
+
+    def gains(choice: Choice) -> bool:
+        old, new = results[current], results[choice]
+        # F1 rises exactly if the labels that are switched on, less those switched off, have a positive worth.
+        worth = (sample.true.float() - old.f1 / 2) * sample.known
+        is_wrong, was_wrong = (errors(labels[each], sample).any(1).float() for each in (choice, current))
+        by_row = (worth * (labels[choice].float() - labels[current].float())).sum(1), was_wrong - is_wrong
+        changes = new.f1 - old.f1, new.exact_match - old.exact_match
+        return min(changes) >= -_TIE and any(
+            change > _TIE and rows.sum() >= _STANDARD_ERRORS * rows.norm()
+            for change, rows in zip(changes, by_row, strict=True)
+        )
+
+    better = (list(filter(gains, results)) or [current]) if current in results else list(results)
+    highest = max(results[choice].f1 for choice in better)
+    return min((each for each in better if results[each].f1 >= highest - _TIE), key=lambda each: results[each].log_loss)
+
+
+def _option_lines(best: Choice, candidates: Candidates) -> list[str]:
+    """A listed order is the user's own, and stays where they wrote it."""
+    names_order = best.order not in (None, "list") and (best.order != "given" or candidates.current != best)
+    return [f"option repair {best.repair}", *[f"option order {best.order}"] * names_order]
+
+
+def _changed_labels(raw: Tensor, repaired: Tensor, sample: Sample, manifest: Manifest) -> Report:
+    """A change in a label's F1 is weighted by its true rows, or the rarest labels would always lead."""
+    positives, raw_errors, new_errors = sample.true.sum(0), errors(raw, sample).sum(0), errors(repaired, sample).sum(0)
+    before, after = f1_by_label(raw, sample), f1_by_label(repaired, sample)
+    figures = {"positives": positives, "raw_f1": before, "f1": after, "raw_errors": raw_errors, "errors": new_errors}
+
+    def entry(column: int) -> Report:
+        label = manifest.labels.unique_name(column) or f"y_{column}"
+        return {"label": label, "column": column, **{name: each[column].item() for name, each in figures.items()}}
+
+    def leading(amounts: Tensor) -> list[Report]:
+        columns = amounts.argsort(descending=True, stable=True)[:_MOST_LABELS].tolist()
+        return [entry(column) for column in columns if amounts[column] > 0]
+
+    return {"gains": leading((after - before) * positives), "losses": leading((before - after) * positives)}
+
+
+def _broken_by_truth(sample: Sample, manifest: Manifest) -> list[Report]:
+    goals, values = PartialGoals(manifest, torch.device("cpu")), sample.true.float().where(sample.known, -1.0)
+    counts = goals.broken(KnownLabels(values, given=values)).sum(0).tolist()
+    return [each._asdict() for each in goals.most_broken(counts)]
+
+
+def _tuned(choice: Choice, manifest: Manifest, before: Metrics, sample: Sample, path: StrPath) -> Report:
+    tuning = tune(manifest, sample)
+    flags = f"--repair {choice.repair}" + (f" --order {choice.order}" if choice.order not in (None, "list") else "")
+    after = _measure_repair(tuning.manifest, sample)
+    with replacing(path) as stream:
+        stream.write(threshold_file(tuning.manifest, flags).encode())
+    return {
+        "name": choice.name,
+        "flags": flags,
+        "thresholds": list(tuning.manifest.settings.thresholds),
+        "shared": tuning.shared,
+        "own": tuning.own,
+        "before": asdict(before),
+        "after": asdict(after),
+    }

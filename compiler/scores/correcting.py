@@ -1,0 +1,78 @@
+"""Corrects a block of scores into values that still obey the rules once they are written."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...runtime.files import file_error
+from ...runtime.stored.format_rules import format_place, format_written
+from ...runtime.stored.manifest import Manifest
+from ...runtime.stored.rules import first_parts
+from ..driver.score_values import CERTAIN_LOGIT, Mask, Matrix
+from ..driver.shield import generated_module
+from .blocks import Block, Format, ScoreFile
+from .long_scores import LongFile
+from .margins import Margins
+
+# A probability below every threshold.
+_NEGLIGIBLE = 5e-7
+
+
+def as_scores(values: Matrix, block: Block, manifest: Manifest) -> Matrix:
+    """With the block's annotations on the shield's scale."""
+    if block.annotated is None or manifest.settings.scores != "logits":
+        return values
+    scores = values.copy()
+    scores[block.annotated] = (2 * values[block.annotated] - 1) * CERTAIN_LOGIT
+    return scores
+
+
+class Corrector:
+    def __init__(self, source: ScoreFile, output: Format | None) -> None:
+        self._manifest, self._long = source.manifest, source if isinstance(source, LongFile) else None
+        self._source = source
+        self.code: Any = generated_module(source.manifest)
+        may_narrow = "text" in (source.format, output) or np.float32 in source.dtypes
+        self._margins = Margins(source.manifest) if may_narrow and source.dtype == np.float64 else None
+
+    def correct(self, block: Block) -> tuple[Matrix, Matrix]:
+        """The scores that the shield was given, and the values to write."""
+        given = as_scores(block.scores, block, self._manifest)
+        if self._manifest.assumed:
+            self._check_assumptions(given, block)
+        corrected: Matrix = self.code(torch.from_numpy(given)).numpy()
+        if self._margins:
+            corrected = self._margins.widened(corrected)
+        if block.annotated is not None:
+            corrected = np.where(block.annotated, self._labels(corrected), corrected)
+        if self._long and self._manifest.settings.repair == "optimal":
+            # It lifts every 0 a little, which would add a row for every label.
+            corrected[(given == 0) & (corrected < _NEGLIGIBLE)] = 0
+        if self._long and self._long.decimals is not None:
+            corrected = self._rounded(corrected, self._long.decimals)
+        return given, corrected
+
+    def _check_assumptions(self, scores: Matrix, block: Block) -> None:
+        for row, number in self.code.broken_assumptions(torch.from_numpy(scores))[:1].tolist():
+            first = first_parts(self._manifest.assumed)[number]
+            assumption = f"{format_place(first)}: {format_written(first, self._manifest.labels)}"
+            place = self._source.place_of(block.first_row + row)
+            raise file_error(self._source.name, f"{place}: the fixed labels break the assumption at {assumption}")
+
+    def _rounded(self, corrected: Matrix, decimals: int) -> Matrix:
+        """0.1 in place of 0.09999999999999998, in the rows where no reader would then find a rule broken."""
+        rounded = corrected.round(decimals)
+        if not len(rows := np.flatnonzero((rounded != corrected).any(axis=1))):
+            return corrected
+        labels, short = self._labels(corrected[rows]), rounded[rows]
+        is_same = (self._labels(short) == labels) & (self._labels(short.astype(np.float32)) == labels)
+        # CAFA takes a score on the threshold for true.
+        inclusive = self.code.satisfied(torch.from_numpy(np.minimum(short + 1e-12, 1))).numpy()
+        unsafe = rows[~(is_same.all(axis=1) & inclusive.all(axis=1))]
+        rounded[unsafe] = corrected[unsafe]
+        return rounded
+
+    def _labels(self, scores: Matrix) -> Mask:
+        labels: Mask = self.code.read_labels(torch.from_numpy(scores)).numpy()
+        return labels

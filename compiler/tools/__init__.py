@@ -1,1 +1,0 @@
-"""Private. Commands that work on users' own files: hierarchies in, and scores through."""
