@@ -83,9 +83,7 @@ class ShieldModule(torch.nn.Module):
     def decode(self, scores: Tensor, dim: int = -1) -> Tensor:
         """The labels of the corrected scores: bool, of the same shape. A softmax head is read by its largest score."""
         corrected = self.forward(self._generated._labels_last(scores, dim), None, None, -1)
-        labels: Tensor = self._generated._labels_at(
-            self._generated.read_labels(self._generated._without_nan(corrected)), dim
-        )
+        labels: Tensor = self._generated._decoded(corrected, dim)
         return labels
 
     @torch.jit.export

@@ -16,6 +16,12 @@ def _tiny_floats_count():
     torch.set_flush_denormal(False)
 
 
+@pytest.fixture
+def proof_alone(monkeypatch):
+    """`verify` skips its comparison with what shieldc writes, which any altered file fails."""
+    monkeypatch.setattr("shieldc.compiler.audit.verify._altered_part", lambda shield: "")
+
+
 @pytest.fixture(params=[torch.float16, torch.bfloat16, torch.float32, torch.float64], ids=lambda d: str(d)[6:])
 def dtype(request):
     """Each float type that a shield accepts."""

@@ -1,6 +1,6 @@
-"""Runs stored TorchScript methods by walking their syntax, allowing only operators that compute.
+"""Runs stored TorchScript methods by walking their syntax trees.
 
-The same walk serves the proof, on symbolic tensors, and the numeric trials, on real ones.
+The same walk serves the proof, on symbolic tensors, and the numeric tests, on real ones.
 """
 
 import ast
@@ -9,7 +9,6 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 
 from .stored_script import StoredScript, Unverifiable
@@ -17,16 +16,6 @@ from .stored_script import StoredScript, Unverifiable
 # TorchScript writes a dtype as its number.
 DTYPE_NUMBERS = {torch.int64: 4, torch.float16: 5, torch.float32: 6, torch.float64: 7, torch.bfloat16: 15}
 
-_TENSOR_OPERATORS = frozenset(
-    """
-    __and__ __or__ _unpack_dual abs add add_ addcmul amax amin aminmax any arange argsort bitwise_not cat ceil_
-    channel_shuffle chunk clamp clamp_ clone constant_pad_nd contiguous copy_ cummax detach dim div embedding eq eq_
-    exp expand fill_ gather ge gt index_select is_contiguous isnan le log log_ logit logit_ lt maximum minimum mul
-    mul_ nan_to_num nan_to_num_ ne neg new_empty new_full new_ones new_zeros nonzero numel permute reciprocal relu_
-    reshape round rsub select sigmoid sign size slice sort split squeeze sub sub_ sum t threshold to unsqueeze view
-    where
-    """.split()  # noqa: SIM905
-)
 # torch.ops finds an overload by trying each and wording why it does not fit, which is too slow for the strata.
 _DIRECT: dict[str, Callable[..., Any]] = {
     **{name: getattr(torch, name) for name in ("add", "amax", "amin", "index_select", "maximum", "minimum", "sub")},
@@ -35,23 +24,26 @@ _DIRECT: dict[str, Callable[..., Any]] = {
     "view": torch.ops.aten.view.default,
 }
 _PLAIN_OPERATORS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "eq", "ne", "lt", "le", "gt", "ge")},
+    **{
+        name: getattr(operator, name)
+        for name in ("add", "sub", "mul", "neg", "pow", "eq", "ne", "lt", "le", "gt", "ge")
+    },
     "floordiv": operator.floordiv,
-    "__is__": operator.is_,
-    "__isnot__": operator.is_not,
     "__not__": operator.not_,
     "__range_length": lambda start, stop, step: len(range(start, stop, step)),
     "__derive_index": lambda index, start, step: start + index * step,
     "format": lambda text, *values: text,
     "__contains__": operator.contains,
     "is_grad_enabled": torch.is_grad_enabled,
-    "append": list.append,
     "extend": list.extend,
     "len": len,
     "list": list,
     "slice": lambda values, start=None, stop=None, step=1: values[start:stop:step],
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "torch.__is__": operator.is_,
+    "torch.__isnot__": operator.is_not,
+    "torch.append": list.append,
     "bool": bool,
     "float": float,
     "int": int,
@@ -63,7 +55,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ops.prim.is_cpu": lambda tensor: True,
     "ops.prim.requires_grad": lambda tensor: tensor.requires_grad,
 }
-_MOST_STATEMENTS = 20_000_000
 
 
 class Interpreter:
@@ -71,16 +62,14 @@ class Interpreter:
 
     def __init__(self, script: StoredScript, replaced: Mapping[str, Callable[..., Any]] | None = None) -> None:
         self.script = script
-        self._attributes = _as_tensors(script.attributes)
         self._replaced = replaced or {}
-        self._statements_left = _MOST_STATEMENTS
 
     def run(self, method: str, *arguments: Any) -> Any:
         try:
             return self.call(method, arguments)
         except Unverifiable:
             raise
-        except Exception as error:  # Altered code can fail in any way.
+        except Exception as error:  # The code of an altered plan can fail in any way.
             reason = (str(error).strip().splitlines() or [""])[0]
             raise Unverifiable(f"its `{method}` fails ({type(error).__name__}: {reason})") from error
 
@@ -99,9 +88,6 @@ class Interpreter:
         return self._value(last.value, variables)
 
     def execute(self, statements: Sequence[ast.stmt], variables: dict[str, Any]) -> None:
-        self._statements_left -= len(statements)
-        if self._statements_left < 0:
-            raise Unverifiable("its code does not come to an end")
         for statement in statements:
             match statement:
                 case (
@@ -130,11 +116,9 @@ class Interpreter:
         if name == "ops.prim.RaiseException":
             raise ValueError(arguments[0])
         short = name.removeprefix("torch.")
-        on_tensors = short in _TENSOR_OPERATORS and any(isinstance(each, torch.Tensor) for each in arguments)
+        on_tensors = any(isinstance(each, torch.Tensor) for each in arguments)
         if short in _PLAIN_OPERATORS and not on_tensors:
             return _PLAIN_OPERATORS[short](*arguments)
-        if short not in _TENSOR_OPERATORS:
-            raise Unverifiable(f"its code calls {name}, which no shield needs")
         return (_DIRECT.get(short) or getattr(torch.ops.aten, short))(*arguments, **keywords)
 
     def _value(self, node: ast.expr, variables: dict[str, Any]) -> Any:
@@ -146,7 +130,7 @@ class Interpreter:
             case ast.Name(id=name):
                 return variables[name]
             case ast.Attribute(value=ast.Name(id="self"), attr=name):
-                return self._attributes[name]
+                return self.script.attributes[name]
             case ast.List(elts=items) | ast.Tuple(elts=items):
                 return [self._value(item, variables) for item in items]
             case ast.Dict(keys=keys, values=items):
@@ -165,24 +149,16 @@ class Interpreter:
             case ast.Call(func=function, args=items, keywords=named):
                 arguments = [self._value(item, variables) for item in items]
                 keywords = {str(each.arg): self._value(each.value, variables) for each in named}
-                return self.operate(_dotted_name(function), arguments, keywords)
+                return self.operate(_name_of(function), arguments, keywords)
         raise _unexpected(node)
 
 
-def _as_tensors(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _as_tensors(each) for name, each in value.items()}
-    return torch.tensor(value) if isinstance(value, np.ndarray) else value
-
-
-def _dotted_name(node: ast.expr) -> str:
-    if isinstance(node, ast.Attribute):
-        return f"{_dotted_name(node.value)}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else "an expression"
+def _name_of(node: Any) -> str:
+    return f"{_name_of(node.value)}.{node.attr}" if isinstance(node, ast.Attribute) else str(node.id)
 
 
 def _assign(target: ast.expr, value: Any, variables: dict[str, Any]) -> None:
-    if isinstance(target, ast.Name) and target.id not in ("self", "torch", "ops", "inf"):
+    if isinstance(target, ast.Name):
         variables[target.id] = value
     elif isinstance(target, ast.Tuple):
         for part, item in zip(target.elts, value, strict=True):

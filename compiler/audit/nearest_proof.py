@@ -41,7 +41,7 @@ from .proofs import (
     changed_labellings,
     misdescribed_labels,
     show_input,
-    torn_labellings,
+    undecided_labellings,
     unfounded_rules,
 )
 from .stored_script import StoredScript, Unverifiable
@@ -62,12 +62,12 @@ class NearestProof(Proof):
         self._decided = list(plan.decide.columns[: plan.decide.ruled]) if plan.decide else []
         self._slots = len(Interpreter(script).run("_solve", torch.full([1, len(logic.labels)], 0.25), 0))
         self._values, self._supports = BoundsRun(script, manifest, logic).supports(plan)
-        self._outputs, self._is_torn = list(logic.labels), -logic.true
+        self._outputs, self._is_undecided = list(logic.labels), -logic.true
         if self._decided:
             strata, run = deciding_strata(plan), OptimalRun(script, logic)
             self._weights = margin_slots(script, strata[-1], self._slots, len(self._decided))
             margins = decide(run, strata, self._decided, self._slots, self._weights, total_of(manifest))
-            self._outputs, self._is_torn = margins.outputs, margins.is_torn
+            self._outputs, self._is_undecided = margins.outputs, margins.is_undecided
         # Weighing is proved for any scores, so what it is handed must not be tied to what deriving reads.
         weighed, fixed = {*self._plain, *self._decided}, set(manifest.given)
         self._inputs = [
@@ -102,7 +102,7 @@ class NearestProof(Proof):
         yield from self._within_budget(
             "its labels obey the rules",
             self._unsupported(),
-            torn_labellings(logic, self._is_torn, rules),
+            undecided_labellings(logic, self._is_undecided, rules),
             self._unexcluded(outputs),
             broken_rules(logic, outputs, rules),
             islice(self._misdescriptions(), 1),
@@ -254,37 +254,36 @@ class NearestProof(Proof):
             f"{counted(count, 'label')} by {means}"
             for count, means in (
                 (len(self._unweighed), "implications"),
-                (plan.plain, "bounds"),
-                (len(decided), "the circuit"),
+                (plan.plain, "two-literal clauses"),
+                (len(decided), "the decision diagram"),
                 (len(plan.forced), "facts"),
             )
             if count
         ]
         one_class = ", with one class of each softmax head" if heads else ""
         claims = [
-            f"Whatever the scores, the labels that it decides ({', '.join(ways) or 'none'}) obey the "
+            f"Whatever the scores, the output's labels ({', '.join(ways) or 'none'}) obey the "
             f"{counted(len(self.rules.written), 'statement')}{one_class}."
             + (
                 " Each head is raised by the rules listed for it, which follow from the lines they cite."
                 if self.manifest.strata
                 else ""
             ),
-            "For a labelling that obeys them all, it decides on that one, so the shield enforces nothing more.",
+            "A row that already obeys them keeps its labels, so the shield enforces nothing else.",
         ]
         steps = {
-            "Scores are moved off the threshold, each to its own side, before their bounds are taken.": plan.highest,
-            "A label that its bounds decide takes the side of the stronger, or the plan's side at a tie.": plan.plain,
-            "A label that the facts force comes out so.": plan.forced,
-            "The circuit is handed weights that are finite, not zero, and on the side of each label's bounds or top "
-            "class. Each of its labels comes out with the sign of its margin. "
-            "Its tie break for float64 is small enough.": self._decided,
-            "A softmax head keeps its top class, or has the chosen class strictly the largest, also from ties, zeros "
-            "and infinite logits.": heads,
+            "A score on its threshold counts as false.": plan.highest,
+            "Of two labels that exclude each other, the surer one wins.": plan.plain,
+            "A label that the facts force gets that value.": plan.forced,
+            "The decision diagram gets a finite weight for each label, and the output has the labels that it picks.": (
+                self._decided
+            ),
+            "The chosen class of a softmax head ends on top, also from ties, zeros and infinite logits.": heads,
         }
         limits = [
-            "The proof covers the implications, the bounds and the circuit. The arithmetic that leads to them and "
-            f"from them is only tested, and G1 rests on it too. {TRUST}",
-            "Not checked: that the labelling is the most probable, the sizes of the scores, gradients, losses and "
+            "The proof covers how labels are decided. The arithmetic before and after that, such as moving a score to "
+            f"the decided side of its threshold, is only tested, and valid output depends on it too. {TRUST}",
+            "Not checked: that the labelling is the most probable, the scores' exact values, gradients, losses and "
             "marginals.",
         ]
         return Claims(claims, [text for text, applies in steps.items() if applies], limits)

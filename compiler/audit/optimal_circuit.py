@@ -1,6 +1,6 @@
 """Finds what the stored circuit of optimal repair computes, by asking of each value only whether it is zero.
 
-Costs and regrets are never negative, so a sum is zero if both its terms are, and a minimum if either is. Which
+Costs and extra costs are never negative, so a sum is zero if both its terms are, and a minimum if either is. Which
 side of a choice is cheaper is left to the solver, except where just one side costs nothing. What is proved
 therefore holds whatever the sizes of the logits, and however sums round.
 """
@@ -25,7 +25,7 @@ class Margins:
     # For each label, true if it comes out true.
     outputs: list[int]
     # True if some label's margin might be zero, or of no known sign.
-    is_torn: int
+    is_undecided: int
 
 
 class OptimalRun(SymbolicRun):
@@ -49,15 +49,15 @@ class OptimalRun(SymbolicRun):
         return accepts, margins
 
     def margins(self, labels: Sequence[int], symbols: Sequence[int]) -> Margins:
-        outputs, torn = list(self.logic.labels), []
+        outputs, undecided = list(self.logic.labels), []
         for label, symbol in zip(labels, symbols, strict=True):
             match self.expanded(symbol):
                 case "difference", if_false, if_true:
                     outputs[label] = if_true
-                    torn += [self.logic.all_of((if_false, if_true)), self.logic.all_of((-if_false, -if_true))]
+                    undecided += [self.logic.all_of((if_false, if_true)), self.logic.all_of((-if_false, -if_true))]
                 case _:
-                    raise Unverifiable(f"the margin of column {label} is not a difference of two regrets")
-        return Margins(outputs, self.logic.any_of(torn))
+                    raise Unverifiable(f"the margin of column {label} is not a difference of two extra costs")
+        return Margins(outputs, self.logic.any_of(undecided))
 
     def meaning(self, name: str, operands: list[Any], dtype: torch.dtype) -> int:
         logic = self.logic

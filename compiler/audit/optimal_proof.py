@@ -11,7 +11,7 @@ from ...runtime.text import counted
 from ..frontend.ir import RuleSet
 from .interpreter import Interpreter
 from .optimal_circuit import OptimalRun
-from .proofs import TRUST, Claims, Proof, broken_rules, changed_labellings, show_input, torn_labellings
+from .proofs import TRUST, Claims, Proof, broken_rules, changed_labellings, show_input, undecided_labellings
 from .stored_script import StoredScript, Unverifiable
 from .written import cite
 
@@ -23,21 +23,21 @@ class OptimalProof(Proof):
 
     def objections(self) -> Iterator[Iterable[str]]:
         logic, rules, margins = self.logic, self.rules, self._margins
-        yield chain(self._other_labellings(), torn_labellings(logic, margins.is_torn, rules))
+        yield chain(self._other_labellings(), undecided_labellings(logic, margins.is_undecided, rules))
         yield broken_rules(logic, margins.outputs, rules)
         yield islice(changed_labellings(logic, margins.outputs, rules), 1)
 
     def _other_labellings(self) -> Iterator[str]:
-        """The circuit's labellings are exactly the rules'."""
+        """The labellings in its decision diagram are exactly the rules'."""
         logic, rules = self.logic, self.rules
         holding = [logic.all_hold(parts, logic.labels) for parts in rules.written]
         for parts, holds in zip(rules.written, holding, strict=True):
             if example := logic.example(self._accepts, -holds):
                 shown = show_input(example, logic, rules)
-                yield f"its circuit admits a labelling that breaks {cite(rules, parts[0])}\n{shown}"
+                yield f"its diagram admits a labelling that breaks {cite(rules, parts[0])}\n{shown}"
         if example := logic.example(-self._accepts, *holding):
             shown = show_input(example, logic, rules)
-            yield f"its circuit lacks a labelling that obeys every rule, so it enforces more\n{shown}"
+            yield f"its diagram lacks a labelling that obeys every rule, so it enforces more\n{shown}"
 
     def predict(self, code: Interpreter, scores: torch.Tensor, labels: np.ndarray) -> np.ndarray:
         """The signs that the strata leave."""
@@ -54,11 +54,11 @@ class OptimalProof(Proof):
     def claims(self) -> Claims:
         statements = counted(len(self.rules.written), "statement")
         proved = [
-            f"The circuit's labellings are exactly those that obey the {statements}.",
-            "Whatever logits it is handed, the signs it returns are one such labelling: theirs, if that is valid.",
+            f"The labellings in its decision diagram are exactly those that obey the {statements}.",
+            "For any logits, the diagram picks one of those labellings. A row that is already valid keeps its own.",
         ]
         limits = [
-            f"The proof covers the circuit. The way from scores to logits and back is only tested. {TRUST}",
-            "Not checked: that the labelling is the most probable, the sizes of the scores, gradients and losses.",
+            f"The proof covers the diagram. Turning scores into logits and back is only tested. {TRUST}",
+            "Not checked: that the labelling is the most probable, the scores' exact values, gradients and losses.",
         ]
         return Claims(proved, [], limits)

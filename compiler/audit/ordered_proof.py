@@ -62,11 +62,11 @@ class OrderedProof(Proof):
         settings = self.manifest.settings
         proved = [
             f"For every row that is in range and has no NaN, in all four dtypes, the output obeys the "
-            f"{counted(len(self.rules.written), 'statement')}, read with > or with >= (G1).",
-            "A labelling that obeys them all is kept, so the shield enforces nothing more.",
+            f"{counted(len(self.rules.written), 'statement')}, whether labels are read with > or with >=.",
+            "A row that already obeys them keeps its labels, so the shield enforces nothing else.",
             "Each label is corrected by the compiled rules listed for it, and these follow from the lines they cite.",
         ]
         limits = [f"The proof follows `forward` with no goal and all strata. {TRUST}"]
         if settings.thresholds or settings.detection_threshold:
-            limits.append("It takes the arithmetic of thresholds, which is only tested, to be right.")
-        return Claims(proved, [], [*limits, "Not checked: the scores beyond their sides, gradients, goals and losses."])
+            limits.append("The arithmetic of thresholds is only tested.")
+        return Claims(proved, [], [*limits, "Not checked: the scores' exact values, gradients, goals and losses."])

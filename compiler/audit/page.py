@@ -129,7 +129,7 @@ def _guarantees(manifest: Manifest) -> Iterator[tuple[str, str]]:
             "Of a softmax head's classes, the one with the largest score is true, and at a tie the first. "
             f"Any other label is true when its score is above {threshold}."
         )
-    yield "G1, valid", f"The output's labels obey every rule. {reading}"
+    yield "Valid", f"The output's labels obey every rule. {reading}"
     yield from repair_of(manifest).guarantees()
     if settings.fixed:
         yield "Fixed labels", "They are never corrected, though a score close to the threshold moves away from it."

@@ -21,8 +21,8 @@ from .written import cite, format_labelling
 MOST_FAILURES = 5
 
 TRUST = (
-    "Other batch sizes, shapes, devices and gradient modes are covered because the file holds, to the byte, "
-    "shieldc's own code. It trusts that code's handling of them, torch's operators and the SAT solver."
+    "Other batch sizes, shapes, devices and gradient modes run shieldc's own code, which the file holds byte for byte. "
+    "That code, torch's operators and the SAT solver are trusted."
 )
 
 
@@ -116,11 +116,11 @@ def misdescribed_labels(
             yield f"{format_label(label, rules.labels)} is not corrected by the rules that the file lists for it"
 
 
-def torn_labellings(logic: Logic, is_torn: int, rules: RuleSet) -> Iterator[str]:
-    """For a circuit of regrets: each margin has a sign."""
-    if example := logic.example(is_torn):
-        yield f"its regrets need not single out one labelling\n{show_input(example, logic, rules)}"
-    logic.require(-is_torn)
+def undecided_labellings(logic: Logic, is_undecided: int, rules: RuleSet) -> Iterator[str]:
+    """For a decision diagram: each label must come out either true or false."""
+    if example := logic.example(is_undecided):
+        yield f"its decision diagram can leave a label undecided\n{show_input(example, logic, rules)}"
+    logic.require(-is_undecided)
 
 
 def show_input(example: Callable[[int], bool], logic: Logic, rules: RuleSet) -> str:

@@ -32,7 +32,7 @@ def is_from_this_version(shield: Artefact) -> bool:
 def not_recognised(shield: Artefact, part: str) -> str:
     return printable(
         f"{part} is not what shieldc {metadata.version('shieldc')} writes for these rules, so the file cannot be "
-        "verified. That alone is no sign of tampering, nor of soundness: other versions of shieldc and torch write "
+        "verified. That is no sign of tampering, nor of soundness: other versions of shieldc and torch write "
         f"other code. `shieldc convert {shlex.quote(shield.name)} -o new.pt` writes a file that can be verified."
     )
 

@@ -35,10 +35,10 @@ def usable_dtypes(settings: Settings) -> list[torch.dtype]:
 def tested_claims(manifest: Manifest, are_own_rules: bool) -> list[str]:
     settings = manifest.settings
     claims = {
-        "Real scores come out as the proved circuit says, on the threshold and its neighbours in each dtype.": True,
-        "That holds in a batch of several blocks, and the output is the same when it needs a gradient.": True,
+        "Real scores get the labels that were proved, also on and next to the threshold, in each dtype.": True,
+        "That holds in a large batch, and the output is the same when it needs a gradient.": True,
         "Valid rows keep their labels.": True,
-        "A NaN that a rule reads spoils every label of its row that may be corrected, and no other row.": True,
+        "A row with a NaN that a rule reads comes back as NaN, and no other row is affected.": True,
         "Fixed labels are never changed.": bool(manifest.given),
         "Scores are mapped to and from the thresholds without changing sides.": bool(settings.thresholds),
         "Exactly the rows above the detection threshold are corrected.": bool(settings.detection_threshold),
@@ -171,7 +171,7 @@ class _Trials:
         wrong = (readings[0] != expected) | ((readings[1] != readings[2]) & is_ruled) | result.isnan().numpy()
         if found := _first(wrong & detected):
             label = format_label(found[1], self._rules.labels)
-            yield self._failure(f"{label} does not come out as in the circuit that was proved", scores[found[0]])
+            yield self._failure(f"{label} does not get the label that was proved", scores[found[0]])
 
     def _check_kept(
         self, scores: torch.Tensor, result: torch.Tensor, before: np.ndarray, after: np.ndarray

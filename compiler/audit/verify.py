@@ -18,7 +18,7 @@ from .nearest_proof import NearestProof
 from .optimal_proof import OptimalProof
 from .ordered_proof import OrderedProof
 from .proofs import Proof
-from .recognition import Members, difference, is_from_this_version, not_recognised
+from .recognition import Members, difference, not_recognised
 from .stated import column_differences, option_differences
 from .stored_script import Unverifiable, read_script
 from .trials import tested_claims, trial_failures
@@ -80,13 +80,9 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
         return _failed(*unusable)
 
     # torch.jit.load runs the stored code, and shieldc.load the code that the stored plan generates.
-    generated = unpack(torchscript(manifest))
-    if altered := difference(shield.members, generated):
-        # The proof can still show the harm, unless the code is another version's, which it cannot read.
-        harm = _examine(shield.members, manifest, rules, own)[0] if is_from_this_version(shield) else []
-        harm = harm or [f"through shieldc.load, {each}" for each in _examine(generated, manifest, rules, own)[0]]
-        return _failed(*harm, not_recognised(shield, altered))
-    failures, proof = _examine(generated, manifest, rules, own)
+    if altered := _altered_part(shield):
+        return _failed(not_recognised(shield, altered))
+    failures, proof = _examine(shield.members, manifest, rules, own)
     try:
         check_plan(manifest)
     except ShieldError as error:
@@ -98,13 +94,17 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
     return Verdict(tuple(claims.proved), tested, (), tuple(claims.limits), True)
 
 
+def _altered_part(shield: Artefact) -> str:
+    return difference(shield.members, unpack(torchscript(shield.unchecked_manifest)))
+
+
 def _failed(*failures: str) -> Verdict:
     return Verdict((), (), failures, (), False)
 
 
 @on_one_thread()
 def _examine(members: Members, manifest: Manifest, rules: RuleSet, own: RuleSet) -> tuple[list[str], Proof | None]:
-    """The failures, and the proof if the code could be read for one."""
+    """Proves and tests the code in the archive. It returns the failures, and the proof if one could be set up."""
     found, proof = list[str](), None
     try:
         script = read_script(members)
@@ -113,7 +113,7 @@ def _examine(members: Members, manifest: Manifest, rules: RuleSet, own: RuleSet)
                 script, manifest, rules, own
             )
         except Unverifiable as error:
-            # The trials may still find an input that shows the harm.
+            # The tests may still find an input that shows the harm.
             found.append(f"nothing can be proved: {printable(str(error))}")
         if proof and (objections := proof.failures()):
             return objections, proof

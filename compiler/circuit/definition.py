@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.plan import Program
 from ...runtime.stored.rules import Statement, first_parts, stratum_numbers
+from .decoding import labels_routine, satisfied_routine, truths_routine
 from .exclusions import has_cliques, in_closed_form
 from .floats import DTYPES, DType, rounded
-from .formulas import Formula, Value, apply, number, select
-from .guard import Guard, assumptions_routine, guard_of, nan_if_out_of_range
+from .formulas import Formula, Value, select
+from .guard import Guard, guard_of, nan_if_out_of_range
 from .routines import Builder, Routine
 from .scale import Scale
-from .softmax import Heads
 
 NO_GOAL = 0.5
 _RANGE_ERROR = "expected probabilities in [0, 1]; for logits, compile with --scores logits"
@@ -44,16 +44,6 @@ class Likelihood:
     # The same in about half the time, for a goal with no unknown label.
     nll_of_whole_goal: Routine
     marginals: Routine
-
-
-@dataclass(frozen=True)
-class Readings:
-    """How scores are read where softmax heads link the columns. These replace the formulas of single scores."""
-
-    # 1 for each true label, and 0 for a false one. A NaN spreads through its head.
-    labels: Routine
-    # Each label's truth, for rule losses, and then that of its negation.
-    truths: Routine
 
 
 @dataclass(frozen=True)
@@ -96,7 +86,8 @@ class Definition:
     guard: Guard
     # Where that error cannot be raised, the other methods read scores through this.
     in_range: Formula | None
-    # Positive for each assumption that a row breaks, and where each is written.
+    # Positive for each rule that a row obeys, if there are any. Likewise for the assumptions, with their lines.
+    satisfied: Routine | None
     assumptions: Routine | None
     assumption_places: tuple[str, ...]
     # Of every column's score: its label, and for rule losses its truth and that of its negation.
@@ -105,7 +96,9 @@ class Definition:
     falsity: Formula
     # Of column 0's score: whether the rules apply to the row. The routine itself already heeds it.
     applies: Formula | None
-    readings: Readings | None
+    # With softmax heads, which link the columns, these replace `is_true`, and `truth` and `falsity`.
+    labels: Routine | None
+    truths: Routine | None
 
     def strata_by_slot(self, columns: Sequence[int]) -> list[int]:
         """`stratum_of`, for the slots that those columns are loaded into."""
@@ -116,11 +109,6 @@ def start(manifest: Manifest) -> Builder:
     program, classes = in_closed_form(manifest.plan.correct), set(manifest.labels.classes)
     scale = Scale(manifest.settings, (label for label in program.columns[: program.ruled] if label not in classes))
     return Builder(program, manifest.labels.count, scale)
-
-
-def start_on(manifest: Manifest, columns: Sequence[int]) -> Builder:
-    """For a routine with no program of its own."""
-    return Builder(Program(len(columns), tuple(columns), 0, ()), len(columns), Scale(manifest.settings, []))
 
 
 def source_gradient_of(manifest: Manifest, build: Builder, with_goal: Program) -> SourceGradient:
@@ -165,13 +153,15 @@ def finish(manifest: Manifest, build: Builder, training: Training) -> Definition
         },
         guard=guard_of(manifest, correct),
         in_range=nan_if_out_of_range() if settings.checks_range else None,
-        assumptions=assumptions_routine(manifest) if manifest.assumed else None,
+        satisfied=satisfied_routine(manifest, manifest.statements, bool(applies)) if manifest.statements else None,
+        assumptions=satisfied_routine(manifest, manifest.assumed) if manifest.assumed else None,
         assumption_places=tuple(map(place_in_code, first_parts(manifest.assumed))),
         is_true=Formula.of(scale.is_true),
         truth=Formula.of(scale.truth),
         falsity=Formula.of(scale.falsity),
         applies=applies,
-        readings=_readings(manifest) if manifest.labels.softmax else None,
+        labels=labels_routine(manifest) if manifest.labels.softmax else None,
+        truths=truths_routine(manifest) if manifest.labels.softmax else None,
     )
 
 
@@ -187,27 +177,3 @@ def place_in_code(statement: Statement) -> str:
 def _stratum_of(manifest: Manifest) -> tuple[int, ...]:
     numbers = stratum_numbers(manifest.strata)
     return tuple(numbers.get(column, 0) for column in range(manifest.labels.count))
-
-
-def _readings(manifest: Manifest) -> Readings:
-    classes, width = manifest.labels.classes, manifest.labels.count
-    columns = [*sorted(set(range(width)).difference(classes)), *classes]
-    labels, rest = range(width - len(classes)), range(width - len(classes), width)
-    scale, by_column = Scale(manifest.settings, columns[: len(labels)]), sorted(range(width), key=columns.__getitem__)
-
-    build = start_on(manifest, columns)
-    heads = Heads(build, manifest, rest)
-    nans = build.new(lambda score: select(apply("is_nan", score), score, number(0)), range(width))
-    true = [
-        *build.new(lambda score, nan: select(scale.is_true(score), number(1), nan), labels, nans[: len(labels)]),
-        *build.new(lambda is_top, nan: is_top + nan, heads.is_top, heads.shared("add", nans[len(labels) :])),
-    ]
-    read = build.routine([true[slot] for slot in by_column])
-
-    build = start_on(manifest, columns)
-    shares = Heads(build, manifest, rest).probabilities(rest, rest) if scale.is_logits else rest
-    truths = (
-        [*build.new(scale.truth, labels), *shares],
-        [*build.new(scale.falsity, labels), *build.new(lambda share: 1 - share, shares)],
-    )
-    return Readings(read, build.routine([slots[slot] for slots in truths for slot in by_column]))

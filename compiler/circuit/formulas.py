@@ -117,6 +117,11 @@ def constant(name: str, values: Callable[[DType], float | Iterable[float]]) -> V
     return Value("constant", (), name, {dtype: each[0] if is_scalar else each for dtype, each in lists.items()})
 
 
+def named(name: str, value: float) -> Value:
+    """A number that generated code keeps in a variable."""
+    return constant(name, lambda _: value)
+
+
 def flags(name: str, values: Iterable[bool]) -> Value:
     """1 or 0 for each element."""
     return Value("constant", (), name, dict.fromkeys(DTYPES, tuple(map(float, values))))

@@ -6,7 +6,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 
 from ...runtime.stored.plan import Program
 from .exclusions import cliques_in
@@ -67,18 +66,33 @@ def list_strata(program: Program, names: Sequence[str], negation: str) -> Iterat
 
 
 def list_results(
-    program: Program, names: Sequence[str], negation: str, results: Mapping[int, str]
-) -> Iterator[tuple[int, str]]:
-    """For a program that writes each slot once: each slot and its formula. `results` names some of them."""
-    held = dict(enumerate(names[column] for column in program.columns))
-    for step in chain.from_iterable(program.strata):
-        for slot, operands in enumerate(zip(*step.args, strict=True), step.out):
-            text = _formula(step.op, [held[operand] for operand in dict.fromkeys(operands)], negation)
-            held[slot] = results.get(slot, text if step.op == "not" else f"[{slot}]")
-            yield slot, f"{results[slot]} = {text}" if slot in results else text
+    program: Program,
+    names: Sequence[str],
+    negation: str,
+    results: Mapping[int, str],
+    slot_of: Sequence[int] | None = None,
+) -> Iterator[list[str]]:
+    """For each stratum of a program that reads each slot as one value: a line with the formula of each slot.
+
+    `results` names some of the slots, and `slot_of` says where they all are if the program runs inside another.
+    """
+    held = dict(enumerate([*(names[column] for column in program.columns), *names[len(program.columns) :]]))
+    for steps in program.strata:
+        lines = []
+        for step in steps:
+            for slot, operands in enumerate(zip(*step.args, strict=True), step.out):
+                texts, place = [held[operand] for operand in operands], f"[{slot_of[slot] if slot_of else slot}]"
+                text = _formula(step.op, list(dict.fromkeys(texts)) if step.op in ("min", "max") else texts, negation)
+                held[slot] = results.get(slot, text if step.op == "not" else place)
+                lines += wrapped(
+                    f"    {place} {results[slot]} = {text}" if slot in results else f"    {place} {text}", ", ", 8
+                )
+        yield lines
 
 
 def _formula(op: str, operands: Sequence[str], negation: str) -> str:
+    if op in ("add", "sub"):
+        return (" + " if op == "add" else " - ").join(operands)
     return negation + operands[0] if op == "not" else f"{op}({', '.join(operands)})"
 
 

@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import chain, groupby
 from typing import cast
 
+from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.plan import Op, Program, Step
 from .formulas import Formula, Value
 from .scale import Scale
@@ -92,6 +93,11 @@ class Builder:
         self._after: list[Step | Map] = []
         self._phase = self._before
 
+    @classmethod
+    def on_columns(cls, manifest: Manifest, columns: Sequence[int]) -> "Builder":
+        """For a routine with no program of its own."""
+        return cls(Program(len(columns), tuple(columns), 0, ()), len(columns), Scale(manifest.settings, []))
+
     @cached_property
     def given(self) -> range:
         """Slots that keep the ruled scores as they came in."""
@@ -112,8 +118,9 @@ class Builder:
     def reduce(self, op: Op, groups: Sequence[Sequence[int]]) -> list[int]:
         """For each group of slots, one that holds their `op`."""
         results = [group[0] for group in groups]
-        for size in sorted({len(group) for group in groups} - {1}):
-            places = [place for place, group in enumerate(groups) if len(group) == size]
+        wide = sorted((place for place, group in enumerate(groups) if len(group) > 1), key=lambda at: len(groups[at]))
+        for _, alike in groupby(wide, lambda place: len(groups[place])):
+            places = list(alike)
             out = self.step(op, list(zip(*(groups[place] for place in places), strict=True)))
             for place, slot in zip(places, out, strict=True):
                 results[place] = slot

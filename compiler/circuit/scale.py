@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable
 from ...runtime.stored.manifest import Settings
 from ...runtime.stored.plan import LOGIT_LIMIT
 from .floats import DType, cut_of, epsilon, rounded, rounded_down, widened
-from .formulas import Value, apply, constant, number, pick, select
+from .formulas import Value, apply, constant, named, number, pick, select
 
 # How far a label that was weighed stays from its threshold. It survives bfloat16, and rounding to two decimals.
 MARGIN, LOGIT_MARGIN = 0.01, 0.04
 # The probability of the lowest logit.
 _LEAST_PROBABILITY = 1 / (1 + math.exp(LOGIT_LIMIT))
+_NEARLY_ZERO = named("nearly_zero", _LEAST_PROBABILITY)
 # The log of how far the highest is from 1, as float64 has it.
 _LEAST_LOG = math.log1p(-(1 - _LEAST_PROBABILITY))
 
@@ -78,7 +79,7 @@ class Scale:
     def with_margin(self, value: Value, decision: Value) -> Value:
         """A centred score ends on the side that was decided, far enough from the threshold to survive rounding."""
         side = apply("side", decision).called("side")
-        least = number(LOGIT_MARGIN) if self.is_logits else side * 0.5 + MARGIN
+        least = named("margin", LOGIT_MARGIN) if self.is_logits else side * 0.5 + named("margin", MARGIN)
         return (side * (side * value).at_least(least)).straight_through(value)
 
     def centred(self, score: Value) -> Value:
@@ -118,7 +119,7 @@ class Scale:
         if self.is_logits:
             return self.centred(score)
         nearly_one = constant("nearly_one", lambda dtype: rounded_down(1 - _LEAST_PROBABILITY, widened(dtype)))
-        smooth = self._log_odds(score.at_least(_LEAST_PROBABILITY).at_most(nearly_one).called("limited"))
+        smooth = self._log_odds(score.at_least(_NEARLY_ZERO).at_most(nearly_one).called("limited"))
         return (
             self._log_odds(score.at_least(0).at_most(1).called("probability")).called("exact").straight_through(smooth)
         )
@@ -129,7 +130,9 @@ class Scale:
             return score.at_least(-LOGIT_LIMIT).at_most(LOGIT_LIMIT)
         # Not a minimum: in float32 the upper limit rounds to 1, and a score of 1 would tie with it.
         return select(
-            score - 1 > -_LEAST_PROBABILITY, number(1 - _LEAST_PROBABILITY), score.at_least(_LEAST_PROBABILITY)
+            score - 1 > named("least_gap", -_LEAST_PROBABILITY),
+            named("nearly_one", 1 - _LEAST_PROBABILITY),
+            score.at_least(_NEARLY_ZERO),
         )
 
     def log_truth(self, limited: Value) -> Value:
@@ -138,7 +141,7 @@ class Scale:
     def log_falsity(self, limited: Value) -> Value:
         if self.is_logits:
             return -apply("log1p", apply("exp", limited))
-        return apply("log1p", -limited).at_least(_LEAST_LOG)
+        return apply("log1p", -limited).at_least(named("least_log", _LEAST_LOG))
 
     def score(self, logit: Value) -> Value:
         """From a logit that is measured from the threshold, within the limit, and at least `least_logit` in size."""

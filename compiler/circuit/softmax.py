@@ -8,7 +8,7 @@ from itertools import accumulate, islice, pairwise
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.plan import LOGIT_LIMIT, Op
 from .floats import DType, epsilon, largest_finite, widened
-from .formulas import Value, apply, constant, number, select
+from .formulas import Value, apply, constant, named, number, select
 from .routines import Builder
 from .scale import LOGIT_MARGIN
 
@@ -78,7 +78,7 @@ class Heads:
             is_empty = apply("eq", top, -math.inf).called("is_empty")
             room = constant("room", lambda dtype: largest_finite(dtype) / 2)
             level = select(is_empty, number(0), top.at_most(room)).called("level")
-            below = level - (abs(level) * _LEAD).at_least(LOGIT_LIMIT)
+            below = level - (abs(level) * named("lead_share", _LEAD)).at_least(LOGIT_LIMIT)
             kept = select(any_out > 0, select(is_empty, number(0), score), score)
             return select(is_out > 0, score.at_most(below), kept)
 
@@ -96,7 +96,7 @@ class Heads:
         if not self._is_logits:
             self._normalise(any_out)
 
-    def weigh(self, out: range, scale: float) -> None:
+    def weigh(self, out: range, scale: Value) -> None:
         def weight_of(score: Value, top: Value, is_top: Value) -> Value:
             """A class weighs the log of its share of the top one. None weighs 0, and only that one weighs more."""
             gap = top - score if self._is_logits else apply("log", abs(top) / abs(score))
@@ -123,13 +123,17 @@ class Heads:
             level = (
                 top.at_most(room).at_least(constant("lowest", lambda dtype: -largest_finite(dtype) / 2)).called("level")
             )
-            above = level + (abs(level) * _LEAD).at_least(constant("lead", lambda dtype: LOGIT_MARGIN + epsilon(dtype)))
+            above = level + (abs(level) * named("lead_share", _LEAD)).at_least(
+                constant("lead", lambda dtype: LOGIT_MARGIN + epsilon(dtype))
+            )
             return select(rise > 0, above, select(head_rise > 0, score.at_most(level), score)).straight_through(score)
 
         def raised(score: Value, top: Value, rise: Value) -> Value:
             """The chosen class goes far enough above the top one to stay there when it is rounded."""
             growth = constant("growth", lambda dtype: max(self._least_ratio(dtype), 1 + _LEAD))
-            return select(rise > 0, top.at_least(_NEXT_TO_NOTHING) * growth, score).straight_through(score)
+            return select(
+                rise > 0, top.at_least(named("least_divisor", _NEXT_TO_NOTHING)) * growth, score
+            ).straight_through(score)
 
         rise = build.new(rises, margins, self.is_top)
         head_rise = self.shared("max", rise)

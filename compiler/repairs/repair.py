@@ -75,4 +75,4 @@ class Repair(ABC):
 
     @abstractmethod
     def guarantees(self) -> Iterator[tuple[str, str]]:
-        """Those beyond G1, for the report."""
+        """Those beyond validity, for the report."""

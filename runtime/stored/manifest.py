@@ -158,7 +158,9 @@ def _has_fitting_plan(manifest: Manifest) -> bool:
         return False
     if with_goal is None:
         return (
-            _fits_weighing(manifest, nearest) if nearest else repair == "optimal" and _is_regret_program(correct, count)
+            _fits_weighing(manifest, nearest)
+            if nearest
+            else repair == "optimal" and _is_diagram_program(correct, count)
         )
     ops = ("min", "max", "not", *(["exclude"] if manifest.format > 1 else []))
     return repair != "optimal" and all(
@@ -170,7 +172,7 @@ def _has_fitting_plan(manifest: Manifest) -> bool:
     )
 
 
-def _is_regret_program(program: Program, count: int) -> bool:
+def _is_diagram_program(program: Program, count: int) -> bool:
     has_shape = len(program.columns) == count and len(program.strata) == len(program.constants) == 3
     return has_shape and program.cost not in range(program.ruled, count) and _can_be_moved(program, count)
 
@@ -191,7 +193,7 @@ def _has_fitting_diagrams(manifest: Manifest, nearest: Nearest) -> bool:
     diagrams = filter(None, (nearest.decide, nearest.rest))
     return (
         manifest.format > 1
-        and all(each.ruled and _is_regret_program(each, manifest.labels.count) for each in diagrams)
+        and all(each.ruled and _is_diagram_program(each, manifest.labels.count) for each in diagrams)
         and (nearest.too_large is None or nearest.too_large[0] < len(manifest.statements))
     )
 

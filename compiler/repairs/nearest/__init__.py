@@ -13,7 +13,7 @@ from ..optimal import OptimalRepair
 from ..ordered import OrderedRepair
 from ..repair import Comments, Repair, Stage
 from .describing import guarantees, stage_comments
-from .lowering import likelihood_training, lower_nearest
+from .lowering import diagram_slots, likelihood_training, lower_nearest
 
 if TYPE_CHECKING:
     from ....runtime.changes import Explanation
@@ -76,7 +76,8 @@ class NearestRepair(Repair):
         ]
 
     def comments(self) -> list[Comments]:
-        return [stage_comments(self.manifest, _plan_of(self.manifest))]
+        plan = _plan_of(self.manifest)
+        return [stage_comments(self.manifest, plan, diagram_slots(self.manifest, plan))]
 
     def guarantees(self) -> Iterator[tuple[str, str]]:
         return guarantees(self.manifest)

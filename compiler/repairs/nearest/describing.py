@@ -1,6 +1,6 @@
 """What nearest repair says of itself: the comments on each stage, and its guarantees."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ....runtime.stored.format_rules import format_label, format_literals, format_place, format_softmax
 from ....runtime.stored.manifest import Manifest
@@ -13,7 +13,7 @@ from ..ordered.describing import rule_comments
 from ..repair import Comments
 
 
-def stage_comments(manifest: Manifest, nearest: Nearest) -> Comments:
+def stage_comments(manifest: Manifest, nearest: Nearest, diagram_slots: Sequence[int]) -> Comments:
     program, labels = manifest.plan.correct, manifest.labels
     names = [format_label(label, labels) for label in range(labels.count)]
     results = {
@@ -22,7 +22,7 @@ def stage_comments(manifest: Manifest, nearest: Nearest) -> Comments:
         for label, slot in zip(program.columns, slots, strict=False)
         if slot >= labels.count
     }
-    formulas = list_results(program, names, _negation(manifest), results)
+    (formulas,) = list_results(program, names, _negation(manifest), results)
     rules = [
         *statement_comments(manifest),
         *(
@@ -39,17 +39,20 @@ def stage_comments(manifest: Manifest, nearest: Nearest) -> Comments:
     bounds = [
         "Through the two-literal clauses: the highest value that implies each label, and the lowest that it implies.",
         *legend(enumerate(names[label] for label in program.columns[: program.ruled])),
-        *(line for slot, formula in formulas for line in wrapped(f"    [{slot}] {formula}", ", ", 8)),
+        *formulas,
     ]
     agreed = ["Each label takes the mean of its bounds."]
+    for label, *slots in zip(program.columns, nearest.highest, nearest.lowest, strict=False):
+        highest, lowest = (results.get(slot, names[label]) for slot in slots)
+        agreed += wrapped(f"    {names[label]} = ({highest} + {lowest}) / 2", " + ", 8) if highest != lowest else []
     if nearest.forced:
         agreed += wrapped(f"The facts force {format_literals(nearest.forced, labels)}.", ", ", 4)
     stages = [list(_deriving(manifest, nearest.derive, names))] if nearest.derive else []
     stages += bounds, agreed
     if nearest.decide:
         decided = ", ".join(names[label] for label in nearest.decide.columns[: nearest.decide.ruled])
-        agreed += wrapped(f"Then these are weighed, for a diagram to decide: {decided}.", ", ", 4)
-        stages += diagram_comments()
+        agreed += wrapped(f"Then these get a weight, their scaled logit, for a diagram to decide: {decided}.", ", ", 4)
+        stages += diagram_comments(manifest, nearest.decide, diagram_slots)
     return [rules + stages[0], *stages[1:]]
 
 
@@ -110,7 +113,7 @@ def guarantees(manifest: Manifest) -> Iterator[tuple[str, str]]:
         )
     yield "Valid rows", "A valid row keeps its labels, though its scores may move to agree."
     yield (
-        "G4, exact",
+        "Exact",
         "A score that no rule moves comes back bit for bit, unless it is close to the threshold. Shielding twice "
         "keeps the labels. Rows do not affect each other, and the input is not modified.",
     )

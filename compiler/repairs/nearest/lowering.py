@@ -10,17 +10,17 @@ from ....runtime.stored.plan import Nearest, Program
 from ....runtime.stored.rules import is_negated
 from ....runtime.text import counted
 from ...circuit.definition import Definition, GoalRoutines, Training, finish, finished_routine, place_in_code
-from ...circuit.formulas import Value, apply, constant, flags, number, select
+from ...circuit.formulas import Value, apply, constant, flags, named, number, select
 from ...circuit.guard import guard_of
 from ...circuit.routines import Builder, Routine
 from ...circuit.scale import Scale
 from ...circuit.softmax import Heads
 from ..optimal.likelihood import likelihood_of
-from ..optimal.weights import LOGIT_SCALE, bound_weights, fill_constants, weigh_scores
+from ..optimal.weights import SCALE, bound_weights, fill_constants, weigh_scores
 from .derived_scores import DerivedScores
 
 # Less than any difference between two scores that are off the threshold.
-_TIE_BREAK = 2.0**-110
+_TIE_BREAK = named("tie_break", 2.0**-110)
 
 
 def lower_nearest(manifest: Manifest, nearest: Nearest, strata: Sequence[Sequence[int]]) -> Definition:
@@ -28,7 +28,7 @@ def lower_nearest(manifest: Manifest, nearest: Nearest, strata: Sequence[Sequenc
     width = manifest.labels.count
 
     def with_goal(weighs: bool) -> Routine:
-        routine = finished_routine(manifest, _build(manifest, nearest, takes_goal=True, weighs=weighs))
+        routine = finished_routine(manifest, _build(manifest, nearest, takes_goal=True, weighs=weighs)[0])
         return replace(guard_of(manifest, routine).around(routine), results=routine.results[:width])
 
     goals = None
@@ -36,7 +36,7 @@ def lower_nearest(manifest: Manifest, nearest: Nearest, strata: Sequence[Sequenc
         first = {column: number for number in range(len(strata), 0, -1) for column in strata[number - 1]}
         goals = GoalRoutines(with_goal(True), with_goal(False), tuple(first.get(each, 0) for each in range(width)))
     training = replace(likelihood_training(manifest, nearest), strata=len(strata), goals=goals)
-    return finish(manifest, _build(manifest, nearest), training)
+    return finish(manifest, _build(manifest, nearest)[0], training)
 
 
 def likelihood_training(manifest: Manifest, nearest: Nearest) -> Training:
@@ -52,7 +52,14 @@ def likelihood_training(manifest: Manifest, nearest: Nearest) -> Training:
     return Training(refusals={"likelihood": refusal})
 
 
-def _build(manifest: Manifest, nearest: Nearest, takes_goal: bool = False, weighs: bool = True) -> Builder:
+def diagram_slots(manifest: Manifest, nearest: Nearest) -> list[int]:
+    return _build(manifest, nearest)[1]
+
+
+def _build(
+    manifest: Manifest, nearest: Nearest, takes_goal: bool = False, weighs: bool = True
+) -> tuple[Builder, list[int]]:
+    """Also the slots of the diagram's program."""
     program, width, classes = manifest.plan.correct, manifest.labels.count, set(manifest.labels.classes)
     columns = (*program.columns, *range(width, width + width * takes_goal))
     scale = Scale(manifest.settings, (each for each in columns[: program.ruled] if each not in classes))
@@ -69,7 +76,7 @@ def _build(manifest: Manifest, nearest: Nearest, takes_goal: bool = False, weigh
             build.run((), scale.total)
         if not weighs:
             _force(build, nearest)
-            return build
+            return build, []
         with build.stratum():
             build.add_moved(program.strata[0], bounds, is_on_logits=False)
         plain, agreed = range(nearest.plain), range(nearest.plain, len(nearest.highest))
@@ -81,11 +88,10 @@ def _build(manifest: Manifest, nearest: Nearest, takes_goal: bool = False, weigh
             if derived and derived.allowed_classes:
                 heads.rule_out(derived.allowed_classes)
             margins = _weigh(build, manifest, nearest, heads)
-        if nearest.decide:
-            _decide(build, nearest.decide, margins)
+        of_diagram = _decide(build, nearest.decide, margins) if nearest.decide else []
         build.map(scale.with_margin, agreed, agreed, margins[: len(agreed)])
     heads.promote(margins[len(margins) - len(heads.slots) :])
-    return build
+    return build, of_diagram
 
 
 def _agreeing(scale: Scale) -> Callable[[Value, Value], Value]:
@@ -138,15 +144,16 @@ def _weigh(build: Builder, manifest: Manifest, nearest: Nearest, heads: Heads) -
     weights, labels = build.spare(len(columns)), len(columns) - len(heads.slots)
     centred = Scale(structs.replace(manifest.settings, thresholds=()), columns[:labels])
     weigh_scores(build, centred, weights[:labels], range(nearest.plain, nearest.plain + labels))
-    heads.weigh(weights[labels:], LOGIT_SCALE)
+    heads.weigh(weights[labels:], SCALE)
     bound_weights(build, weights, columns, manifest.given)
     return weights
 
 
-def _decide(build: Builder, program: Program, weights: range) -> None:
+def _decide(build: Builder, program: Program, weights: range) -> list[int]:
     slot_of = build.room_for(program, weights)
     for steps in program.strata:
         with build.stratum():
             if steps is program.strata[0]:
                 fill_constants(build, program, slot_of[len(program.columns)])
             build.add_moved(steps, slot_of)
+    return slot_of

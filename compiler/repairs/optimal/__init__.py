@@ -1,6 +1,6 @@
 """Optimal repair: the most probable valid labelling, from a circuit over a decision diagram."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ....runtime.stored.format_rules import format_label, format_place, format_written
@@ -8,7 +8,7 @@ from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import LOGIT_LIMIT, Program
 from ....runtime.stored.rules import first_parts
 from ...circuit.definition import Definition
-from ...circuit.listing import legend
+from ...circuit.listing import legend, list_results
 from ..agreement import agreement
 from ..repair import Comments, Repair, Stage
 from .lowering import lower_optimal
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from ....runtime.changes import Explanation
     from ..explained_row import Row
     from ..job import Job
+
+_MOST_LISTED_SLOTS = 20_000
 
 
 class OptimalRepair(Repair):
@@ -41,17 +43,17 @@ class OptimalRepair(Repair):
 
     @staticmethod
     def stages_of(program: Program) -> list[Stage]:
-        costs, choices, regrets = program.strata
+        costs, choices, downward = program.strata
         return [
             Stage("costs", "up a diagram of the valid labellings, the least cost of each part", costs),
             Stage("choices", "at each choice, how much more the dearer side costs", choices),
-            Stage("regrets", "down the diagram, the best labelling with each label true and with it false", regrets),
+            Stage("max-marginals", "down the diagram, the best labelling with each label true, and false", downward),
         ]
 
     def comments(self) -> list[Comments]:
-        program, (costs, *others) = self.manifest.plan.correct, diagram_comments()
-        names = (format_label(label, self.manifest.labels) for label in program.columns[: program.ruled])
-        return [[[*statement_comments(self.manifest), *costs, *legend(enumerate(names))], *others]]
+        program = self.manifest.plan.correct
+        costs, *others = diagram_comments(self.manifest, program, range(program.slots))
+        return [[[*statement_comments(self.manifest), *costs], *others]]
 
     def guarantees(self) -> Iterator[tuple[str, str]]:
         settings = self.manifest.settings
@@ -77,11 +79,25 @@ def statement_comments(manifest: Manifest) -> Iterator[str]:
         yield f"    {format_written(first, manifest.labels)}  [{format_place(first)}]"
 
 
-def diagram_comments() -> Comments:
-    costs = [
-        "Costs, up a diagram of those labellings: a literal costs its logit's size if it goes against it,",
-        "independent parts add, and a choice takes the cheaper side.",
-    ]
-    choices = "Choices: the cheaper side of each has no regret, and the other the difference. None is a tie."
-    regrets = "Regrets, down the diagram. Last, each label gets the regret of being false less that of being true."
-    return [costs, [choices], [regrets]]
+def diagram_comments(manifest: Manifest, program: Program, slot_of: Sequence[int]) -> Comments:
+    """What each stratum of the program does, and the formula of each slot that it writes."""
+    names = [format_label(label, manifest.labels) for label in range(manifest.labels.count)]
+    ruled = list(enumerate(program.columns[: program.ruled]))
+    weights = [f"weight({name})" for name in names]
+    results = {slot: f"log_odds({names[label]})" for slot, label in ruled}
+    formulas = list_results(program, [*weights, "0", "tie_break", "never"], "-", results, slot_of)
+    if program.slots > _MOST_LISTED_SLOTS:
+        formulas = iter([["There are too many formulas to list."]] * len(program.strata))
+    headings = (
+        [
+            "Up a decision diagram of the valid labellings, the least cost of each part. A label costs the size of its",
+            "weight if it goes against it. Independent parts add, and a choice takes the cheaper side.",
+            *legend((slot_of[slot], weights[label]) for slot, label in ruled),
+        ],
+        ["At each choice, the extra cost of each side: 0 for the cheaper one, and the difference for the other."],
+        [
+            "Down the diagram, the least extra cost of a labelling that uses each part. A label's log_odds is the",
+            "extra cost of its being false less that of its being true: the difference of its max-marginals.",
+        ],
+    )
+    return [[*heading, *lines] for heading, lines in zip(headings, formulas, strict=True)]

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import LOGIT_LIMIT, Op, Program, Step
 from ....runtime.stored.rules import literal_of
-from ...circuit.definition import Likelihood, start_on
+from ...circuit.definition import Likelihood
 from ...circuit.formulas import Value, apply, number, select
-from ...circuit.routines import Routine
+from ...circuit.routines import Builder, Routine
 from ...circuit.scale import Scale
 from ...circuit.softmax import Heads
 from .sums import Sums
@@ -54,7 +54,7 @@ class _Distribution:
         self._manifest, self._programs = manifest, programs
         self._columns = columns = [*sorted(set(range(width)).difference(classes)), *classes]
         self._slot_of = {column: slot for slot, column in enumerate(columns)}
-        self._build = build = start_on(manifest, columns + [column + width for column in columns] * has_goal)
+        self._build = build = Builder.on_columns(manifest, columns + [column + width for column in columns] * has_goal)
         build.widens = True
         self._labels, self._classes = range(width - len(classes)), range(width - len(classes), width)
         self._heads = Heads(build, manifest, self._classes)

@@ -5,7 +5,7 @@ from ....runtime.stored.plan import LOGIT_LIMIT
 from ...circuit.definition import Definition, Training, finish, start
 from ...circuit.formulas import Value, apply, select
 from .likelihood import likelihood_of
-from .weights import LOGIT_SCALE, bound_weights, fill_constants, fixed_flags, weigh_scores
+from .weights import SCALE, bound_weights, fill_constants, fixed_flags, weigh_scores
 
 # Smaller float64 logits could come out of the sigmoid as 0.5.
 _LEAST_OUTPUT = 2.0**-44
@@ -19,7 +19,7 @@ def lower_optimal(manifest: Manifest) -> Definition:
 
     def score_of(margin: Value) -> Value:
         """The margin's sign decides the label. No result is on the threshold, and a larger margin never scores less."""
-        logit = (margin / LOGIT_SCALE).at_least(-LOGIT_LIMIT).at_most(LOGIT_LIMIT).called("logit")
+        logit = (margin / SCALE).at_least(-LOGIT_LIMIT).at_most(LOGIT_LIMIT).called("logit")
         size = abs(logit).at_least(scale.least_logit(_LEAST_OUTPUT))
         return scale.score((size * apply("side", margin)).called("output").straight_through(logit).called("logit"))
 

@@ -3,13 +3,13 @@
 A literal costs nothing if it agrees with its logit, and the logit's size if not. The three strata are:
 
 1. Costs, going up. `both` adds its parts' costs, and `either` takes the smaller.
-2. Choices. At each `either`, the cheaper side has no regret, and the other the difference in cost.
-3. Regrets, going down. A part's regret is the least, over the ways down to it, of the regrets on the way.
+2. Choices. At each `either`, the cheaper side has an extra cost of 0, and the other the difference in cost.
+3. Extra costs, going down. That of a part is the least, over the ways down to it, of those on the way.
 
-A literal's regret is how much the best labelling with it costs beyond the best of all, so a label's output is
-the regret of its negation less its own. The usual upward and downward sums (Darwiche, 2003) give the same
-numbers, but rounding or a tie can give them signs that belong to no one labelling. Here exactly one side of
-each `either` has no regret, and so the literals with none are one valid labelling in any precision.
+A literal's extra cost is how much more the best labelling with it costs than the best of all. So a label's output, the
+extra cost of its negation less its own, is the difference of its two max-marginals. The usual upward and downward sums
+(Darwiche, 2003) give the same numbers, but rounding or a tie can give them signs that belong to no one labelling. Here
+exactly one side of each `either` has no extra cost, so the literals with none are a valid labelling in any precision.
 """
 
 from collections import defaultdict
@@ -23,7 +23,7 @@ from ...diagrams.compiling import Compiled
 
 # Added to each difference, so that none is zero. Logits are multiples of 2**-102 and costs are their sums.
 _TIE_BREAK = 2.0**-110
-# The regret of a literal that no valid labelling has: past the limit on the output.
+# The extra cost of a literal that no valid labelling has: past the limit on the output.
 _IMPOSSIBLE = 60.0
 _CONSTANTS = (0.0, _TIE_BREAK, _IMPOSSIBLE)
 
@@ -55,17 +55,17 @@ def optimal_program(compiled: Compiled, num_labels: int, ruled: Sequence[int]) -
     end_of_choices = len(circuit.nodes)
 
     ways: defaultdict[int, list[int]] = defaultdict(list, {compiled.root: [zero]})
-    literal_regret: dict[int, int] = {}
+    of_literal: dict[int, int] = {}
     for number, (kind, args) in reversed(parts.items()):
-        regret = zero if zero in ways[number] else circuit.combine("min", ways[number])
+        extra_cost = zero if zero in ways[number] else circuit.combine("min", ways[number])
         if kind == "literal":
-            literal_regret[args[0]] = regret
+            of_literal[args[0]] = extra_cost
         elif kind == "both":
             for arg in args:
-                ways[arg].append(regret)
+                ways[arg].append(extra_cost)
         else:
             for arg, extra in zip(args, choice[number], strict=True):
-                ways[arg].append(extra if regret == zero else circuit.arithmetic("add", regret, extra))
+                ways[arg].append(extra if extra_cost == zero else circuit.arithmetic("add", extra_cost, extra))
 
     strata = [
         earliest(circuit, range(len(leaves), end_of_costs)),
@@ -73,15 +73,15 @@ def optimal_program(compiled: Compiled, num_labels: int, ruled: Sequence[int]) -
         latest(circuit, range(end_of_choices, len(circuit.nodes))),
     ]
     slot, (costs, choices, downward) = in_own_slots(circuit, leaves, strata)
-    regrets = (
-        tuple(slot[literal_regret.get(literal_of(label, negated), impossible)] for label in ruled)
+    extra_costs = (
+        tuple(slot[of_literal.get(literal_of(label, negated), impossible)] for label in ruled)
         for negated in (True, False)
     )
     return Program(
         len(slot),
         tuple(columns),
         len(ruled),
-        (costs, choices, (*downward, Step("sub", 0, tuple(regrets)))),
+        (costs, choices, (*downward, Step("sub", 0, tuple(extra_costs)))),
         constants=_CONSTANTS,
         cost=slot[cost[compiled.root]],
     )

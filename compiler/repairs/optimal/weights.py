@@ -1,19 +1,20 @@
-"""The way from scores to the weights that the program of max_marginals.py runs on."""
+"""Turns scores into the weights that the program of max_marginals.py runs on."""
 
 from collections.abc import Collection, Sequence
 
 from ....runtime.stored.plan import LOGIT_LIMIT, Program
 from ...circuit.floats import epsilon, largest_finite, widened
-from ...circuit.formulas import Value, apply, constant, flags
+from ...circuit.formulas import Value, apply, constant, flags, named
 from ...circuit.routines import Builder
 from ...circuit.scale import Scale
 
 # Logits are scaled by this, which is exact, so that no sum of them overflows.
 LOGIT_SCALE = 2.0**-48
+SCALE = named("logit_scale", LOGIT_SCALE)
 # A certain score counts as this much surer than the surest other in its row.
-_JUST_BEYOND = 1 + 2.0**-10
+_JUST_BEYOND = named("just_beyond", 1 + 2.0**-10)
 # Flipping a fixed label costs this many certain scores: more than flipping all the others.
-_FIXED_COST = 2.0**25
+_FIXED_COST = named("fixed_cost", 2.0**25)
 
 
 def weigh_scores(build: Builder, scale: Scale, out: range, scores: range) -> None:
@@ -21,7 +22,7 @@ def weigh_scores(build: Builder, scale: Scale, out: range, scores: range) -> Non
         """Logits, scaled so that no sum overflows. None is 0, so a valid row is the only one that costs nothing."""
         logit = scale.logit(score).called("logit")
         size = abs(logit).at_least(constant("least_size", lambda dtype: 4 * epsilon(widened(dtype))))
-        return (size * scale.side(score)).straight_through(logit) * LOGIT_SCALE
+        return (size * scale.side(score)).straight_through(logit) * SCALE
 
     build.map(logit_of, out, scores)
 
@@ -37,7 +38,7 @@ def bound_weights(build: Builder, weights: range, columns: Sequence[int], fixed:
 
     def bounded(logit: Value, surest: Value) -> Value:
         """An infinite logit counts as just beyond the largest other. Flipping a fixed label costs more than all."""
-        certain = (surest * _JUST_BEYOND).at_least(LOGIT_LIMIT * LOGIT_SCALE).called("certain")
+        certain = (surest * _JUST_BEYOND).at_least(named("scaled_limit", LOGIT_LIMIT * LOGIT_SCALE)).called("certain")
         held = logit.at_least(-certain).at_most(certain)
         return held + apply("side", logit).detach() * certain * (is_fixed * _FIXED_COST) if is_fixed else held
 
@@ -50,7 +51,7 @@ def fill_constants(build: Builder, program: Program, first: int) -> None:
     scaled = constant("tie_break", lambda dtype: tie_break * LOGIT_SCALE if dtype == "float64" else tie_break)
     build.fill(first, constant("zero", lambda dtype: zero), "No cost.")
     build.fill(first + 1, scaled, "Added to each difference of costs, so that none is zero.")
-    build.fill(first + 2, constant("never", lambda dtype: impossible), "The regret of what no valid labelling has.")
+    build.fill(first + 2, constant("never", lambda dtype: impossible), "The extra cost of what no valid labelling has.")
 
 
 def fixed_flags(columns: Sequence[int], fixed: Collection[int]) -> Value | None:

@@ -69,17 +69,17 @@ def guarantees(settings: Settings) -> Iterator[tuple[str, str]]:
         promise = "Does not apply: pishield coherency can leave a child's score above its parent's."
     yield name, promise
     yield (
-        "G3, least change",
+        "Least change",
         "A label flips only if the labels before it leave no choice. A valid row keeps its labels.",
     )
     steps = "a few rounding steps" if settings.thresholds else "one rounding step"
     yield (
-        "G4, exact",
+        "Exact",
         "A score that no rule moves comes back bit for bit, unless it is on or next to the threshold. Shielding twice "
         f"equals shielding once, within {steps}. Rows do not affect each other, and the input is not modified.",
     )
     yield (
-        "G5, differentiable",
+        "Differentiable",
         f"Each output is one input, its {'negation' if logits else 'complement'} or a constant"
         f"{', mapped between thresholds' if settings.thresholds else ''}, and its gradient says so.",
     )

@@ -1,5 +1,6 @@
 """Each op as a C expression on vectors. templates/c/ops.c.j2 defines the functions that they call."""
 
+import math
 from collections.abc import Sequence
 
 from ...circuit.floats import rounded
@@ -34,4 +35,7 @@ def literal(number: float) -> str:
     number = rounded(number, "float32")
     if abs(number) >= 2.0**128:
         return ("-" if number < 0 else "") + "__builtin_inff()"
+    fraction, exponent = math.frexp(number)
+    if fraction == 0.5 and abs(exponent) > 12:
+        return f"0x1p{exponent - 1}f"
     return f"{float(f'{number:.9g}')}f"  # Nine digits tell any two floats apart.

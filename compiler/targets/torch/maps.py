@@ -111,4 +111,7 @@ def _without_picks(formula: Formula) -> Formula:
 
 
 def _number(value: float) -> str:
+    fraction, exponent = math.frexp(value)
+    if fraction == 0.5 and abs(exponent) > 12:
+        return f"2.0 ** {exponent - 1}"
     return f'float("{value}")' if math.isinf(value) else repr(float(value))

@@ -11,7 +11,7 @@ from .maps import FormulaWriter
 from .replay import ReplayWriter
 from .steps import StepWriter
 from .tables import Tables
-from .truth import truth_tables
+from .tnorms import truth_tables
 
 # Values in a block's table: about the size of a core's own cache.
 _CACHED_VALUES = 1 << 18
@@ -44,6 +44,7 @@ class TorchSource:
             "shield": shield,
             "anchor": self.anchor,
             "width": shield.width,
+            "num_rules": len(shield.satisfied.results) if shield.satisfied else 0,
             "depth": len(routine.strata),
             "codes": OPS,
             "columns": tables.add("columns", routine.columns),
@@ -55,7 +56,7 @@ class TorchSource:
             "guard": {name: steps.phase(name, getattr(shield.guard, name)) for name in ("before", "after")},
             "guarded_columns": tables.add("guarded_columns", shield.guard.columns),
             "in_range": shield.in_range and FormulaWriter(tables, smooth=True).body(shield.in_range),
-            "is_true": shield.readings or FormulaWriter(tables, across=True).body(shield.is_true),
+            "is_true": shield.labels or FormulaWriter(tables, across=True).body(shield.is_true),
             "applies": shield.applies and FormulaWriter(tables, across=True).body(shield.applies),
             "literals": [
                 FormulaWriter(tables, smooth=True).lines(each, ["score"])[1] for each in (shield.truth, shield.falsity)
@@ -133,18 +134,14 @@ class TorchSource:
 
 def _replayed(shield: Definition) -> dict[str, Routine]:
     """The routines that do not work in place, by the names of their methods."""
-    training, readings = shield.training, shield.readings
+    training = shield.training
     routines = {} if training.source_gradient else {"replay": for_gradient(shield.correct)}
     if goals := training.goals:
         routines.update(all_strata=goals.all_strata, first_strata=goals.first_strata)
     if likelihood := training.likelihood:
         routines.update(vars(likelihood))
-    if shield.assumptions:
-        routines["assumptions"] = shield.assumptions
-    heads = {"labels": readings.labels} if readings else {}
-    if readings and not all(statement.is_tautology for statement in shield.statements):
-        heads["literals"] = readings.truths
-    return routines | heads
+    others = {name: getattr(shield, name) for name in ("satisfied", "assumptions", "labels", "truths")}
+    return routines | {name: routine for name, routine in others.items() if routine}
 
 
 def _replayed_rows(routine: Routine) -> int:

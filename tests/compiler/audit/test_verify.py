@@ -115,6 +115,7 @@ def test_an_optimal_shield_is_proved_against_other_rules():
 
 
 @pytest.mark.parametrize(("repair", "values"), [("ordered", 3), ("optimal", 1)])
+@pytest.mark.usefixtures("proof_alone")
 def test_every_harmful_change_of_a_table_entry_fails(repair, values):
     members = members_of(repair=repair)
     rng = random.Random(0)
@@ -136,6 +137,7 @@ def test_every_harmful_change_of_a_table_entry_fails(repair, values):
 @pytest.mark.parametrize(
     ("kind", "repair"), [("probabilities", "ordered"), ("logits", "ordered"), ("logits", "optimal")]
 )
+@pytest.mark.usefixtures("proof_alone")
 def test_every_harmful_change_of_an_operator_or_constant_fails(kind, repair):
     members = members_of(scores=kind, repair=repair)
     code = members[CODE].decode()
@@ -155,11 +157,11 @@ def test_every_harmful_change_of_an_operator_or_constant_fails(kind, repair):
                 path = written({**members, CODE: code[:start] + new + code[stop:]})
                 if can_break_a_rule(path, kind):
                     harmful += 1
-                    # The last failure is that the code is no release's own; the proof or a trial must object too.
-                    assert len(verify(path).failures) > 1, code[start - 40 : stop + 40]
+                    assert not verify(path).passed, code[start - 40 : stop + 40]
     assert harmful >= 15
 
 
+@pytest.mark.usefixtures("proof_alone")
 def test_a_failure_names_the_rule_and_an_input_that_breaks_it():
     members = members_of("labels animal cat\nanimal :- cat")
     status, output = run(
@@ -176,13 +178,17 @@ RETURN = b"    return (self)._labels_at(_11, dim, )"
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        (RETURN, b"    if torch.eq(float(torch.sum(torch.detach(rows))), 3.14):\n      _11 = scores\n" + RETURN, "sum"),
-        (RETURN, b'    torch.save(scores, "copy")\n' + RETURN, "save"),
-        (b"      if torch.ge(float(least), 0.):", b"      if torch.eq(float(least), 0.125):", "`_needs_guard` is"),
-        (b"        _25 = bool(", b"        scores[0] = 1\n        _25 = bool(", "`_needs_guard` is"),
-        (b"  def _rows(", b"  def __setstate__(self: Any) -> None:\n    return None\n  def _rows(", "a hook"),
-        (b"torch.channel_shuffle(pixel, height)", b"torch.channel_shuffle(pixel, width)", "the output breaks"),
-        (b"torch.sub(torch.detach(traced), traced)", b"torch.add(torch.detach(traced), traced)", "gradient"),
+        (
+            RETURN,
+            b"    if torch.eq(float(torch.sum(torch.detach(rows))), 3.14):\n      _11 = scores\n" + RETURN,
+            "forward",
+        ),
+        (RETURN, b'    torch.save(scores, "copy")\n' + RETURN, "forward"),
+        (b"      if torch.ge(float(least), 0.):", b"      if torch.eq(float(least), 0.125):", "_needs_guard"),
+        (b"        _25 = bool(", b"        scores[0] = 1\n        _25 = bool(", "_needs_guard"),
+        (b"  def _rows(", b"  def __setstate__(self: Any) -> None:\n    return None\n  def _rows(", "__setstate__"),
+        (b"torch.channel_shuffle(pixel, height)", b"torch.channel_shuffle(pixel, width)", "_transposed"),
+        (b"torch.sub(torch.detach(traced), traced)", b"torch.add(torch.detach(traced), traced)", "forward"),
     ],
 )
 def test_back_doors_fail(old, new, words):
@@ -193,7 +199,7 @@ def test_back_doors_fail(old, new, words):
         members[CODE],
     )
     altered = members[CODE].replace(found[0], re.sub(rb"_\d+", found[found.lastindex or 0], new), 1)
-    assert words in "\n".join(verify(written({**members, CODE: altered})).failures)
+    assert f"its method `{words}` is not" in verify(written({**members, CODE: altered})).failures[0]
 
 
 OPTIONS = [
@@ -279,9 +285,9 @@ def test_every_change_of_a_threshold_table_fails():
 
 def test_the_manifest_must_belong_to_the_code():
     ours, theirs = members_of(), members_of(RULES.replace("4 :- 3", "n4 :- 3"))
-    assert "can break" in verify(written({**ours, MANIFEST: theirs[MANIFEST]})).failures[0]
+    assert "is not what shieldc" in verify(written({**ours, MANIFEST: theirs[MANIFEST]})).failures[0]
     assert "commented source" in verify(written({**ours, SOURCE: theirs[SOURCE]})).failures[0]
-    for part, words in (("plan", "through shieldc.load"), ("statements", "not those of the rule text")):
+    for part, words in (("plan", "is not what shieldc"), ("statements", "not those of the rule text")):
         manifest = json.loads(ours[MANIFEST])
         if part == "plan":
             manifest["plan"]["correct"]["strata"][-1][-1][0] = {"min": "max", "max": "min"}[
@@ -293,6 +299,7 @@ def test_the_manifest_must_belong_to_the_code():
 
 
 @pytest.mark.parametrize(("change", "words"), [("body", "not corrected by the rules"), ("lines", "does not follow")])
+@pytest.mark.usefixtures("proof_alone")
 def test_the_listed_strata_must_be_what_runs(change, words):
     members = members_of("2 :- 0\n2 :- 1")
     manifest = json.loads(members[MANIFEST])

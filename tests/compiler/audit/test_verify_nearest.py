@@ -20,7 +20,8 @@ import shieldc
 from shieldc.compiler.audit import nearest_proof
 from shieldc.compiler.audit.verify import verify
 from shieldc.compiler.cli.main import main
-from shieldc.compiler.seam import instantiate, write_target
+from shieldc.compiler.driver.saving import write_target
+from shieldc.compiler.driver.shield import generated_module
 from shieldc.runtime.stored.integrity import seal_of
 from shieldc.runtime.stored.manifest import decode
 
@@ -96,10 +97,10 @@ def test_the_verdict_says_how_labels_are_decided_and_what_was_only_tested():
     saved()
     verdict = verify("shield.pt")
     assert (
-        "by implications, 5 labels by bounds, 5 labels by the circuit, 1 label by facts) obey the 9 statements"
+        "implications, 5 labels by two-literal clauses, 5 labels by the decision diagram, 1 label by facts) obey the 9"
         in verdict.proved[0]
     )
-    for words in ("side of the stronger", "facts force", "sign of its margin", "strictly the largest"):
+    for words in ("surer one wins", "facts force", "labels that it picks", "ends on top"):
         assert words in " ".join(verdict.tested)
 
 
@@ -160,7 +161,7 @@ def test_the_proof_objects_to_every_harmful_change_of_a_step(part):
     program = manifest.plan.correct if part == "correct" else getattr(manifest.plan.nearest, part)
     for altered in altered_programs(program, random.Random(0)):
         forged = with_plan(manifest, **{part: altered})
-        if forged and is_harmful(instantiate(forged)):
+        if forged and is_harmful(generated_module(forged)):
             harmful += 1
             # A trial's failure gives its input "as" a dtype.
             assert "input, as" not in failures_of(forged)[0]
@@ -168,6 +169,7 @@ def test_the_proof_objects_to_every_harmful_change_of_a_step(part):
 
 
 @pytest.mark.parametrize("kind", ["probabilities", "logits"])
+@pytest.mark.usefixtures("proof_alone")
 def test_the_proof_or_a_trial_objects_to_every_harmful_change_of_the_arithmetic(kind):
     saved(scores=kind)
     with zipfile.ZipFile("shield.pt") as archive:
@@ -186,6 +188,5 @@ def test_the_proof_or_a_trial_objects_to_every_harmful_change_of_the_arithmetic(
                 archive.writestr(name, data)
         if is_harmful(jit_load("altered.pt"), kind):
             harmful += 1
-            # The last failure is that the code is no release's own.
-            assert len(verify("altered.pt").failures) > 1, code[found.start() - 40 : found.end() + 40]
+            assert not verify("altered.pt").passed, code[found.start() - 40 : found.end() + 40]
     assert harmful >= 10

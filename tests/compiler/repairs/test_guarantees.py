@@ -1,4 +1,4 @@
-"""G1 to G5 on random rule sets, against a truth table and the reference evaluator."""
+"""The guarantees on random rule sets, against a truth table and the reference evaluator."""
 
 import functools
 import itertools

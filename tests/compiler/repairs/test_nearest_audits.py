@@ -13,7 +13,7 @@ from click.testing import CliRunner
 import shieldc
 from shieldc.compiler.circuit.routines import Map
 from shieldc.compiler.cli.main import main
-from shieldc.compiler.seam import lower
+from shieldc.compiler.repairs import repair_of
 from shieldc.runtime.stored.manifest import decode, encode
 
 # Label 5 raises label 6, and 7 is in no rule.
@@ -179,7 +179,7 @@ def test_a_damaged_plan_is_refused_or_stays_inside_its_table(text):
             accepted += 1
             if accepted % 4 and isinstance(holder, list) and holder[key] != 9:
                 continue
-            definition = lower(manifest)
+            definition = repair_of(manifest).lower()
             for routine in (definition.correct, definition.training.likelihood.marginals):
                 for step in routine.steps:
                     out = step.out if isinstance(step, Map) else range(step.out, step.out + step.size)

@@ -119,9 +119,9 @@ def test_the_report_promises_only_what_optimal_repair_does(pets, tmp_path):
     output("inspect", pets, "--html", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     guarantees = page[page.index('<section id="guarantees">') : page.index('<section id="circuit">')]
-    for promise in ("G1", "without a fixed label sum to at least 1", "largest sum of logits", "scores may move"):
+    for promise in ("Valid", "without a fixed label sum to at least 1", "largest sum of logits", "scores may move"):
         assert promise in guarantees
-    assert not any(word in guarantees for word in ("G3", "G4", "G5", "pishield"))
+    assert not any(word in guarantees for word in ("Least change", "Exact", "G5", "pishield"))
     assert 'id="strata"' not in page
 
 

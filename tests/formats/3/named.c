@@ -295,17 +295,18 @@ INLINE void correct_2_lambda(vec32 *slot, size_t i __attribute__((unused))) {
 }
 
 // 1 for a probability. Anything else gives 0 / 0, which is NaN.
-INLINE void correct_3__doubt(vec32 *slot, size_t i __attribute__((unused))) {
+INLINE void correct_3__check_range(vec32 *slot, size_t i __attribute__((unused))) {
     const vec32 score = slot[i];
+    const vec32 rounding = all32(0.00100100006f);
     const vec32 excess = abs32(sum32(score - min(max(score, all32(0.0f)), all32(1.0f))));
-    const vec32 room = max(sum32(all32(0.00100100006f) - excess), all32(0.0f));
+    const vec32 room = max(sum32(rounding - excess), all32(0.0f));
     slot[6 + i] = div32(room, room);
 }
 
 // NaN for a row that no shield can vouch for, and else 0.
-INLINE void correct_4__flaw(vec32 *slot, size_t i __attribute__((unused))) {
-    const vec32 doubt = slot[12];
-    slot[20] = select32(is_nan32(doubt), doubt, all32(0.0f));
+INLINE void correct_4__nan_if_invalid(vec32 *slot, size_t i __attribute__((unused))) {
+    const vec32 check = slot[12];
+    slot[20] = select32(is_nan32(check), check, all32(0.0f));
 }
 
 // A probability that rounding took outside [0, 1] counts as 0 or 1.
@@ -315,10 +316,10 @@ INLINE void correct_5__clamped(vec32 *slot, size_t i __attribute__((unused))) {
 }
 
 // In such a row a fixed label comes back as it was given, and any other in a rule as NaN.
-INLINE void correct_6_spoiled(vec32 *slot, size_t i __attribute__((unused))) {
+INLINE void correct_6_nan_if_invalid(vec32 *slot, size_t i __attribute__((unused))) {
     const vec32 value = slot[i];
-    const vec32 flaw = slot[20];
-    slot[i] = sum32(value - flaw);
+    const vec32 nan = slot[20];
+    slot[i] = sum32(value - nan);
 }
 
 // The slot that each column is loaded into, and that each result is found in.
@@ -362,17 +363,17 @@ static __attribute__((noinline)) int correct_load_guarded(vec32 *slot, const flo
             if (any32((values[k] < -0.001001f) | (values[k] > 1.001001f))) status = BAD_ROW;
         }
     }
-    for (size_t i = 0; i < 6; i += 1) correct_3__doubt(slot, i);
+    for (size_t i = 0; i < 6; i += 1) correct_3__check_range(slot, i);
     slot[12] = sum32(slot[6] + slot[7] + slot[8] + slot[9] + slot[10] + slot[11]);
 
-    for (size_t i = 0; i < 1; i += 1) correct_4__flaw(slot, i);
+    for (size_t i = 0; i < 1; i += 1) correct_4__nan_if_invalid(slot, i);
     for (size_t i = 0; i < 6; i += 1) correct_5__clamped(slot, i);
     for (size_t i = 0; i < 6; i += 1) correct_1_off_middle(slot, i);
     return status;
 }
 
 static __attribute__((noinline)) void correct_finish_guarded(vec32 *slot __attribute__((unused))) {
-    for (size_t i = 0; i < 6; i += 1) correct_6_spoiled(slot, i);
+    for (size_t i = 0; i < 6; i += 1) correct_6_nan_if_invalid(slot, i);
 }
 
 // Works on as many of `rows` as a vector has lanes. It reads them all before it writes any.

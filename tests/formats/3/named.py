@@ -102,13 +102,14 @@ class Shield(torch.nn.Module):
         """Finds the rows that no shield can vouch for."""
         # 1 for a probability. Anything else gives 0 / 0, which is NaN.
         score = table[0:6]
+        rounding = 0.001001
         excess = torch.abs(score - torch.clamp(score, 0.0, 1.0))
-        room = torch.clamp(0.001001 - excess, 0.0, float("inf"))
+        room = torch.clamp(rounding - excess, 0.0, float("inf"))
         table[6:12].copy_(room / room)
         torch.sum(table[6:12], 0, out=table[12])
         # NaN for a row that no shield can vouch for, and else 0.
-        doubt = table[12:13]
-        table[20:21].copy_(torch.where(torch.isnan(doubt), doubt, 0.0))
+        check = table[12:13]
+        table[20:21].copy_(torch.where(torch.isnan(check), check, 0.0))
         # A probability that rounding took outside [0, 1] counts as 0 or 1.
         score = table[0:6]
         torch.clamp(score, 0.0, 1.0, out=score)
@@ -117,8 +118,8 @@ class Shield(torch.nn.Module):
         """Keeps those rows from looking clean."""
         # In such a row a fixed label comes back as it was given, and any other in a rule as NaN.
         value = table[0:6]
-        flaw = table[20:21]
-        torch.sub(value, flaw, out=value)
+        nan = table[20:21]
+        torch.sub(value, nan, out=value)
 
     def _solve(self, rows: Tensor, depth: int, guarded: bool = False) -> Tensor:
         """The table for a block of rows, once the first `depth` strata have run."""
@@ -186,8 +187,21 @@ class Shield(torch.nn.Module):
     def decode(self, scores: Tensor, dim: int = -1) -> Tensor:
         """The labels of the corrected scores: bool, of the same shape."""
         scores = self._labels_last(scores, dim)
-        corrected = self.forward(self._matrix(scores).detach(), None, None, -1)
-        return self._labels_at(self.read_labels(self._without_nan(corrected)).reshape(scores.shape), dim)
+        return self._decoded(self.forward(self._matrix(scores).detach(), None, None, -1).reshape(scores.shape), dim)
+
+    def _decoded(self, corrected: Tensor, dim: int) -> Tensor:
+        return self._labels_at(self.read_labels(self._without_nan(corrected)), dim)
+
+    @torch.jit.export
+    def satisfied(self, scores: Tensor, dim: int = -1) -> Tensor:
+        """Whether the labels obey each statement: bool, of shape (..., 6)."""
+        scores = self._labels_last(scores, dim)
+        rows = self._rows(scores).detach()
+        result = rows.new_empty([rows.size(0), 6], dtype=torch.bool)
+        blocks = self._blocks(rows, 37449)
+        for number, target in enumerate(self._blocks(result, 37449)):
+            target.copy_((self._satisfied([self._transposed(self._widened(blocks[number]))], self._dtype(rows)) > 0.0).t())
+        return self._labels_at(result.reshape(list(scores.shape[:-1]) + [6]), dim)
 
     def _without_nan(self, scores: Tensor) -> Tensor:
         """A label cannot be NaN, so a row with one is refused wherever the host need not wait to find out."""
@@ -196,21 +210,6 @@ class Shield(torch.nn.Module):
             if rows.size(0) > 0:
                 raise ValueError("row {} (counted from 0) has a NaN that a rule reads, so it has no labels".format(int(rows[0])))
         return scores
-
-    @torch.jit.export
-    def satisfied(self, scores: Tensor, dim: int = -1) -> Tensor:
-        """Whether the labels obey each statement: bool, of shape (..., 6)."""
-        scores = self._labels_last(scores, dim)
-        rows = self._rows(scores).detach()
-        result = rows.new_ones([rows.size(0), 6], dtype=torch.bool)
-        targets = self._blocks(result, 40329)
-        for number, block in enumerate(self._blocks(rows, 40329)):
-            # A NaN stays one, and so does the truth of any statement that reads it.
-            true = (block.clamp(0.0, 0.0).float() + self.read_labels(block)).t().contiguous()
-            # One more row, always true, stands for the tautologies.
-            truths = torch.cat([self._truths(true, 1.0 - true, "lukasiewicz"), true.new_ones([1, true.size(1)])])
-            targets[number].copy_((truths >= 1.0).index_select(0, self.tables["terms"]).t())
-        return self._labels_at(result.reshape(list(scores.shape[:-1]) + [6]), dim)
 
     @torch.jit.export
     def loss(self, scores: Tensor, tnorm: str = "godel", dim: int = -1) -> Tensor:
@@ -223,11 +222,11 @@ class Shield(torch.nn.Module):
         total = rows.new_zeros([], dtype=torch.float64 if rows.dtype == torch.float64 else torch.float32)
         for block in self._blocks(rows, 40329):
             score = block.to(total.dtype).t().contiguous()
-            errors = 1.0 - self._truths(score, 1.0 - score, tnorm)
+            errors = 1.0 - self._rule_truths(score, 1.0 - score, tnorm)
             total = total + errors.sum()
         return (total / max(rows.size(0) * 6, 1)).to(rows.dtype)
 
-    def _truths(self, true: Tensor, false: Tensor, tnorm: str) -> Tensor:
+    def _rule_truths(self, true: Tensor, false: Tensor, tnorm: str) -> Tensor:
         """A row for each statement that can be broken, from a row for each label and for its negation."""
         # Statements of like length are padded with a literal of value 0 and taken together.
         literals = torch.cat([true, false, true.new_zeros([1, true.size(1)])])
@@ -411,6 +410,46 @@ class Shield(torch.nn.Module):
         if depth >= 3:
             self._goal_stratum_3(table, total)
 
+    def _satisfied(self, results: List[Tensor], dtype: str) -> Tensor:
+        """Positive for each rule that the row obeys, and NaN for one that reads a NaN."""
+        places = self._saved("places")
+        # Each label: 1 if true, 0 if false, or NaN.
+        score = results[0]
+        cut = 0.5
+        results.append(torch.where(score > cut, 1.0, torch.where(torch.isnan(score), score, 0.0)))
+        label = results[1]
+        results.append(1.0 - label)
+        # The count of an empty list.
+        results.append(results[0].new_full([1, results[0].size(1)], 0.0))
+        self._replay_steps(results, places, 0, 4, 0.0)
+        # A group holds if the number of its true members is allowed, or if its condition is false.
+        count = self._read(results, places, 4)
+        escapes = self._read(results, places, 5)
+        too_few = self._saved("too_few_" + dtype).unsqueeze(1)
+        too_many = self._saved("too_many_" + dtype).unsqueeze(1)
+        results.append(torch.maximum(torch.minimum(count - too_few, too_many - count), escapes))
+        return self._attached(self._read(results, places, 6), results[0])
+
+    def _replay_steps(self, results: List[Tensor], places: Tensor, start: int, stop: int, total: float) -> None:
+        """Appends the result of each step."""
+        for number in range(start, stop):
+            op, width = self.reads[6 * number], self.reads[6 * number + 1]
+            operands = self._read(results, places, number)
+            operands = operands.view(width, operands.size(0) // width, operands.size(1))
+            if op == 3:
+                results.append(operands.sum(0) if width > 1 else operands.squeeze(0))
+
+    def _attached(self, result: Tensor, given: Tensor) -> Tensor:
+        """A result that the rules force has a gradient of zero, rather than none."""
+        return result + given[:0].sum() if given.requires_grad and not result.requires_grad else result
+
+    def _read(self, results: List[Tensor], places: Tensor, number: int) -> Tensor:
+        first, last, start, stop = self.reads[6 * number + 2 : 6 * number + 6]
+        # Only the results that are read are joined, or backward would cost steps times slots.
+        sources = [results[source] for source in self.sources[start:stop]]
+        joined = torch.cat(sources) if len(sources) > 1 else sources[0]
+        return joined.index_select(0, places[first:last]) if first < last else joined
+
     def _rows(self, scores: Tensor) -> Tensor:
         """The scores as a matrix, once they have passed the checks."""
         rows = self._matrix(scores)
@@ -418,8 +457,9 @@ class Shield(torch.nn.Module):
 
     def _in_range(self, score: Tensor) -> Tensor:
         # NaN for a probability outside [0, 1], where that cannot be an error.
+        rounding = 0.001001
         excess = torch.abs(score - self._straight_through(torch.clamp(score, 0.0, 1.0), score))
-        room = torch.clamp(0.001001 - excess, 0.0, float("inf"))
+        room = torch.clamp(rounding - excess, 0.0, float("inf"))
         return self._straight_through(score * torch.detach(room / room), score)
 
     def _matrix(self, scores: Tensor) -> Tensor:
@@ -479,6 +519,9 @@ class Shield(torch.nn.Module):
             return "bfloat16"
         return "float64" if scores.dtype == torch.float64 else ""
 
+    def _widened(self, scores: Tensor) -> Tensor:
+        return scores if scores.dtype == torch.float64 else scores.float()
+
     def _straight_through(self, value: Tensor, smooth: Tensor) -> Tensor:
         """The value, with the gradient of `smooth` where that is finite."""
         finite = torch.nan_to_num(smooth)
@@ -524,6 +567,8 @@ class Shield(torch.nn.Module):
         super().__init__()
         self.register_buffer("rules_a4ea37eb", torch.zeros(1, dtype=torch.int64), persistent=False)
         self.tables = _tables(self.rules_a4ea37eb.device)
+        self.reads = LISTS["reads"]
+        self.sources = LISTS["sources"]
         self.labels = list(LABELS)
         self.rules = list(RULES)
 
@@ -549,7 +594,6 @@ TABLES["bounds"] = "int64", [[0, 2], [1, 2]]
 TABLES["literals_by_2_2"] = "int64", [[0, 0, 13], [7, 8, 6]]
 TABLES["literals_by_4_2"] = "int64", [[7], [8], [4], [12]]
 TABLES["literals_by_1"] = "int64", [[14, 5]]
-TABLES["terms"] = "int64", [0, 1, 3, 2, 4, 5]
 TABLES["columns"] = "int64", [0, 5, 1, 2, 3, 4]
 TABLES["results"] = "int64", [0, 2, 3, 4, 5, 1]
 TABLES["guarded_columns"] = "int64", [0, 5, 1, 2, 3, 4]
@@ -558,6 +602,22 @@ TABLES["goal_columns"] = "int64", [0, 1, 2, 5, 3, 4, 6]
 TABLES["goal_results"] = "int64", [0, 1, 2, 4, 5, 3]
 TABLES["floors"] = "int64", [1, 2, 3, 4]
 TABLES["ceilings"] = "int64", [5, 4]
+TABLES["too_few_float16"] = "float32", [0, -1]
+TABLES["too_few_bfloat16"] = "float32", [0, -1]
+TABLES["too_few_float32"] = "float32", [0, -1]
+TABLES["too_few_float64"] = "float64", [0, -1]
+TABLES["too_many_float16"] = "float32", [2, 3]
+TABLES["too_many_bfloat16"] = "float32", [2, 3]
+TABLES["too_many_float32"] = "float32", [2, 3]
+TABLES["too_many_float64"] = "float64", [2, 3]
+TABLES["places"] = "int64", [0, 0, 7, 8, 1, 2, 10, 3, 4, 1, 2, 3, 0, 6, 0, 1, 2, 3, 4, 10]
+LISTS = {
+    "reads": [
+        3, 2, 0, 4, 0, 2, 3, 3, 4, 7, 2, 4, 3, 2, 7, 9, 4, 5, 3, 3, 9, 12, 5, 6, 0,
+        1, 12, 12, 6, 8, 0, 1, 12, 14, 8, 10, 0, 1, 14, 20, 10, 14,
+    ],
+    "sources": [1, 2, 2, 1, 1, 1, 6, 7, 2, 3, 4, 5, 8, 1],
+}
 LABELS = [
     'animal',
     'cat',

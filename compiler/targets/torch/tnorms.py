@@ -1,4 +1,4 @@
-"""Lays the written statements out for `satisfied` and `loss`.
+"""Lays the written statements out for the t-norm losses.
 
 Statements are padded to the next power of two and taken a length at a time, so the work is a few wide ops
 and at most twice the number of literals. A group stays one term, however many clauses it stands for, and so does
@@ -15,11 +15,9 @@ from .tables import Tables
 
 @dataclass(frozen=True)
 class TruthTables:
-    """The tables that templates/torch/truth.py.j2 reads."""
+    """The tables that templates/torch/tnorms.py.j2 reads."""
 
-    # The written rules.
-    statements: int
-    # Those that are not tautologies.
+    # The written rules that are not tautologies.
     terms: int
     # The values gathered for one row of scores.
     reads: int
@@ -28,7 +26,6 @@ class TruthTables:
     clauses: list[str]
     # The clauses of each term. There are none if each term is one clause.
     parts: list[str]
-    term_of_statement: str
 
 
 def truth_tables(statements: Sequence[Statement], num_labels: int, tables: Tables) -> TruthTables:
@@ -60,10 +57,8 @@ def truth_tables(statements: Sequence[Statement], num_labels: int, tables: Table
     clause_groups, clause_row = _by_length(clauses)
     row_of = dict(zip(breakable, clause_row, strict=True))
     written = [[row_of[part] for part in parts if part in row_of] for parts in written_rules(statements)]
-    terms = {number: rows for number, rows in enumerate(written) if rows}
-    parts = list(terms.values())
-    part_groups, term_row = _by_length(parts) if len(terms) < len(clauses) else ({}, clause_row)
-    term_of = dict(zip(terms, term_row, strict=True))
+    parts = list(filter(None, written))
+    part_groups = _by_length(parts)[0] if len(parts) < len(clauses) else {}
 
     def padded(width: int, members: Iterable[list[int]]) -> str:
         rows = zip(*(each + [zero] * (width - len(each)) for each in members), strict=True)
@@ -75,8 +70,7 @@ def truth_tables(statements: Sequence[Statement], num_labels: int, tables: Table
 
     all_groups = count_groups, clause_groups, part_groups
     return TruthTables(
-        statements=len(written),
-        terms=len(terms),
+        terms=len(parts),
         reads=sum(width * len(group) for groups in all_groups for width, group in groups.items()),
         counts=[
             (padded(width, (counts[i] for i in group)), tables.add("needed", (needed[i] for i in group), saved=True))
@@ -87,9 +81,6 @@ def truth_tables(statements: Sequence[Statement], num_labels: int, tables: Table
         else "",
         clauses=[padded(width, (clauses[i] for i in group)) for width, group in clause_groups.items()],
         parts=[repeated(width, (parts[i] for i in group)) for width, group in part_groups.items()],
-        term_of_statement=tables.add("terms", (term_of.get(i, len(terms)) for i in range(len(written))))
-        if terms
-        else "",
     )
 
 
