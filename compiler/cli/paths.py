@@ -7,7 +7,7 @@ from itertools import combinations
 import click
 
 from ...runtime.files import STDIN, file_error
-from ..support.writing import STDOUT, output_descriptor
+from ..support.writing import STDOUT, is_standard_output
 
 
 def refuse_to_read_twice(*inputs: str | None) -> None:
@@ -23,11 +23,6 @@ def refuse_to_overwrite(output: str, *inputs: str | None) -> None:
         # A terminal or a socket may well be both.
         if stat.S_ISREG(_shared_mode(STDOUT if output == "-" else output, _input(path))):
             raise file_error(output, "the output would overwrite an input; choose another name")
-
-
-def is_standard_output(output: str) -> bool:
-    descriptor = output_descriptor(output)
-    return descriptor is not None and bool(_shared_mode(descriptor, STDOUT))
 
 
 def echo_summary(output: str, summary: str) -> None:

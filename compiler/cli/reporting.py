@@ -12,8 +12,9 @@ from ..frontend.source import read_source
 from ..passes.lints import Lints, forced_labels, idle_rules, idle_statements
 from ..repairs.job import Job, Observer
 from ..support.diagnostics import Diagnostic, briefly, refuse_warnings
+from ..support.writing import is_standard_output
 from .common import resolution_progress
-from .paths import is_standard_output, refuse_to_overwrite
+from .paths import refuse_to_overwrite
 
 _MOST_OF_A_KIND = 10
 

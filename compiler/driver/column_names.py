@@ -42,7 +42,7 @@ def text_headings(labels: Labels) -> list[str]:
 
 def readable(cell: str) -> str:
     """With the bytes that were not UTF-8 decoded."""
-    return decoded(cell.encode(errors="surrogateescape"), "replace") if _UNDECODED.search(cell) else cell
+    return decoded(cell.encode(errors="surrogateescape")) if _UNDECODED.search(cell) else cell
 
 
 class HeadingMatcher:

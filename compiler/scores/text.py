@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
+from bs4.dammit import EncodingDetector
 
 from ...runtime.errors import ShieldError
 from ...runtime.files import file_error
 from ...runtime.stored.manifest import Manifest
 from ..driver.column_names import readable
-from ..support.decoding import stream_encoding
 from ..support.delimited_text import Row, as_cell, read_rows
 from ..support.diagnostics import CompileError, Diagnostic
 from .blocks import Results, ScoreFile
@@ -25,7 +25,7 @@ _LONGEST_LINE = 1 << 26
 
 class Lines:
     def __init__(self, stream: io.BufferedReader, name: str) -> None:
-        self._name, self.encoding = name, stream_encoding(stream.peek(4)[:4])
+        self._name, self.encoding = name, EncodingDetector.strip_byte_order_mark(stream.peek(4))[1] or "utf-8"
         # Bytes that are not UTF-8 come back out as they went in, whichever code page they belong to.
         self._text = io.TextIOWrapper(stream, self.encoding, errors="surrogateescape", newline="")
 

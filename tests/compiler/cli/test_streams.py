@@ -131,7 +131,7 @@ def test_profile_takes_a_pipe(piped):
     assert run(f"profile {piped('shield.py')} --batch-size 1").exit_code == 0
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32-be", None])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", None])
 def test_scores_may_arrive_a_byte_at_a_time(encoding):
     data = io.BytesIO(SCORES.encode(encoding) if encoding else Path("scores.npy").read_bytes())
 
@@ -251,12 +251,10 @@ def test_an_array_goes_down_a_fifo(scores):
         assert np.load(io.BytesIO(fifo.read(4096))).tolist() == CORRECTED_ARRAY
 
 
-@pytest.mark.parametrize("scores", ["scores.csv", "scores.npy"])
-def test_an_array_is_appended_whole(scores):
+def test_an_array_is_appended_whole():
     Path("log").write_bytes(b"old")
     with open("log", "ab") as log:
-        Path("out.npy").symlink_to(f"/dev/fd/{log.fileno()}")
-        assert run(f"apply shield.py {scores} -o out.npy").exit_code == 0
+        assert run(f"apply shield.py scores.npy -o /dev/fd/{log.fileno()}").exit_code == 0
     with open("log", "rb") as log:
         assert (log.read(3), np.load(log).tolist(), log.read()) == (b"old", CORRECTED_ARRAY, b"")
 

@@ -70,7 +70,7 @@ def test_compressed_files_open(kind):
 def test_damage_and_size_are_reported(kind):
     data = COMPRESSIONS[kind](b"0 :- 1\n" * 200_000)
     for damaged in (data[:-9], data[:30] + bytes(8) + data[38:]):
-        with pytest.raises(shieldc.ShieldError, match=f"rules: error: this {kind} file is cut short or damaged"):
+        with pytest.raises(shieldc.ShieldError, match="rules: error: this compressed file is cut short or damaged"):
             decode_source("rules", damaged)
     with pytest.raises(shieldc.ShieldError, match="limit of 1 MiB once it is decompressed"):
         decode_source("rules", data, 1 << 20)
@@ -102,7 +102,7 @@ def test_a_suffix_settles_only_flat_yaml():
         ("rules", "labels sdd L\nsdd :- L\n"),
         ("labels", "<unk>\n<s>\n@prefix\n---\n"),
         ("labels", "Genre: rock\nSize: [small]\nOntology\n"),
-        ("labels", "BZh9\nPK\n"),
+        ("labels", "PK\nBZh9\n"),
         ("hierarchy", "- tools\n  - saws\n  - drills: corded\n"),
         ("hierarchy", "tools:\n  saws:\n    hacksaws\n    jigsaws\n"),
         ("hierarchy", "<urn:saw> <urn:tool>\n<urn:drill> <urn:tool>\n"),

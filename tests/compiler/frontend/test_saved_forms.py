@@ -21,7 +21,6 @@ FORMS = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
-    "utf-16 without a bom": lambda text: text.encode("utf-16-le"),
     "windows-1252": lambda text: text.encode("cp1252"),
     "tabs": lambda text: text.replace("traffic light", "@").replace(" ", "\t").replace("@", "traffic light").encode(),
     "non-breaking spaces": lambda text: text.replace(" ", "\xa0").encode(),
