@@ -72,7 +72,7 @@ class SoftmaxView(Struct, frozen=True, omit_defaults=True):
 
 
 class ShieldView(Struct, frozen=True, omit_defaults=True):
-    """The output of --json. docs/inspect.md promises that its fields keep their names and meanings."""
+    """The output of --json. docs/audit.md promises that its fields keep their names and meanings."""
 
     view: int
     format: int

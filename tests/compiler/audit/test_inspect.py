@@ -85,7 +85,7 @@ def test_strata_trace_derived_and_split_rules_as_the_docs_show():
     strata = inspected(saved(), "--strata")
     assert "not b :- a  # derived from lines 2-3\n" in strata
     assert "c :- a  # line 2; split on b into\n      c :- a, b\n      c :- a, not b\n" in strata
-    docs = (ROOT / "docs" / "inspect.md").read_text(encoding="utf-8")
+    docs = (ROOT / "docs" / "audit.md").read_text(encoding="utf-8")
     assert RULES in docs
     assert strata in docs
 
@@ -106,7 +106,7 @@ def test_json():
     assert view["strata"][0] == [{"label": "b", "column": 1, "split_on": None, "rules": [derived]}]
     assert view["strata"][1][0]["split_on"] == "b"
     assert view["strata"][1][0]["rules"][0]["split_into"] == ["c :- a, b", "c :- a, not b"]
-    docs = (ROOT / "docs" / "inspect.md").read_text(encoding="utf-8")
+    docs = (ROOT / "docs" / "audit.md").read_text(encoding="utf-8")
     fields = [*view, *view["size"], *view["options"], *view["statements"][0], *view["strata"][0][0], *derived]
     assert [field for field in fields if f"`{field}`" not in docs] == []
 
