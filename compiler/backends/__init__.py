@@ -13,7 +13,7 @@ Backend = Literal["torch", "native", "triton"]
 
 
 def build_kernel(backend: Backend, definition: Definition, name: str) -> "Kernel":
-    """Equal shields have the same `name`, and share what is built."""
+    """Builds the back end's kernel. Equal shields have the same `name`, and share what is built."""
     if backend not in get_args(Backend):
         raise ShieldError(f"expected the backend {', '.join(get_args(Backend))}; found {backend!r}")
     kernel: Kernel = import_module(f".{backend}", __package__).build(definition, name)

@@ -31,7 +31,7 @@ class _NativeKernel:
         if not self._fits(scores, goal):
             return None
         if goal is not None or strata is not None:
-            # Without tracing, only the torch code stops early.
+            # A kernel that does not trace sources cannot stop after some of the strata.
             fewest = 0 if self._traces else self._strata
             if fewest is None or not (strata is None or (isinstance(strata, int) and strata >= fewest)):
                 return None
@@ -52,8 +52,8 @@ class _NativeKernel:
             return None
         if needs_routines:
             if self._traces:
-                return self._training.through_thresholds(scores, _as_float32(goal), depth, needs_gradient)
-            return self._training.through_repair(scores) if goal is None else self._training.with_goal(scores, goal)
+                return self._training.with_thresholds(scores, _as_float32(goal), depth, needs_gradient)
+            return self._training.with_gradient(scores) if goal is None else self._training.with_goal(scores, goal)
         sources = new_sources(scores) if needs_gradient else None
         corrected, is_in_range = self._library.forward(scores, _as_float32(goal), depth, sources)
         if not is_in_range:

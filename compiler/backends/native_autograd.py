@@ -19,7 +19,7 @@ _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
 def has_own_memory(tensor: Tensor) -> bool:
-    """False for sparse tensors, and for the stand-ins that subclasses and `vmap` pass around."""
+    """Whether C can read the tensor: false for sparse tensors, subclasses and `vmap`'s wrappers."""
     return type(tensor) in _PLAIN_TYPES and torch._C._has_storage(tensor)
 
 
@@ -39,7 +39,7 @@ def is_plain_backward(gradient: Tensor) -> bool:
 
 
 class _Attach(torch.autograd.Function):
-    """Gives results that are already computed their gradient. In a tuple, autograd does not take them for inputs."""
+    """Attaches a gradient to computed results. They come in a tuple so that autograd does not take them for inputs."""
 
     @staticmethod
     def forward(ctx: Any, scores: Tensor, computed: tuple[Library, Tensor, Tensor]) -> Tensor:
@@ -60,7 +60,7 @@ attach: Callable[[Tensor, tuple[Library, Tensor, Tensor]], Tensor] = super(torch
 
 
 def _backward_in_torch(gradient: Tensor, sources: Tensor) -> Tensor:
-    """Slower, but it can be batched and differentiated again."""
+    """Scatters the gradient to its sources. This is slower than C, but can be batched and differentiated again."""
     width = sources.size(-1)
     with_constant = gradient.new_zeros([*sources.shape[:-1], width + 1])
     return with_constant.scatter_add(-1, sources.abs().long() - 1, gradient * sources.sign()).narrow(-1, 0, width)
@@ -80,7 +80,7 @@ def backward_op(gradient: Tensor, sources: Tensor, library: str) -> Tensor:
 
 
 def _checked(name: str, values: Tensor, other: Tensor | None, other_dtype: torch.dtype, needs_tracing: bool) -> Library:
-    """Anyone can call an op, and C would read past the end of a tensor that does not fit."""
+    """Returns the named library if the tensors fit it. Anyone can call an op, and C would read out of bounds."""
     library = LIBRARIES.get(name)
     if (
         library is None
@@ -104,13 +104,13 @@ def _fake_backward(gradient: Tensor, sources: Tensor, library: str) -> Tensor:
     return gradient.new_empty(gradient.shape)
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     ctx.library = inputs[-1]
     ctx.save_for_backward(output[1])
 
 
-def _differentiate(ctx: Any, gradient: Tensor, _: Tensor | None) -> tuple[Tensor | None, ...]:
+def _backward(ctx: Any, gradient: Tensor, _: Tensor | None) -> tuple[Tensor | None, ...]:
     return backward_op(gradient, *ctx.saved_tensors, ctx.library), None, None, None, None
 
 
-forward_op.register_autograd(_differentiate, setup_context=_remember)
+forward_op.register_autograd(_backward, setup_context=_setup_context)

@@ -1,7 +1,7 @@
 """Builds C source into shared libraries, and keeps them in a per-user cache.
 
 A library is named after a hash of all that went into it, then a hash of its own bytes. It appears by one
-atomic rename, so processes need no lock, and a damaged file gives itself away before it is loaded.
+atomic rename, so processes need no lock, and a damaged file is detected before it is loaded.
 """
 
 import hashlib
@@ -53,7 +53,7 @@ def _check_private(folder: Path) -> None:
 
 @cache
 def _compiler(name: str) -> tuple[tuple[str, ...], str]:
-    """The command to build with, and its predefined macros, which spell out its version and the CPU's features."""
+    """Returns the build command, and its predefined macros, which identify its version and the CPU's features."""
     if os.name != "posix":
         raise ShieldError('backend="native" needs a POSIX system; use backend="torch"')
     for tuning in _TUNINGS:

@@ -21,7 +21,7 @@ _NO_WORKSPACE = 2
 
 
 class Library:
-    """Corrects scores. The code that traces them is built when it is first needed."""
+    """Corrects scores. The code that traces each result to its source column is built when it is first needed."""
 
     def __init__(self, definition: Definition) -> None:
         self._definition, tracing = definition, definition.training.source_gradient
@@ -31,7 +31,7 @@ class Library:
         self._correct = _function(_loaded(library_source(definition)).shield_correct, pointers=2, sizes=3)
 
     def forward(self, scores: Tensor, goal: Tensor | None, strata: int, sources: Tensor | None) -> tuple[Tensor, bool]:
-        """The corrected scores, and whether the input passed the range check. Fills `sources` if given."""
+        """Returns the corrected scores, and whether the input passed the range check. Fills `sources` if given."""
         scores = _dense(scores)
         corrected = torch.empty_like(scores)
         if goal is not None:
@@ -50,7 +50,7 @@ class Library:
         return _is_in_range(self._tracing[0](*map(_address, tensors), rows, strata, threads))
 
     def backward(self, gradient: Tensor, sources: Tensor) -> Tensor:
-        """The gradient of the scores, from that of the results."""
+        """Returns the gradient of the scores, from that of the results."""
         gradient, sources = _dense(gradient), _dense(sources)
         result = torch.empty_like(gradient)
         rows, threads = gradient.numel() // self.width, torch.get_num_threads()
@@ -60,13 +60,12 @@ class Library:
     @cached_property
     def _tracing(self) -> tuple[Any, Any]:
         loaded = _loaded(tracing_source(self._definition))
-        return _function(loaded.shield_trace, pointers=4, sizes=3), _function(
-            loaded.shield_backward, pointers=3, sizes=2
-        )
+        trace = _function(loaded.shield_trace, pointers=4, sizes=3)
+        return trace, _function(loaded.shield_backward, pointers=3, sizes=2)
 
 
 class Routines:
-    """Those of a task. They answer None for scores that hold a NaN or fail the range check."""
+    """Runs one task's routines. Each returns None for scores that hold a NaN or fail the range check."""
 
     def __init__(self, definition: Definition, task: Task) -> None:
         source, self._listings = listed_source(definition, task)
@@ -77,7 +76,7 @@ class Routines:
         return results if self._call(number, number, [scores, *others], results, None) else None
 
     def mean_loss(self, scores: Tensor, goal: Tensor | None, gradients: Tensor | None) -> Tensor | None:
-        """Fills `gradients`, if given, with those of each row's own loss."""
+        """Returns the mean loss, and fills `gradients`, if given, with the gradient of each row's own loss."""
         mean = scores.new_empty(())
         return mean if self._call(0, -1, [scores] if goal is None else [scores, goal], gradients, mean) else None
 
@@ -91,7 +90,7 @@ class Routines:
 
 
 def new_sources(scores: Tensor) -> Tensor:
-    """Room for each result's source: its column plus one, negated if the input is. Constants are one column more."""
+    """Allocates each result's source: its column plus one, negative if negated. A constant is an extra column."""
     return torch.empty_like(scores, dtype=torch.int32, memory_format=torch.contiguous_format)
 
 

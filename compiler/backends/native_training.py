@@ -1,6 +1,6 @@
-"""The losses, and the gradients that tracing alone does not give, in eager mode.
+"""Eager-mode losses in C, and the gradients that take more than tracing each result to its source.
 
-C gives first derivatives. Where more is asked of a backward pass, it runs the torch code again and follows that.
+C gives first derivatives. For higher or batched ones, the backward pass runs the torch code and differentiates that.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from .native_library import Library, Routines, new_sources
 
 
 class Training:
-    """Its methods answer None to leave a call to the torch code. Each builds its C when it first needs it."""
+    """Each method builds its C on first use, and returns None to leave a call to the torch code."""
 
     def __init__(self, definition: Definition, library: Library) -> None:
         self._definition, self._library = definition, library
@@ -32,8 +32,8 @@ class Training:
             return mean
         return _attached(scores, _Computed(mean, goal, (gradients,), _scaled, self._loss_in_torch))
 
-    def through_repair(self, scores: Tensor) -> Tensor | None:
-        """The corrected scores, with the gradient of the repair's own routine."""
+    def with_gradient(self, scores: Tensor) -> Tensor | None:
+        """Returns the corrected scores, differentiable through the repair's own routine."""
         routines = self._routines("gradient")
         corrected, is_in_range = self._library.forward(scores, None, self._library.depth, None)
         computed = _Computed(corrected, None, (), partial(routines.results, 0), partial(self._correct_in_torch, None))
@@ -41,24 +41,21 @@ class Training:
 
     def with_goal(self, scores: Tensor, goal: Tensor) -> Tensor | None:
         routines, goal = self._routines("goal"), (goal > 0.5).float()
-        if (corrected := routines.results(0, scores, goal)) is None or not (
-            scores.requires_grad and torch.is_grad_enabled()
-        ):
+        corrected = routines.results(0, scores, goal)
+        if corrected is None or not (scores.requires_grad and torch.is_grad_enabled()):
             return corrected
 
-        def pull_back(scores: Tensor, gradient: Tensor) -> Tensor | None:
+        def vjp(scores: Tensor, gradient: Tensor) -> Tensor | None:
             return routines.results(1, scores, goal, gradient)
 
-        return _attached(scores, _Computed(corrected, goal, (), pull_back, partial(self._correct_in_torch, None)))
+        return _attached(scores, _Computed(corrected, goal, (), vjp, partial(self._correct_in_torch, None)))
 
-    def through_thresholds(
-        self, scores: Tensor, goal: Tensor | None, depth: int, needs_gradient: bool
-    ) -> Tensor | None:
+    def with_thresholds(self, scores: Tensor, goal: Tensor | None, depth: int, needs_gradient: bool) -> Tensor | None:
         centre, uncentre, back_to_traced, back_to_scores = (
             partial(self._routines("thresholds").results, number) for number in range(4)
         )
 
-        def pull_back(scores: Tensor, gradient: Tensor, traced: Tensor, sources: Tensor) -> Tensor | None:
+        def vjp(scores: Tensor, gradient: Tensor, traced: Tensor, sources: Tensor) -> Tensor | None:
             of_traced = back_to_traced(scores, traced, gradient)
             assert of_traced is not None
             return back_to_scores(scores, self._library.backward(of_traced, sources), gradient)
@@ -71,7 +68,7 @@ class Training:
         if corrected is None or sources is None:
             return corrected
         goal, in_torch = None if goal is None else goal > 0.5, partial(self._correct_in_torch, depth)
-        return _attached(scores, _Computed(corrected, goal, (traced, sources), pull_back, in_torch))
+        return _attached(scores, _Computed(corrected, goal, (traced, sources), vjp, in_torch))
 
     @cached_property
     def _code(self) -> Any:
@@ -91,9 +88,9 @@ def _scaled(scores: Tensor, gradient: Tensor, of_rows: Tensor) -> Tensor:
 class _Computed(NamedTuple):
     result: Tensor
     goal: Tensor | None
-    kept: tuple[Tensor, ...]
-    # The gradient of the scores, if C can give it, from the scores, the gradient of the result, and what was kept.
-    pull_back: Callable[..., Tensor | None]
+    saved: tuple[Tensor, ...]
+    # The vector-Jacobian product: (scores, the result's gradient, *saved) to the scores' gradient, if C can give it.
+    vjp: Callable[..., Tensor | None]
     # The result, from the scores and the goal.
     in_torch: Callable[[Tensor, Tensor | None], Tensor]
 
@@ -101,19 +98,19 @@ class _Computed(NamedTuple):
 class _Attach(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, computed: _Computed) -> Tensor:
-        ctx.pull_back, ctx.in_torch = computed.pull_back, computed.in_torch
-        ctx.save_for_backward(scores, computed.goal, *computed.kept)
+        ctx.vjp, ctx.in_torch = computed.vjp, computed.in_torch
+        ctx.save_for_backward(scores, computed.goal, *computed.saved)
         return computed.result
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        scores, goal, *kept = ctx.saved_tensors
-        is_followed = torch.is_grad_enabled()
-        if is_plain_backward(gradient) and (found := ctx.pull_back(scores, gradient, *kept)) is not None:
+        scores, goal, *saved = ctx.saved_tensors
+        create_graph = torch.is_grad_enabled()
+        if is_plain_backward(gradient) and (found := ctx.vjp(scores, gradient, *saved)) is not None:
             return found, None
         with torch.enable_grad():
             result = ctx.in_torch(scores, goal)
-        return torch.autograd.grad(result, scores, gradient, create_graph=is_followed)[0], None
+        return torch.autograd.grad(result, scores, gradient, create_graph=create_graph)[0], None
 
 
 def _attached(scores: Tensor, computed: _Computed) -> Tensor:

@@ -13,8 +13,8 @@ from ...runtime.errors import ShieldError
 from ...runtime.module import Kernel
 from ..circuit.definition import Definition
 from ..support.versions import require_version
-from . import triton_operators
-from .triton_launcher import DTYPES, is_interpreted, launcher_of
+from . import triton_launcher, triton_operators
+from .triton_launcher import DTYPES, Launcher, is_interpreted
 
 _GOAL_DTYPES = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, *DTYPES, torch.float64)
 _LEAST_TRITON = "3.7"
@@ -38,13 +38,14 @@ class _TritonKernel:
     def __init__(self, definition: Definition, name: str) -> None:
         # ROCm's devices are called "cuda" too, but in its warps of 64 a row would have two threads, which race.
         self._device_types = (("cuda",) if torch.version.hip is None else ()) + (("cpu",) if is_interpreted() else ())
-        self._name, self._launcher = name, launcher_of(definition, name)
+        # Equal shields share a launcher, and so their tables and what torch.compile has cached.
+        self._name, self._launcher = name, triton_launcher.launchers.setdefault(name, Launcher(definition))
         self._width, self._depth = definition.width, len(definition.correct.strata)
         self._refused_dtypes = tuple(dtype for dtype, name in DTYPES.items() if name in definition.dtype_errors)
         self._checks_range = bool(definition.range_error)
         self._traces = definition.training.source_gradient is not None
         self._takes_goal = "goal" not in definition.training.refusals
-        # Without tracing, only the torch code stops early.
+        # A kernel that does not trace sources cannot stop after some of the strata.
         self._fewest_strata = 0 if self._traces else definition.training.strata
         self._has_goal_routines = definition.training.goals is not None
         self._has_likelihood = definition.training.likelihood is not None
@@ -59,7 +60,7 @@ class _TritonKernel:
             return None
         results: Tensor
         if goal is not None and self._has_goal_routines:
-            results = triton_operators.with_goal(*_as_rows(scores, goal > 0.5), self._name)
+            results = triton_operators.run(*_as_rows(scores, goal > 0.5), None, self._name, "with_goal", 0)
             return results.reshape(scores.shape)
         if not self._traces:
             goal, strata = None, None
@@ -71,7 +72,8 @@ class _TritonKernel:
     def loss(self, scores: Tensor, goal: Tensor | None) -> Tensor | None:
         if not (self._has_likelihood and self._takes(scores, goal)):
             return None
-        mean: Tensor = triton_operators.loss(*_as_rows(scores, goal), self._name)
+        routine = "semantic_loss" if goal is None else "nll"
+        mean: Tensor = triton_operators.run(*_as_rows(scores, goal), None, self._name, routine, 0)
         return mean
 
     def _takes(self, scores: Tensor, goal: Tensor | None) -> bool:
@@ -108,6 +110,6 @@ def _needs_torch_operators(scores: Tensor) -> bool:
 
 
 def _as_rows(scores: Tensor, goal: Tensor | None) -> tuple[Tensor, Tensor | None]:
-    """With two axes of rows, so that a batch of images with their labels in `dim=1` needs no copy."""
+    """Reshapes to (outer, inner, labels). With two axes of rows, images with labels in `dim=1` need no copy."""
     shape = scores.size(0) if scores.dim() > 1 else 1, -1, scores.size(-1)
     return scores.reshape(shape), None if goal is None else goal.detach().reshape(shape)

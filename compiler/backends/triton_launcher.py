@@ -1,4 +1,7 @@
-"""The Triton kernels' listings, grids and scratch memory. Rows have the shape (outer, inner, columns)."""
+"""Launches the Triton kernels, with their bytecode, grids and scratch memory.
+
+A tensor of rows has the shape (outer, inner, columns).
+"""
 
 from importlib import import_module
 from subprocess import CalledProcessError
@@ -11,9 +14,10 @@ from torch import Tensor
 from ...runtime.errors import ShieldError
 from ..circuit.definition import Definition
 from ..circuit.floats import DType
-from ..targets.triton.listing import listed
+from ..targets.triton.bytecode import encode
 
 DTYPES: dict[torch.dtype, DType] = {torch.float16: "float16", torch.bfloat16: "bfloat16", torch.float32: "float32"}
+LOSSES = ("nll", "semantic_loss")
 
 _WARP = 32
 # A block has a row for each thread. The kernels' steps have no barriers, and rely on that.
@@ -26,71 +30,64 @@ _MOST_BLOCKS = 4096
 _SCRATCH_BYTES = 256 << 20
 
 
-class _Listing(NamedTuple):
+class _Bytecode(NamedTuple):
     slots: int
     tensor: Tensor | None
 
 
 class Launcher:
-    """For one shield. It keeps the listings on each device that it has met."""
+    """Launches one shield's kernels, and caches its bytecode on each device."""
 
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
-        self._moved: dict[tuple[torch.device, torch.dtype, str, int], tuple[list[_Listing], dict[str, Any]]] = {}
+        self._cached: dict[tuple[torch.device, torch.dtype, str, int], tuple[list[_Bytecode], dict[str, Any]]] = {}
 
     def correct(
         self, rows: Tensor, goal: Tensor | None, depth: int, sources: Tensor | None, slopes: Tensor | None
     ) -> Tensor:
-        listings, constants = self._listed(rows, "correct", 0)
+        codes, constants = self._on_device(rows, "correct", 0)
         has_goal, results = goal is not None, rows.new_empty(rows.shape)
-        routine = _Listing(rows.size(2), None) if has_goal else listings[0]
-        program = listings[1 + has_goal] if has_goal or sources is not None else _Listing(0, None)
+        routine = _Bytecode(rows.size(2), None) if has_goal else codes[0]
+        program = codes[1 + has_goal] if has_goal or sources is not None else _Bytecode(0, None)
         arguments = {"routine": routine.tensor, "program": program.tensor, "depth": depth, "width": rows.size(2)}
         arguments.update(_strided(scores=rows, goal=goal), results=results, sources=sources, slopes=slopes)
         _Grid(rows, values=routine.slots, keys=program.slots).launch("correct", **arguments, **constants)
         return results
 
     def adjoint(self, rows: Tensor, goal: Tensor | None, gradients: Tensor | None, routine: str, order: int) -> Tensor:
-        (listing,), constants = self._listed(rows, routine, order)
+        (code,), constants = self._on_device(rows, routine, order)
         results = rows.new_empty(rows.shape)
         arguments = _strided(scores=rows, goal=goal, gradients=gradients)
-        arguments.update(
-            results=results, routine=listing.tensor, width=rows.size(2), IS_MEAN=routine in ("nll", "semantic_loss")
-        )
-        _Grid(rows, values=listing.slots).launch("adjoint", **arguments, **constants)
+        arguments.update(results=results, routine=code.tensor, width=rows.size(2), IS_MEAN=routine in LOSSES)
+        _Grid(rows, values=code.slots).launch("adjoint", **arguments, **constants)
         return results
 
     def loss(self, rows: Tensor, goal: Tensor | None, routine: str) -> Tensor:
-        (listing,), constants = self._listed(rows, routine, 0)
+        (code,), constants = self._on_device(rows, routine, 0)
         one_block = max(_ROWS, 1 << (rows.size(0) * rows.size(1) - 1).bit_length())
-        grid = _Grid(rows, one_block if one_block <= _MOST_LOSS_ROWS else None, values=listing.slots)
+        grid = _Grid(rows, one_block if one_block <= _MOST_LOSS_ROWS else None, values=code.slots)
         mean = rows.new_empty(())
-        shares = mean if grid.blocks == 1 else rows.new_empty(grid.blocks, dtype=torch.float64)
-        grid.launch("loss", **_strided(scores=rows, goal=goal), shares=shares, routine=listing.tensor, **constants)
+        partials = mean if grid.blocks == 1 else rows.new_empty(grid.blocks, dtype=torch.float64)
+        grid.launch("loss", **_strided(scores=rows, goal=goal), partials=partials, routine=code.tensor, **constants)
         if grid.blocks > 1:
-            _launch("add_shares", 1, rows, shares=shares, result=mean, count=grid.blocks, MOST=_MOST_BLOCKS)
+            _launch("sum_partials", 1, rows, partials=partials, result=mean, count=grid.blocks, MOST=_MOST_BLOCKS)
         return mean
 
-    def _listed(self, rows: Tensor, routine: str, order: int) -> tuple[list[_Listing], dict[str, Any]]:
+    def _on_device(self, rows: Tensor, routine: str, order: int) -> tuple[list[_Bytecode], dict[str, Any]]:
         kind = rows.device, rows.dtype, routine, order
-        if kind not in self._moved:
+        if kind not in self._cached:
             _start_driver()
-            # With a goal and without at once, so that no later call copies from the host.
-            listings, numbers, constants = listed(
+            # The bytecode for a goal is copied now too, so that no later call copies from the host.
+            codes, numbers, constants = encode(
                 self._definition, routine, DTYPES[rows.dtype], order, _triton_module("tables")
             )
-            moved = [_Listing(each[0], rows.new_tensor(each, dtype=torch.int32)) for each in listings]
-            self._moved[kind] = moved, {**constants, "numbers": rows.new_tensor(numbers, dtype=torch.float32)}
-        return self._moved[kind]
+            moved = [_Bytecode(each[0], rows.new_tensor(each, dtype=torch.int32)) for each in codes]
+            self._cached[kind] = moved, {**constants, "numbers": rows.new_tensor(numbers, dtype=torch.float32)}
+        return self._cached[kind]
 
 
 # An operator takes only tensors and plain values, so it finds its shield by name.
 launchers: WeakValueDictionary[str, Launcher] = WeakValueDictionary()
-
-
-def launcher_of(definition: Definition, name: str) -> Launcher:
-    """Equal shields share their tables, and what torch.compile has learnt."""
-    return launchers.get(name) or launchers.setdefault(name, Launcher(definition))
 
 
 def add_to_sources(gradients: Tensor, sources: Tensor, slopes: Tensor) -> Tensor:
@@ -101,7 +98,7 @@ def add_to_sources(gradients: Tensor, sources: Tensor, slopes: Tensor) -> Tensor
 
 
 class _Grid:
-    """Blocks with that many slots in each table. The tables belong to the call, so that streams can share a shield."""
+    """A grid of blocks and their scratch tables, which each call allocates so that streams can share a shield."""
 
     _TABLES = (("values", torch.float32), ("keys", torch.int64))
 
@@ -129,7 +126,7 @@ def is_interpreted() -> bool:
 
 
 def _start_driver() -> None:
-    """Triton would do so within the first launch. It builds its driver from C."""
+    """Starts Triton's driver, which it builds from C, before the first launch, to report a failure clearly."""
     try:
         if not is_interpreted():
             _triton_module("kernels").triton.runtime.driver.active.get_current_target()
@@ -140,13 +137,13 @@ def _start_driver() -> None:
         ) from error
 
 
-def _launch(kernel: str, blocks: int, beside: Tensor, **arguments: Any) -> None:
-    with torch.cuda.device_of(beside):  # type: ignore[no-untyped-call]
+def _launch(kernel: str, blocks: int, tensor: Tensor, **arguments: Any) -> None:
+    with torch.cuda.device_of(tensor):  # type: ignore[no-untyped-call]
         getattr(_triton_module("kernels"), kernel)[(blocks,)](**arguments, enable_fp_fusion=False)
 
 
 def _strided(**tensors: Tensor | None) -> dict[str, Any]:
-    """Each tensor with its strides, as the kernels name them."""
+    """Returns each tensor and its strides, under the kernels' parameter names."""
     arguments: dict[str, Any] = dict(tensors)
     for name, tensor in tensors.items():
         strides = (0, 0, 0) if tensor is None else tensor.stride()

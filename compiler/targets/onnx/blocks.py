@@ -25,7 +25,7 @@ _LEAST_BLOCKS = 6
 
 
 def add_shield_in_blocks(graph: Graph, definition: Definition, scores: str) -> str:
-    """As `add_shield`, with the same values."""
+    """Gives the same values as `add_shield`."""
     width, plain = definition.width, add_shield(graph, definition, scores)
     _, nodes = graph.needed(plain)
     size = max(_BLOCK_SCORES, _BLOCK_SCORES_A_NODE * len(nodes))
@@ -40,7 +40,7 @@ def add_shield_in_blocks(graph: Graph, definition: Definition, scores: str) -> s
 
 
 def _scanned(graph: Graph, definition: Definition, scores: str, rows: int) -> str:
-    """Zeros fill the last block. With blocks of one known size, a runtime plans its nodes once."""
+    """Scans over the blocks. Zeros pad the last, since with one known size a runtime plans its nodes once."""
     batch = graph.node("Shape", scores, end=1)
     pads = graph.node("Mod", graph.node("Mul", batch, graph.constant([0, 0, -1, 0])), graph.constant(rows))
     blocks = graph.node("Reshape", graph.node("Pad", scores, pads), graph.constant([-1, rows, definition.width]))

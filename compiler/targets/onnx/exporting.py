@@ -16,7 +16,7 @@ from .routines import add_shield
 
 
 def exported(definition: Definition, rows: Tensor) -> Tensor:
-    """Stands for the corrected rows while a model is exported."""
+    """Returns the symbolic value of the corrected rows, while a model is exported."""
     if torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call]
         # This exporter names nodes after their scope, which is a class and a variable.
         tracer = torch._C._get_tracing_state()

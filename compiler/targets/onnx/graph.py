@@ -21,7 +21,7 @@ class Node(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Subgraph:
-    """As an attribute. Of the graphs around it, it may read only inputs, since `needed` does not look inside."""
+    """A graph as an attribute. From outer graphs it may read only inputs, since `needed` does not look inside."""
 
     proto: GraphProto
 
@@ -35,7 +35,7 @@ class Graph:
         self._constants: dict[tuple[str, tuple[int, ...], bytes], str] = {}
 
     def inner(self, name: str) -> "Graph":
-        """For a subgraph, whose names must differ from those around it."""
+        """Starts a subgraph, whose names differ from those around it."""
         return Graph(self._opset, f"{self._prefix}{name}/")
 
     def node(self, op: str, *inputs: str, **attributes: object) -> str:
@@ -54,13 +54,13 @@ class Graph:
         return values[0] if len(values) == 1 else self.node("Concat", *values, axis=0)
 
     def reduce(self, op: str, value: str, keepdims: int) -> str:
-        """Along the first axis."""
+        """Reduces along the first axis."""
         if self._opset < _AXES_AS_INPUT:
             return self.node(f"Reduce{op}", value, axes=(0,), keepdims=keepdims)
         return self.node(f"Reduce{op}", value, self.constant([0]), keepdims=keepdims)
 
     def needed(self, result: str) -> tuple[dict[str, NDArray[Any]], dict[str, Node]]:
-        """The constants and the nodes that `result` depends on, by their names."""
+        """Returns the constants and the nodes that `result` depends on, by their names."""
         names = {result}
         for node, name in reversed(self._nodes.items()):
             if name in names:

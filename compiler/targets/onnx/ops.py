@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 
 from ...circuit.formulas import Formula, Value, apply, number
-from .numbers import Numbers
+from .constants import FloatConstants
 
 _NODES = {op: op.title() for op in ("add", "sub", "mul", "div", "min", "max", "abs", "floor", "round", "pow")}
 _NODES |= {"gt": "Greater", "eq": "Equal", "is_nan": "IsNaN", "select": "Where", "rough_log": "Log"}
 _LOG_2 = math.log(2)
 
 
-def add_formula(numbers: Numbers, formula: Formula, inputs: Sequence[str], elements: NDArray[np.intp]) -> str:
-    """`elements` is a matrix of one line or column, which says where each element lies in the inputs and the result."""
-    graph = numbers.graph
+def add_formula(floats: FloatConstants, formula: Formula, inputs: Sequence[str], elements: NDArray[np.intp]) -> str:
+    """Adds the formula's nodes. `elements` is a column that says which element each index of the inputs holds."""
+    graph = floats.graph
 
     def node(value: Value, args: list[str]) -> str:
         op, operands = value.op, value.args
@@ -30,7 +30,7 @@ def add_formula(numbers: Numbers, formula: Formula, inputs: Sequence[str], eleme
         if op == "constant":
             # On one row, ONNX Runtime is several times slower with a scalar than with a matrix of one number.
             each = value.numbers["float32"]
-            return numbers.matrix(np.take(each, elements) if isinstance(each, tuple) else [[each]])
+            return floats.matrix(np.take(each, elements) if isinstance(each, tuple) else [[each]])
         if op == "one_if":
             return graph.node("Cast", *args, to=TensorProto.FLOAT)
         if op == "above":
@@ -38,7 +38,7 @@ def add_formula(numbers: Numbers, formula: Formula, inputs: Sequence[str], eleme
             return kept if operands[2].numbers["float32"] == 0 else graph.node("Max", kept, args[2])
         if op == "select" and operands[0].op == "is_nan" and operands[0].args[0] is operands[1]:
             op, args = "with_nans", args[1:]
-        return graph.node(_NODES[op], *args) if op in _NODES else add_formula(numbers, _FORMULAS[op], args, elements)
+        return graph.node(_NODES[op], *args) if op in _NODES else add_formula(floats, _FORMULAS[op], args, elements)
 
     return formula.without("straight_through", "sigmoid").fold(node)
 
@@ -49,13 +49,13 @@ def _side(value: Value) -> Value:
 
 
 def _with_nans(source: Value, value: Value) -> Value:
-    """Multiplies by 1/1, or by 0/0."""
+    """Returns the value, or NaN where the source is NaN: it multiplies by 1/1 or by 0/0."""
     is_number = apply("one_if", apply("eq", source, source))
     return value * (is_number / is_number)
 
 
 def _log(value: Value) -> Value:
-    """Of m * 2**k. `Log` finds only the whole number k, and the limits at 0 and infinity."""
+    """The logarithm of m * 2**k. `Log` finds only the whole number k, and the limits at 0 and infinity."""
     # An exact scaling, so that nothing below overflows or underflows.
     scale = (apply("one_if", value > 2.0**32) * 2.0**32).at_least(2.0**-32)
     scaled = (value / scale).at_least(2.0**-120).at_most(2.0**100)
@@ -75,10 +75,10 @@ def _log1p(value: Value) -> Value:
 
 
 def _exp(value: Value) -> Value:
-    held = value.at_least(-104).at_most(89)
-    twos = apply("floor", held / _LOG_2)
+    clamped = value.at_least(-104).at_most(89)
+    twos = apply("floor", clamped / _LOG_2)
     # The first product is exact.
-    rest = held - twos * (355 / 512) - twos * (_LOG_2 - 355 / 512)
+    rest = clamped - twos * (355 / 512) - twos * (_LOG_2 - 355 / 512)
     return _polynomial(rest, [1 / math.factorial(term) for term in range(10)]) * apply("pow", 2, twos)
 
 

@@ -1,11 +1,12 @@
-"""The Triton kernels. They read steps from a listing (listing.py) and call the formulas that source.py writes.
+"""The Triton kernels. They interpret bytecode (bytecode.py) and call the formulas that source.py writes.
 
 Scores, goals and gradients have the shape (outer rows, inner rows, columns), with a stride for each. What a call lacks
 is None. The grid may be smaller than the batch, which is what bounds the scratch memory.
 
-With tracing, gradients follow templates/torch/trace.py.j2, with keys that are integers:
+Under ordered repair each result is a copy of one input, its source, which gets its gradient. To trace the sources,
+the steps run on integer keys that sort like the scores, as in templates/torch/trace.py.j2:
 
-    key = (goal * LIFT + side * sureness) * TAGS + column + 1        where goal and side are 1 or -1
+    key = (goal * LIFT + side * confidence) * TAGS + column + 1        where goal and side are 1 or -1
 
 Negating a literal negates its key, so a result's low bits, read as a signed number, are one more than the
 column it came from, with the sign of its gradient.
@@ -14,7 +15,7 @@ column it came from, with the sign of its gradient.
 import triton
 import triton.language as tl
 
-from .tables import load_float, load_rows, own_table, rows_of, span_from, store_float, store_rows, sweep
+from .tables import block_table, clamped_range, load_float, load_rows, rows_of, run_steps, store_float, store_rows
 
 _TAGS = tl.constexpr(1 << 20)
 _LIFT = tl.constexpr(1 << 32)
@@ -39,18 +40,18 @@ def correct(
     `sources` and `slopes` are stored column by column, so that a warp's cells are adjacent.
     """
     width = width.to(tl.int64)
-    table = own_table(values, width if routine is None else tl.load(routine), ROWS)
-    for first_row in range(_own_row(ROWS), num_rows, _grid_rows(ROWS)):
-        row = span_from(first_row, num_rows, ROWS)
+    table = block_table(values, width if routine is None else tl.load(routine), ROWS)
+    for first_row in range(_block_row(ROWS), num_rows, _grid_rows(ROWS)):
+        row = clamped_range(first_row, num_rows, ROWS)
         row_scores = rows_of(scores, row, inner_rows, scores_outer, scores_inner)
 
         if routine is not None:
             steps = load_rows(table, routine + 1, row_scores, scores_column, ROWS)
-            answers = sweep(table, steps, depth, numbers, run_map, TOTAL, WORKING, ROWS)
-            store_rows(results, row, width, table, answers, ROWS)
+            result_slots = run_steps(table, steps, depth, numbers, run_map, TOTAL, WORKING, ROWS)
+            store_rows(results, row, width, table, result_slots, ROWS)
 
         if program is not None:
-            key_table, count = own_table(keys, tl.load(program), ROWS), tl.load(program + 1)
+            key_table, count = block_table(keys, tl.load(program), ROWS), tl.load(program + 1)
             if goal is not None:
                 row_goal = rows_of(goal, row, inner_rows, goal_outer, goal_inner)
             for place in range(count):
@@ -59,16 +60,16 @@ def correct(
                 # The column after the last is the constant true.
                 label = tl.minimum(loaded, width - 1)
                 centred = centre(load_float(row_scores + label * scores_column), numbers, label)
-                key = _signed_sureness(tl.where(loaded < width, centred, CERTAIN), TOTAL) * _TAGS + loaded + 1
+                key = _signed_confidence(tl.where(loaded < width, centred, CERTAIN), TOTAL) * _TAGS + loaded + 1
                 if goal is not None:
                     is_wanted = load_float(row_goal + label * goal_column) > 0.5
                     key = tl.where(extreme == 0, key, extreme * ((_LIFT - 1) * _TAGS + 1 + width))
                     key += tl.where(is_wanted | (loaded == width), _LIFT * _TAGS, -_LIFT * _TAGS)
                 tl.store(key_table + slot * ROWS, key)
-            answers = sweep(key_table, program + 2 + 3 * count, depth, numbers, None, 0, tl.int64, ROWS)
+            result_slots = run_steps(key_table, program + 2 + 3 * count, depth, numbers, None, 0, tl.int64, ROWS)
             rules_apply = applies(load_float(row_scores), numbers, 0)
             for column in range(width):
-                key = tl.load(key_table + tl.load(answers + column) * ROWS)
+                key = tl.load(key_table + tl.load(result_slots + column) * ROWS)
                 tag = ((key + _TAGS // 2) & (_TAGS - 1)) - _TAGS // 2
                 source = tl.abs(tag) - 1
                 origin = tl.minimum(source, width - 1)
@@ -98,10 +99,10 @@ def add_to_sources(
     gradients, gradients_outer, gradients_inner, gradients_column,
     sources, slopes, results, values, width, num_rows, inner_rows, ROWS: tl.constexpr,
 ):  # fmt: skip
-    """Adds each gradient to its source's total, in the order of the columns. The source `width` is none."""
-    table = own_table(values, width + 1, ROWS)
-    for first_row in range(_own_row(ROWS), num_rows, _grid_rows(ROWS)):
-        row = span_from(first_row, num_rows, ROWS)
+    """Adds each gradient to its source's total, in the order of the columns. The source `width` is a constant."""
+    table = block_table(values, width + 1, ROWS)
+    for first_row in range(_block_row(ROWS), num_rows, _grid_rows(ROWS)):
+        row = clamped_range(first_row, num_rows, ROWS)
         row_gradients = rows_of(gradients, row, inner_rows, gradients_outer, gradients_inner)
         for column in range(width + 1):
             tl.store(table + column * ROWS, 0.0)
@@ -121,13 +122,13 @@ def adjoint(
     results, values, routine, numbers, width, num_rows, inner_rows,
     ROWS: tl.constexpr, TOTAL: tl.constexpr, WORKING: tl.constexpr, run_map: tl.constexpr, IS_MEAN: tl.constexpr,
 ):  # fmt: skip
-    """The gradient of the scores, for a routine whose results have the `gradients`, or whose mean has.
+    """Computes the gradient of the scores from the `gradients` of a routine's results, or of their mean.
 
-    With no `gradients`, the routine's own results.
+    With no `gradients`, it computes the routine's own results.
     """
-    table = own_table(values, tl.load(routine), ROWS)
-    for first_row in range(_own_row(ROWS), num_rows, _grid_rows(ROWS)):
-        row = span_from(first_row, num_rows, ROWS)
+    table = block_table(values, tl.load(routine), ROWS)
+    for first_row in range(_block_row(ROWS), num_rows, _grid_rows(ROWS)):
+        row = clamped_range(first_row, num_rows, ROWS)
         rest = _load(table, routine + 1, row, inner_rows, scores, scores_outer, scores_inner, scores_column, ROWS)
         if goal is not None:
             rest = _load(table, rest, row, inner_rows, goal, goal_outer, goal_inner, goal_column, ROWS)
@@ -135,34 +136,34 @@ def adjoint(
             rest = _load(
                 table, rest, row, inner_rows, gradients, gradients_outer, gradients_inner, gradients_column, ROWS
             )
-        answers = sweep(table, rest, 0, numbers, run_map, TOTAL, WORKING, ROWS)
-        store_rows(results, row, width, table, answers, ROWS, num_rows.to(tl.float32) if IS_MEAN else None)
+        result_slots = run_steps(table, rest, 0, numbers, run_map, TOTAL, WORKING, ROWS)
+        store_rows(results, row, width, table, result_slots, ROWS, num_rows.to(tl.float32) if IS_MEAN else None)
 
 
 @_kernel
 def loss(
     scores, scores_outer, scores_inner, scores_column,
     goal, goal_outer, goal_inner, goal_column,
-    shares, values, routine, numbers, num_rows, inner_rows,
+    partials, values, routine, numbers, num_rows, inner_rows,
     ROWS: tl.constexpr, TOTAL: tl.constexpr, WORKING: tl.constexpr, run_map: tl.constexpr,
 ):  # fmt: skip
-    """Each block's share of the mean of a routine's one result."""
-    table, total = own_table(values, tl.load(routine), ROWS), tl.full((ROWS,), 0, tl.float64)
-    for first_row in range(_own_row(ROWS), num_rows, _grid_rows(ROWS)):
-        row = span_from(first_row, num_rows, ROWS)
+    """Stores each block's part of the mean of a routine's one result."""
+    table, total = block_table(values, tl.load(routine), ROWS), tl.full((ROWS,), 0, tl.float64)
+    for first_row in range(_block_row(ROWS), num_rows, _grid_rows(ROWS)):
+        row = clamped_range(first_row, num_rows, ROWS)
         rest = _load(table, routine + 1, row, inner_rows, scores, scores_outer, scores_inner, scores_column, ROWS)
         if goal is not None:
             rest = _load(table, rest, row, inner_rows, goal, goal_outer, goal_inner, goal_column, ROWS)
-        answers = sweep(table, rest, 0, numbers, run_map, TOTAL, WORKING, ROWS)
-        is_spare = first_row + tl.arange(0, ROWS).to(tl.int64) > row
-        total += tl.where(is_spare, 0.0, tl.load(table + tl.load(answers) * ROWS)).to(tl.float64)
-    store_float(shares + tl.program_id(0), tl.reduce(total, 0, _add) / num_rows.to(tl.float64))
+        result_slots = run_steps(table, rest, 0, numbers, run_map, TOTAL, WORKING, ROWS)
+        is_padding = first_row + tl.arange(0, ROWS).to(tl.int64) > row
+        total += tl.where(is_padding, 0.0, tl.load(table + tl.load(result_slots) * ROWS)).to(tl.float64)
+    store_float(partials + tl.program_id(0), tl.reduce(total, 0, _add) / num_rows.to(tl.float64))
 
 
 @_kernel
-def add_shares(shares, result, count, MOST: tl.constexpr):
+def sum_partials(partials, result, count, MOST: tl.constexpr):
     place = tl.arange(0, MOST)
-    store_float(result, tl.reduce(tl.load(shares + place, place < count, 0.0), 0, _add))
+    store_float(result, tl.reduce(tl.load(partials + place, place < count, 0.0), 0, _add))
 
 
 @triton.jit
@@ -177,7 +178,7 @@ def _add(first, second):
 
 
 @triton.jit
-def _own_row(ROWS: tl.constexpr):
+def _block_row(ROWS: tl.constexpr):
     return tl.program_id(0).to(tl.int64) * ROWS
 
 
@@ -187,16 +188,16 @@ def _grid_rows(ROWS: tl.constexpr):
 
 
 @triton.jit
-def _signed_sureness(score, TOTAL: tl.constexpr):
-    """Sorts like the scores, and is negative for a false one. The bits of floats of one sign sort as they do."""
+def _signed_confidence(score, TOTAL: tl.constexpr):
+    """Returns an integer that sorts like the score, and is negative if it is false. Positive floats sort by bits."""
     is_true = score > TOTAL / 2
     if TOTAL == 0:
-        sureness = tl.where(score != score, 0, _magnitude(score) + 1)
+        confidence = tl.where(score != score, 0, _magnitude(score) + 1)
     else:
-        doubt = tl.maximum(tl.where(is_true, TOTAL - score, score), 0.0)  # Above the middle, this is exact.
-        sureness = tl.where(score != score, 1, _magnitude(tl.full((), TOTAL / 2, tl.float32)) + 1 - _magnitude(doubt))
-        sureness += (score <= 0.0).to(tl.int32)  # The torch code breaks a tie between 0 and 1 - 1 this way.
-    return tl.where(is_true, sureness, -sureness).to(tl.int64)
+        gap = tl.maximum(tl.where(is_true, TOTAL - score, score), 0.0)  # Above the middle, this is exact.
+        confidence = tl.where(score != score, 1, _magnitude(tl.full((), TOTAL / 2, tl.float32)) + 1 - _magnitude(gap))
+        confidence += (score <= 0.0).to(tl.int32)  # The torch code breaks a tie between 0 and 1 - 1 this way.
+    return tl.where(is_true, confidence, -confidence).to(tl.int64)
 
 
 @triton.jit

@@ -40,7 +40,7 @@ class _Body(NamedTuple):
 
 
 class Source:
-    """For scores of one dtype, which are worked on in another. It holds only ops and numbers."""
+    """Collects the source of formulas, for scores of `dtype` that are computed in `working`. It holds no user text."""
 
     def __init__(self, dtype: DType, working: DType) -> None:
         self._dtype, self._working = dtype, working
@@ -51,13 +51,13 @@ class Source:
         self._maps: dict[_Body, int] = {}
 
     def op_of(self, formula: Formula) -> int:
-        """The number by which `run_map` knows it."""
+        """Returns the formula's opcode in `run_map`."""
         if formula not in self._ops:
             self._ops[formula] = self._maps.setdefault(self._body(formula), len(self._maps))
         return self._ops[formula]
 
     def define(self, formulas: Mapping[str, Formula], tables: ModuleType) -> dict[str, Any]:
-        """A function for each of these, and `run_map` for those that were given an op. They call on `tables`."""
+        """Returns a Triton function for each of these formulas, and `run_map` for those that have an opcode."""
         functions = {name: self._body(formula) for name, formula in formulas.items()}
         defined = _define(render("triton/formulas.py.j2", functions=functions, maps=self._maps), tables)
         return {name: defined[name] for name in (*functions, "run_map")}

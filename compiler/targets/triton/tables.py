@@ -1,4 +1,4 @@
-"""What every kernel does with a scratch table: fill it from rows, run the steps of a listing on it, and store rows.
+"""What every kernel does with a scratch table: fill it from rows, run bytecode on it, and store rows.
 
 Each thread of a block owns a row, and that row's cell in every slot, so a warp's cells of a slot are adjacent. Steps
 need no barrier, as long as each of their tensors has one element for each thread. Rows come and go in tiles, in which
@@ -17,19 +17,19 @@ _TILE = tl.constexpr(16)
 
 
 @triton.jit
-def own_table(scratch, slots, ROWS: tl.constexpr):
+def block_table(scratch, slots, ROWS: tl.constexpr):
     return scratch + tl.program_id(0).to(tl.int64) * slots * ROWS + tl.arange(0, ROWS)
 
 
 @triton.jit
-def span_from(first, count, SIZE: tl.constexpr):
-    """Spare places repeat the last row or column, and store the same values, so that nothing needs a mask."""
+def clamped_range(first, count, SIZE: tl.constexpr):
+    """Places past the end repeat the last one, and store the same values, so that nothing needs a mask."""
     return tl.minimum(first + tl.arange(0, SIZE).to(tl.int64), count - 1)
 
 
 @triton.jit
 def rows_of(tensor, row, inner_rows, outer_stride, inner_stride):
-    """Where rows start in a tensor of shape (outer rows, inner rows, columns)."""
+    """Returns where rows start in a tensor of shape (outer rows, inner rows, columns)."""
     return tensor + row // inner_rows * outer_stride + row % inner_rows * inner_stride
 
 
@@ -39,7 +39,7 @@ def load_rows(table, loads, rows, column_stride, ROWS: tl.constexpr):
     count = tl.load(loads)
     tl.debug_barrier()
     for first in range(0, count, _TILE):
-        pairs = loads + 1 + 2 * span_from(first, count, _TILE)[None, :]
+        pairs = loads + 1 + 2 * clamped_range(first, count, _TILE)[None, :]
         tile = load_float(rows[:, None] + tl.load(pairs).to(tl.int64) * column_stride)
         tl.store(table[:, None] + tl.load(pairs + 1) * ROWS, tile.to(tl.float32))
     tl.debug_barrier()
@@ -51,7 +51,7 @@ def store_rows(results, row, count, table, slots, ROWS: tl.constexpr, divisor=No
     """Stores a list of `slots`, or without one the first slots, as rows of `count` columns."""
     tl.debug_barrier()
     for first in range(0, count, _TILE):
-        column = span_from(first, count, _TILE)[None, :]
+        column = clamped_range(first, count, _TILE)[None, :]
         tile = tl.load(table[:, None] + (column if slots is None else tl.load(slots + column)) * ROWS)
         if divisor is not None:
             tile = tl.div_rn(tile, divisor)
@@ -60,7 +60,7 @@ def store_rows(results, row, count, table, slots, ROWS: tl.constexpr, divisor=No
 
 
 @triton.jit
-def sweep(
+def run_steps(
     table, steps, depth, numbers, run_map: tl.constexpr, TOTAL: tl.constexpr, WORKING: tl.constexpr, ROWS: tl.constexpr
 ):
     """Runs a list of steps on a table in place, and returns where the list ends."""
@@ -95,7 +95,7 @@ def sweep(
 # bfloat16 is converted by its bits, since Triton's interpreter does not round it as a GPU does.
 @triton.jit
 def load_float(address):
-    """As float32, unless it is wider."""
+    """Loads as float32, unless the value is wider."""
     value = tl.load(address)
     if value.dtype == tl.bfloat16:
         value = (value.to(tl.int16, bitcast=True).to(tl.int32) << 16).to(tl.float32, bitcast=True)
@@ -116,7 +116,7 @@ def store_float(address, value):
 
 @triton.jit
 def rounded(value, DTYPE: tl.constexpr):
-    """The nearest float16 or bfloat16, as a float32."""
+    """Rounds to the nearest float16 or bfloat16, and returns that as a float32."""
     if DTYPE.is_bf16():
         bits = tl.where(value != value, 0x7FC00000, value.to(tl.int32, bitcast=True))
         value = ((bits + 0x7FFF + ((bits >> 16) & 1)) & -0x10000).to(tl.float32, bitcast=True)

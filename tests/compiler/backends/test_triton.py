@@ -62,7 +62,7 @@ def launches(monkeypatch):
     """Runs kernels in the interpreter, and lists their launches."""
     kernels, seen = load_kernels(monkeypatch, interpreted=True), []
     monkeypatch.setattr(triton_launcher, "launchers", {})
-    for name in ("correct", "add_to_sources", "adjoint", "loss", "add_shares"):
+    for name in ("correct", "add_to_sources", "adjoint", "loss", "sum_partials"):
         getattr(kernels, name).add_pre_run_hook(
             lambda name=name, **arguments: seen.append(SimpleNamespace(name=name, arguments=arguments))
         )
@@ -325,7 +325,7 @@ def launched_each_way(call, scores, launches, monkeypatch):
     """The kernels of a call and of its backward pass, once the tables are copied. torch must launch none."""
     weights = torch.ones_like(call(scores.requires_grad_()))
     torch.autograd.grad(call(scores), scores, weights)
-    monkeypatch.setattr(triton_launcher, "listed", lambda *_: pytest.fail("tables were copied again"))
+    monkeypatch.setattr(triton_launcher, "encode", lambda *_: pytest.fail("tables were copied again"))
     launches.clear()
     with Recorder() as recorder:
         results = call(scores)
@@ -628,7 +628,7 @@ def test_a_loss_over_more_blocks_than_the_grid_has(launches, monkeypatch):
     monkeypatch.setattr(triton_launcher, "_MOST_LOSS_ROWS", 32)
     plain, fused = both(**TINY)
     assert_losses_agree(plain, fused, plain_scores(70, 2, torch.bfloat16, "logits"), None)
-    assert [launch.name for launch in launches] == ["loss", "add_shares", "adjoint"]
+    assert [launch.name for launch in launches] == ["loss", "sum_partials", "adjoint"]
 
 
 @pytest.mark.parametrize(("shape", "dim", "has_goal"), [((256, 2), -1, False), ((2, 2, 3, 5), 1, True)], ids=str)
@@ -713,7 +713,7 @@ def compile_only(name, run, warmup, **arguments):
 built = []
 gpu = {"device": lambda: 0, "stream": lambda device: 0, "target": lambda: GPUTarget("cuda", 90, 32)}
 triton.runtime.driver.set_active(SimpleNamespace(**{f"get_current_{name}": each for name, each in gpu.items()}))
-for name in "correct", "add_to_sources", "adjoint", "loss", "add_shares":
+for name in "correct", "add_to_sources", "adjoint", "loss", "sum_partials":
     getattr(kernels, name).run = partial(compile_only, name, getattr(kernels, name).run)
 for options, method, rows, dtype, goal_dtype, trains in json.load(sys.stdin):
     shield = shieldc.compile(**options, seed=0, backend="triton")
@@ -757,7 +757,7 @@ def test_the_launched_kernels_compile_for_cuda(tmp_path):
         # Arithmetic is the CPU's: tiny floats, NaNs, and one rounding for each op.
         assert not re.search(r"\.ftz\.f32|fma\.rn\.f32|\.(approx|full)\.f32", ptx)
         assert "min.NaN.f32" in ptx or not has_values
-        if name != "add_shares":
+        if name != "sum_partials":
             assert re.search(r"\bbar(rier)?\.", ptx)
             assert_rows_keep_their_threads(ir)
 

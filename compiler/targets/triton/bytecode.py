@@ -1,9 +1,9 @@
-"""Lists a definition for the kernels, which read each listing from start to end.
+"""Encodes a definition as bytecode: a list of integers that a kernel interprets from start to end.
 
-listing = slots, a list of loads for each tensor, a list of steps, and the slots of the results
-list    = its length, then its entries
-load    = a column and its slot; for keys, then 0 for the column's score, -1 for its floor or 1 for its ceiling
-step    = op, stratum or 0, first slot written, results, operands, then the operands of each result in turn
+bytecode = the number of slots, a list of loads for each tensor, a list of steps, and the slots of the results
+list     = its length, then its entries
+load     = a column and its slot; for keys, then 0 for the column's score, -1 for its floor or 1 for its ceiling
+step     = op, stratum or 0, first slot written, results, operands, then the operands of each result in turn
 
 Loads go by rising column, so that neighbours in memory are read together.
 A step of stratum k runs if the call takes k strata or more, and one of -k if it takes fewer.
@@ -24,23 +24,23 @@ from ...circuit.routines import Map, Routine, written
 from ...circuit.soft import without_soft_steps
 from .source import Source
 
-_SAME = Formula.of(lambda score: score)
+_IDENTITY = Formula.of(lambda score: score)
 _ALWAYS = Formula.of(lambda score: number(1) > 0)
 
 _Entries = list[tuple[int, ...]]
 
 
-class Listed(NamedTuple):
-    # The routine's, and with tracing those of the programs that run on keys: without a goal, then with one.
-    listings: list[list[int]]
+class Encoded(NamedTuple):
+    # The routine's bytecode. If sources are traced, that of the programs on keys follows: without a goal, and with one.
+    codes: list[list[int]]
     numbers: list[float]
     # What the kernel is compiled with.
     constants: dict[str, Any]
 
 
-def listed(definition: Definition, name: str, dtype: DType, order: int, tables: ModuleType) -> Listed:
-    """Order 0 is the routine "correct", "with_goal", "nll" or "semantic_loss". Each other is an adjoint of the last."""
-    routine, spans = _of_order(definition, name, order)
+def encode(definition: Definition, name: str, dtype: DType, order: int, tables: ModuleType) -> Encoded:
+    """Encodes "correct", "with_goal", "nll" or "semantic_loss", differentiated `order` times in reverse mode."""
+    routine, spans = _derivative(definition, name, order)
     corrects, tracing = name == "correct" and not order, definition.training.source_gradient
     working = "float32" if routine.widens else dtype
     source = Source(dtype, working)
@@ -50,26 +50,26 @@ def listed(definition: Definition, name: str, dtype: DType, order: int, tables: 
     stratum_of = definition.strata_by_slot(routine.columns) if corrects else []
     if not corrects:  # Every stratum runs.
         routine = replace(routine, before=tuple(routine.steps), strata=(), after=())
-    listings = [_listing(routine, loads, stratum_of, source, tables)]
+    codes = [_bytecode(routine, loads, stratum_of, source, tables)]
     constants = {"TOTAL": routine.total, "WORKING": getattr(tables.tl, working)}
     formulas = {}
     if corrects and tracing:
-        listings += [_key_listing(each, definition, source, tables) for each in (tracing.correct, tracing.with_goal)]
+        codes += [_key_bytecode(each, definition, source, tables) for each in (tracing.correct, tracing.with_goal)]
         constants["CERTAIN"] = tracing.certain
         formulas["applies"] = definition.applies or _ALWAYS
-        for role, formula in ("centre", tracing.centre or _SAME), ("uncentre", tracing.uncentre or _SAME):
+        for role, formula in ("centre", tracing.centre or _IDENTITY), ("uncentre", tracing.uncentre or _IDENTITY):
             (gradient,) = filter(None, gradients_of(formula))
             formulas |= {role: formula, f"{role}_gradient": gradient}
-    return Listed(listings, source.numbers, constants | source.define(formulas, tables))
+    return Encoded(codes, source.numbers, constants | source.define(formulas, tables))
 
 
-def _of_order(definition: Definition, name: str, order: int) -> tuple[Routine, list[range]]:
-    """A routine, and which of its columns are in each tensor: the scores, any goal, and any gradients.
+def _derivative(definition: Definition, name: str, order: int) -> tuple[Routine, list[range]]:
+    """Returns the differentiated routine, and its columns in each tensor: the scores, any goal, and any gradients.
 
-    The scores of an adjoint are the scores and gradients of the order before. A goal gets no gradient.
+    Each order takes the scores and the gradients of the order before as its scores. A goal gets no gradient.
     """
     routine, end = definition.correct, definition.width
-    goal = range(end * (name in ("nll", "with_goal")))
+    goal = range(end if name in ("nll", "with_goal") else 0)
     if name == "correct" and not order:
         routine = definition.guard.around(routine)
     elif name == "with_goal" and definition.training.goals:
@@ -89,24 +89,24 @@ def _of_order(definition: Definition, name: str, order: int) -> tuple[Routine, l
     return routine, [span for span in (range(goal.stop, gradients.start), goal, gradients) if span]
 
 
-def _key_listing(program: Program, definition: Definition, source: Source, tables: ModuleType) -> list[int]:
+def _key_bytecode(program: Program, definition: Definition, source: Source, tables: ModuleType) -> list[int]:
     results = sorted(range(len(program.columns)), key=program.columns.__getitem__)[: definition.width]
     routine = Routine(program.slots, program.columns, (), program.strata, (), tuple(results), 0.0, widens=False)
     kinds = (program.columns, 0), (program.floors, -1), (program.ceilings, 1)
     loaded = [(column, extreme) for columns, extreme in kinds for column in columns]
     loads: _Entries = [(column, slot, extreme) for slot, (column, extreme) in enumerate(loaded)]
-    return _listing(routine, [loads], definition.strata_by_slot(program.columns), source, tables)
+    return _bytecode(routine, [loads], definition.strata_by_slot(program.columns), source, tables)
 
 
-def _listing(
+def _bytecode(
     routine: Routine, loads: Sequence[_Entries], stratum_of: Sequence[int], source: Source, tables: ModuleType
 ) -> list[int]:
     steps: _Entries = []
-    found = range(routine.slots, routine.slots + len(stratum_of))
-    slots = found.stop
-    # What ran ahead of a stratum at which the call stops is put back as it was found.
-    keep = [(-len(routine.strata), (Step("min", found.start, (tuple(range(len(found))),)),))] if found else []
-    undo = [(-stratum, (Step("min", slot, ((found[slot],),)),)) for slot, stratum in enumerate(stratum_of) if stratum]
+    backup = range(routine.slots, routine.slots + len(stratum_of))
+    slots = backup.stop
+    # A call that stops early must restore the slots that were corrected ahead of their stratum.
+    keep = [(-len(routine.strata), (Step("min", backup.start, (tuple(range(len(backup))),)),))] if backup else []
+    undo = [(-stratum, (Step("min", slot, ((backup[slot],),)),)) for slot, stratum in enumerate(stratum_of) if stratum]
     for stratum, phase in [(0, routine.before), *keep, *enumerate(routine.strata, 1), *undo, (0, routine.after)]:
         for step in phase:
             op = source.op_of(step.formula) if isinstance(step, Map) else tables.STEP_OPS[step.op]
@@ -115,7 +115,7 @@ def _listing(
             sizes_and_operands = len(out), len(args), *chain(*zip(*args, strict=True))
             # A step reads before it writes. If one result lands on a later one's operand, go by way of spare slots.
             if not is_running and any(slot in out[:place] for arg in args for place, slot in enumerate(arg)):
-                spare = range(found.stop, found.stop + len(out))
+                spare = range(backup.stop, backup.stop + len(out))
                 slots = max(slots, spare.stop)
                 steps.append((op, stratum, spare.start, *sizes_and_operands))
                 steps.append((tables.STEP_OPS["min"], stratum, out.start, len(out), 1, *spare))
