@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 
 from ...runtime.stored.format_rules import format_label
+from ...runtime.stored.manifest import Settings
 from ...runtime.stored.rules import first_parts
 from ...runtime.text import counted
 from ..frontend.ir import RuleSet
@@ -48,13 +49,14 @@ def assumed_labellings(rules: RuleSet) -> tuple[list[int], list[list[bool]]]:
     return columns, labellings
 
 
-def narrowed(claims: Claims, rules: RuleSet) -> Claims:
-    assumed = first_parts(rules.assumed)
-    if not assumed:
-        return claims
-    proviso = f", provided that the fixed labels obey the {counted(len(assumed), 'assumption')}."
-    listed = [cite(rules, first) for first in assumed]
-    limit = "\n".join(["Not tested: that a row which breaks an assumption is refused, or comes back NaN:", *listed])
-    return claims._replace(
-        proved=[claim.removesuffix(".") + proviso for claim in claims.proved], limits=[limit, *claims.limits]
-    )
+def narrowed(claims: Claims, rules: RuleSet, settings: Settings) -> Claims:
+    """The claims, limited to the rows that they are about."""
+    conditions, limits = [], claims.limits
+    if settings.has_detection_column:
+        conditions.append(f"the detection score in column 0 is above {settings.threshold(0)}")
+    if assumed := first_parts(rules.assumed):
+        conditions.append(f"the fixed labels obey the {counted(len(assumed), 'assumption')}")
+        untested = "Not tested: that a row which breaks an assumption is refused, or comes back NaN:"
+        limits = ["\n".join([untested, *(cite(rules, first) for first in assumed)]), *limits]
+    proviso = f", provided that {' and '.join(conditions)}." if conditions else "."
+    return claims._replace(proved=[claim.removesuffix(".") + proviso for claim in claims.proved], limits=limits)

@@ -16,8 +16,10 @@ _DETECTION = ("detection_label", "detection_forced", "detection_threshold")
 
 
 def column_differences(labels: Labels, manifest: Manifest) -> Iterator[str]:
-    """The first column that both name, but not alike."""
+    """The first column that both name, but not alike, or that the shield lacks."""
     own = own_labels(manifest)
+    if labels.count > own.count and labels.names and not own.names:
+        yield f"the columns differ: the rule file has {labels.count:,} labels, and the shield {own.count:,}"
     for column, name in enumerate(labels.names if own.names else ()):
         if name != own.name(column):
             found = format_label(column, own) if column < own.count else "missing"

@@ -64,6 +64,7 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
     if not shield.is_torchscript:
         raise file_error(shield.name, _OTHER_TARGET)
     rules = own = on_columns(stored_rules(manifest, "<stored rules>"), manifest)
+    unstated: list[str] = []
     if rules_path is not None:
         labels, file = own_labels(manifest), RuleFile(read_source(rules_path))
         written = read_written(file, labels.names, labels.count)
@@ -72,6 +73,8 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
             *option_differences(file, written, manifest, only_stated=True)
         ]:
             return _failed(*differences)
+        others = option_differences(file, written, manifest, only_stated=False)
+        unstated = [f"The shield has an option that the rule file does not state. {each}" for each in others]
     if not is_faithful(own, manifest):
         return _failed(OTHER_STATEMENTS)
     if heads_of(rules.labels) != heads_of(own.labels):
@@ -89,9 +92,9 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
         failures.append(str(error))
     if failures or proof is None:
         return Verdict((), (), tuple(failures), (), True)
-    claims = narrowed(proof.claims(), rules)
+    claims = narrowed(proof.claims(), rules, manifest.settings)
     tested = *claims.tested, *tested_claims(manifest, rules is own)
-    return Verdict(tuple(claims.proved), tested, (), tuple(claims.limits), True)
+    return Verdict(tuple(claims.proved), tested, (), (*unstated, *claims.limits), True)
 
 
 def _altered_part(shield: Artefact) -> str:

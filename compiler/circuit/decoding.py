@@ -60,7 +60,7 @@ def add_labels(build: Builder, manifest: Manifest, columns: Sequence[int]) -> Ma
     labels = [*build.new(lambda score: _label(is_true, score), [slot_of[each] for each in sigmoid], note=note)]
     if classes:
         heads = Heads(build, manifest, build.new(lambda score: score, [slot_of[each] for each in classes]), classes)
-        nans = heads.shared("add", build.new(_nan_or_zero, heads.slots))
+        nans = heads.shared("add", build.new(nan_or_zero, heads.slots))
         labels += build.new(lambda is_top, nan: is_top + nan, heads.is_top, nans)
     return dict(zip(sigmoid + classes, labels, strict=True))
 
@@ -93,8 +93,8 @@ def add_rules(build: Builder, manifest: Manifest, statements: Sequence[Statement
 
 
 def _label(is_true: Callable[[Value], Value], score: Value) -> Value:
-    return select(is_true(score), number(1), _nan_or_zero(score))
+    return select(is_true(score), number(1), nan_or_zero(score))
 
 
-def _nan_or_zero(score: Value) -> Value:
-    return select(apply("is_nan", score), score, number(0))
+def nan_or_zero(score: Value) -> Value:
+    return select(apply("is_nan", score), score, number(0)).detach()

@@ -7,7 +7,7 @@ Every label that the shield may correct then comes back NaN.
 from dataclasses import dataclass, replace
 
 from ...runtime.stored.manifest import Manifest
-from .decoding import add_rules, columns_read
+from .decoding import add_rules, columns_read, nan_or_zero
 from .formulas import Formula, Value, apply, flags, named, number, select
 from .routines import Builder, Phase, Routine
 
@@ -23,7 +23,7 @@ class Guard:
     before: Phase
     after: Phase
     slots: int
-    # The columns in which a NaN spoils the row.
+    # The columns in which a NaN leaves a row without labels: those that a rule reads, and softmax classes.
     columns: tuple[int, ...]
     # The slot that is positive if an assumption is broken, if there are any.
     broken: int | None
@@ -40,6 +40,7 @@ def guard_of(manifest: Manifest, routine: Routine) -> Guard:
         columns_read(manifest, manifest.assumed).union([0] if settings.has_detection_column else []),
     )
     sensitive = [slot for slot, column in enumerate(columns) if slot in ruled or column in read]
+    undecodable = tuple(dict.fromkeys([*(columns[slot] for slot in sensitive), *manifest.labels.classes]))
     # These steps are over before the routine's start, so they share its slots.
     build = Builder.on_columns(manifest, routine.columns)
     checks = list(build.new(_check_range if settings.checks_range else _check_nan, sensitive))
@@ -49,14 +50,17 @@ def guard_of(manifest: Manifest, routine: Routine) -> Guard:
     broken = build.new(_is_broken, obeyed)
     checks += build.new(_check_assumptions, broken)
     if not checks:
-        return Guard((), (), routine.slots, (), None)
+        return Guard((), (), routine.slots, undecodable, None)
     check = build.reduce("add", [checks])
 
     build.spare(max(routine.slots - build.spare(0).start, 0))
     is_fixed = list(map(set(settings.fixed).__contains__, columns[: len(ruled)]))
     fixed = [slot for slot in ruled if is_fixed[slot]]
     given = dict(zip(fixed, build.new(lambda score: score, fixed, note="The fixed labels as given."), strict=True))
-    (nan,), kept = build.new(_nan_if_invalid, check), build.new(lambda broken: broken, broken)
+    (nan,), kept = (
+        build.new(nan_or_zero, check, note="NaN for an invalid row, and else 0."),
+        build.new(lambda broken: broken, broken),
+    )
     if settings.checks_range:
         build.map(_clamped, ruled, ruled)
         build.map(_clamped_if_rounding, range(len(ruled), width), range(len(ruled), width))
@@ -72,9 +76,7 @@ def guard_of(manifest: Manifest, routine: Routine) -> Guard:
 
     build.map(nan_if_invalid, ruled, ruled, [given.get(slot, slot) for slot in ruled], [nan])
     steps = build.routine()
-    return Guard(
-        steps.before, steps.after, steps.slots, tuple(columns[slot] for slot in sensitive), kept[0] if kept else None
-    )
+    return Guard(steps.before, steps.after, steps.slots, undecodable, kept[0] if kept else None)
 
 
 def nan_if_out_of_range() -> Formula:
@@ -125,8 +127,3 @@ def _is_broken(obeyed: Value) -> Value:
 
 def _check_assumptions(broken: Value) -> Value:
     return ((1 - broken) / (1 - broken)).detach()
-
-
-def _nan_if_invalid(check: Value) -> Value:
-    """NaN for a row that no shield can vouch for, and else 0."""
-    return select(apply("is_nan", check), check, number(0)).detach()

@@ -199,7 +199,7 @@ def test_diff_and_verify_cite_a_formula_once():
 def test_verify_speaks_of_the_rows_that_obey_the_assumptions(repair, options):
     shield = saved("assuming.txt", repair=repair, **options)
     report = run("verify", shield)
-    assert "provided that the fixed labels obey the 1 assumption" in report
+    assert "the fixed labels obey the 1 assumption" in report
     assert "is refused, or comes back NaN" in report
     assert "one: assume exactly one of (a, b, c)" in report
     run("verify", shield, "assuming.txt")

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import LOGIT_LIMIT, Op, Program, Step
 from ....runtime.stored.rules import literal_of
+from ...circuit.decoding import nan_or_zero
 from ...circuit.definition import Likelihood
 from ...circuit.formulas import Value, apply, number, select
 from ...circuit.routines import Builder, Routine
@@ -67,7 +68,8 @@ class _Distribution:
     def semantic_loss(self, sums: Sums | None) -> Routine:
         zero = self._constant(0)
         logs = sums.add(self._build, [self._by_literal(self._weights, zero)], zero) if sums else [zero]
-        return self._build.routine(self._where_detected(self._build.new(lambda log: 0 - log, logs), [zero]))
+        loss = self._where_detected(self._build.new(lambda log: 0 - log, logs), [zero])
+        return self._build.routine(self._build.reduce("add", [[*loss, *self._nans_of_given()]]))
 
     def nll(self, sums: Sums | None, is_whole: bool) -> Routine:
         def log_ratio(with_goal: Value, without: Value) -> Value:
@@ -97,7 +99,7 @@ class _Distribution:
             if self._manifest.settings.detection_threshold is not None:
                 ruled = self._where_detected(build.new(if_present, ruled, [width]), [zero])
             logs += ruled
-        log = build.reduce("add", [logs])
+        log = build.reduce("add", [[*logs, *self._nans_of_given()]])
         impossible = build.new(is_impossible, log)
         return build.routine([*build.new(nll, log, impossible), *impossible])
 
@@ -227,6 +229,12 @@ class _Distribution:
             return select(detector.is_true(detection), value, otherwise)
 
         return self._build.new(if_detected, values, otherwise, [self._slot_of[0]])
+
+    def _nans_of_given(self) -> range:
+        """Only the side of these scores is read, which would hide a NaN from the loss."""
+        settings = self._manifest.settings
+        columns = [*settings.fixed, *([0] if settings.has_detection_column else [])]
+        return self._build.new(nan_or_zero, [self._slot_of[column] for column in columns])
 
     def _constant(self, value: float) -> int:
         (slot,) = self._build.spare(1)

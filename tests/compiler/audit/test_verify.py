@@ -383,3 +383,16 @@ def test_a_shield_that_reads_scores_otherwise_than_the_rule_file_fails(written, 
     assert (words if "option" in written else "their columns differ") in run("diff", rules, "shield.pt")[1]
     shieldc.compile(rules).save("shield.pt")
     assert run("verify", "shield.pt", rules)[0] == 0
+
+
+def test_the_claims_are_limited_by_options_that_the_rule_file_does_not_state():
+    rules = saved("rules.txt", "labels a b\na :- b")
+    shieldc.compile(rules, detection_threshold=0.9, threshold=0.3).save("shield.pt")
+    verdict = verify("shield.pt", rules)
+    assert all(each.endswith("provided that the detection score in column 0 is above 0.9.") for each in verdict.proved)
+    assert "--threshold differs: 0.5 for a in the rule file, and 0.3 in the shield" in verdict.caveats[0]
+
+
+def test_a_shield_without_names_must_have_every_column_of_the_rule_file():
+    members_of("0 :- 1")
+    assert "has 3 labels, and the shield 2" in verify("shield.pt", saved("rules", "labels a b z\na :- b")).failures[0]

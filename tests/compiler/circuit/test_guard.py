@@ -171,3 +171,25 @@ def test_forward_mode_gives_the_gradient_of_backward_mode(repair, target, tmp_pa
         with forward_ad.dual_level():
             found = forward_ad.unpack_dual(shield(forward_ad.make_dual(scores, direction))).tangent
         torch.testing.assert_close(found[0], expected)
+
+
+@pytest.mark.parametrize("repair", ["nearest", "ordered", "optimal"])
+def test_no_loss_of_an_invalid_row_looks_clean_in_a_captured_graph(repair):
+    shield = shieldc.compile(text=RULES, repair=repair)
+
+    def losses(scores, goal):
+        with_goal = [] if repair == "optimal" else [shield(scores, goal).sum()]
+        likelihoods = [] if repair == "ordered" else [shield.nll(scores, goal), shield.loss(scores, "semantic")]
+        return torch.stack([*with_goal, *likelihoods, shield.loss(scores)])
+
+    torch.compiler.reset()
+    compiled, goal = torch.compile(losses, backend="eager", fullgraph=True), torch.tensor([CLEAN]).round()
+    assert compiled(torch.tensor([CLEAN]), goal).isfinite().all()
+    for fault in (2, 0.9), (1, math.nan), (6, 3.0):
+        assert compiled(torch.tensor([with_value(*fault)]), goal).isnan().all()
+
+
+def test_a_nan_in_a_head_that_no_rule_mentions_has_no_labels():
+    shield = shieldc.compile(text="labels a b\nsoftmax k: p, q\na :- b")
+    with pytest.raises(shieldc.ShieldError, match="has a NaN"):
+        shield.decode(torch.tensor([0.1, 0.9, math.nan, 0.2]))
