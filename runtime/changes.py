@@ -1,4 +1,4 @@
-"""What an explanation holds."""
+"""The result of `Shield.explain`."""
 
 from dataclasses import dataclass, field
 from typing import Literal

@@ -8,7 +8,7 @@ from ...runtime.stored.manifest import Settings
 from ...runtime.stored.rules import first_parts
 from ...runtime.text import counted
 from ..frontend.ir import RuleSet
-from .logic import Logic
+from .boolean_circuit import Logic
 from .proofs import Claims
 from .written import cite, with_heads
 
@@ -28,7 +28,7 @@ def unusable_assumptions(rules: RuleSet, own: RuleSet, fixed: Sequence[int]) -> 
     logic.require(logic.all_hold(with_heads(rules.assumptions()), logic.labels))
     if not logic.example():
         yield "no row obeys the assumptions"
-    # That fixed labels stay is only tested, and the trials could miss the few rows that break such an assumption.
+    # That fixed labels stay is only tested, and the tests could miss the few rows that break such an assumption.
     for parts in own.assumptions().written:
         if logic.example(-logic.all_hold(parts, logic.labels)):
             yield f"it assumes what the rule file does not: {cite(own, parts[0])}"

@@ -14,8 +14,8 @@ from ..frontend.ir import RuleSet
 from ..frontend.reader import RuleFile
 from ..frontend.source import decode_source
 from ..frontend.spreadsheets import refuse_spreadsheet
-from .logic import Logic
-from .stated import option_differences
+from .boolean_circuit import Logic
+from .option_differences import option_differences
 from .written import cite, enforced_rules, format_labelling, heads_of, read_written, renumbered, with_heads
 
 _MOST_EXAMPLES = 20

@@ -1,4 +1,4 @@
-"""What an artefact says about itself, by name. Nothing in the file is run, and nothing here checks its claims."""
+"""`shieldc inspect`: a compiled file's summary, strata and JSON. It runs nothing in the file, and checks no claim."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -254,7 +254,7 @@ def _statement_lines(statements: Iterable[tuple[StatementView, Statement]]) -> I
 def _head_lines(head: HeadView, written: Sequence[Statement]) -> Iterator[str]:
     yield f"  {head.label}"
     for rule in head.rules:
-        source = "derived from " * rule.derived + format_lines(rule.statements, written)
+        source = ("derived from " if rule.derived else "") + format_lines(rule.statements, written)
         yield f"    {rule.rule}  # {source}" + (f"; split on {head.split_on} into" if rule.split_into else "")
         yield from (f"      {half}" for half in rule.split_into)
 

@@ -14,8 +14,8 @@ import torch
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.plan import Nearest, Program
 from ...runtime.stored.rules import literal_of
+from .boolean_circuit import Logic
 from .interpreter import Interpreter
-from .logic import Logic
 from .optimal_circuit import Margins, OptimalRun
 from .stored_script import StoredScript, Unverifiable
 from .symbolic import ANYTHING, SymbolicRun, Symbols
@@ -31,7 +31,7 @@ def deciding_strata(nearest: Nearest) -> range:
 
 
 def deriving_slots(manifest: Manifest, derive: Program) -> slice:
-    """Where the first stratum takes its labels from, and then a constant. The trials check that they are put there."""
+    """Where the first stratum takes its labels from, and then a constant. A numeric test checks this."""
     return slice(manifest.plan.correct.slots, manifest.plan.correct.slots + derive.ruled + 1)
 
 
@@ -119,7 +119,7 @@ class BoundsRun(SymbolicRun):
 def margin_slots(script: StoredScript, stratum: int, slots: int, count: int) -> slice:
     """Where the circuit takes its weights from and leaves its margins: the first slots that its last stratum writes.
 
-    This is a guess that cannot mislead. The proof is about these slots, and the trials compare the output with them.
+    This is a guess that cannot mislead. The proof is about these slots, and tests compare the output with them.
     """
     before = torch.rand([slots, 1], dtype=torch.float64, generator=torch.Generator().manual_seed(0))
     after = before.clone()

@@ -20,8 +20,8 @@ from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import Statement, is_negated, label_of, literal_of
 from ...runtime.text import counted
 from ..frontend.ir import RuleSet
+from .boolean_circuit import OverBudget, signals_of
 from .interpreter import Interpreter
-from .logic import OverBudget, signals_of
 from .nearest_circuit import (
     BoundsRun,
     DerivingRun,
@@ -85,7 +85,7 @@ class NearestProof(Proof):
         for literal in plan.forced:
             self._outputs[label_of(literal)] = -logic.true if is_negated(literal) else logic.true
 
-    def objections(self) -> Iterator[Iterable[str]]:
+    def step_failures(self) -> Iterator[Iterable[str]]:
         logic, rules = self.logic, self.rules
         heads, decided = self.manifest.labels.softmax, set(self._decided)
         rules = replace(rules, statements=tuple(with_heads(rules)))

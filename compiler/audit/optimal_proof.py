@@ -21,7 +21,7 @@ class OptimalProof(Proof):
         super().__init__(script, manifest, rules, own)
         self._accepts, self._margins = OptimalRun(script, self.logic).circuit(manifest.plan.correct)
 
-    def objections(self) -> Iterator[Iterable[str]]:
+    def step_failures(self) -> Iterator[Iterable[str]]:
         logic, rules, margins = self.logic, self.rules, self._margins
         yield chain(self._other_labellings(), undecided_labellings(logic, margins.is_undecided, rules))
         yield broken_rules(logic, margins.outputs, rules)

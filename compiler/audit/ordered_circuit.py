@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from ...runtime.stored.manifest import Manifest
-from .logic import Logic
+from .boolean_circuit import Logic
 from .stored_script import StoredScript, Unverifiable
 from .symbolic import ANYTHING, SymbolicRun, Symbols
 

@@ -11,11 +11,11 @@ from ...runtime.stored.manifest import Manifest
 from ...runtime.text import counted
 from ..frontend.ir import RuleSet
 from .interpreter import Interpreter
-from .obedience import packed_columns
+from .numeric_tests import usable_dtypes
 from .ordered_circuit import OrderedRun
 from .proofs import TRUST, Claims, Proof, broken_rules, changed_labellings, misdescribed_labels, unfounded_rules
+from .rule_checker import packed_columns
 from .stored_script import StoredScript, Unverifiable
-from .trials import usable_dtypes
 
 
 class OrderedProof(Proof):
@@ -31,7 +31,7 @@ class OrderedProof(Proof):
             raise Unverifiable("its code computes different things in different dtypes")
         self._outputs = [signal for signal in first if signal is not None]
 
-    def objections(self) -> Iterator[Iterable[str]]:
+    def step_failures(self) -> Iterator[Iterable[str]]:
         yield broken_rules(self.logic, self._outputs, self.rules)
         yield islice(self._misdescriptions(), 1)
         yield islice(changed_labellings(self.logic, self._outputs, self.rules), 1)

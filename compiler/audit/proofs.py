@@ -1,4 +1,4 @@
-"""What `verify` asks of a repair's proof, and the questions that all of them put to the solver."""
+"""The base class of each repair's proof, and the SAT queries that the proofs share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,8 +13,8 @@ from ...runtime.stored.format_rules import format_label, format_rule
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import Strata, is_negated, label_of
 from ..frontend.ir import RuleSet
+from .boolean_circuit import Logic, signals_of
 from .interpreter import Interpreter
-from .logic import Logic, signals_of
 from .stored_script import StoredScript
 from .written import cite, format_labelling
 
@@ -28,7 +28,7 @@ TRUST = (
 
 class Claims(NamedTuple):
     proved: list[str]
-    # Beyond what the trials test of every repair.
+    # Beyond what the numeric tests test of every repair.
     tested: list[str]
     limits: list[str]
 
@@ -46,19 +46,19 @@ class Proof(ABC):
             logic.require(logic.holds(statement, logic.labels))
 
     @abstractmethod
-    def objections(self) -> Iterable[Iterable[str]]:
+    def step_failures(self) -> Iterable[Iterable[str]]:
         """Each step's failures. A step may rest on those before it."""
 
     @abstractmethod
     def predict(self, code: Interpreter, scores: torch.Tensor, labels: np.ndarray) -> np.ndarray:
-        """The labels that what was proved gives for rows of scores, for the trials to compare real outputs with."""
+        """The labels that what was proved gives for rows of scores, to compare real outputs with."""
 
     @abstractmethod
     def claims(self) -> Claims:
-        """For a file in which neither the proof nor a trial found a failure."""
+        """For a file in which neither the proof nor a numeric test found a failure."""
 
     def failures(self) -> list[str]:
-        return next(filter(None, (list(islice(step, MOST_FAILURES)) for step in self.objections())), [])
+        return next(filter(None, (list(islice(step, MOST_FAILURES)) for step in self.step_failures())), [])
 
 
 def broken_rules(logic: Logic, outputs: Sequence[int], rules: RuleSet) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .recognition import CODE_MEMBER
+from .byte_comparison import CODE_MEMBER
 
 
 class Unverifiable(Exception):

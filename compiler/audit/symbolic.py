@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
+from .boolean_circuit import Logic
 from .interpreter import Interpreter
-from .logic import Logic
 from .stored_script import StoredScript, Unverifiable
 
 # The symbol of a value about which nothing is known. Those below it are signals, and those above number terms.

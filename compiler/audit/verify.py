@@ -1,4 +1,4 @@
-"""`shieldc verify`: what can be proved, and what only tested, about the code in an artefact."""
+"""`shieldc verify`: checks that a file is unaltered, proves its code against the rules, and tests it."""
 
 from dataclasses import dataclass
 
@@ -14,14 +14,14 @@ from ..frontend.reader import RuleFile
 from ..frontend.source import read_source
 from ..support.threads import on_one_thread
 from .assumptions import narrowed, unusable_assumptions
+from .byte_comparison import Members, difference, not_recognised
 from .nearest_proof import NearestProof
+from .numeric_tests import numeric_failures, tested_claims
 from .optimal_proof import OptimalProof
+from .option_differences import column_differences, option_differences
 from .ordered_proof import OrderedProof
 from .proofs import Proof
-from .recognition import Members, difference, not_recognised
-from .stated import column_differences, option_differences
 from .stored_script import Unverifiable, read_script
-from .trials import tested_claims, trial_failures
 from .written import (
     OTHER_HEADS,
     OTHER_STATEMENTS,
@@ -118,9 +118,9 @@ def _examine(members: Members, manifest: Manifest, rules: RuleSet, own: RuleSet)
         except Unverifiable as error:
             # The tests may still find an input that shows the harm.
             found.append(f"nothing can be proved: {printable(str(error))}")
-        if proof and (objections := proof.failures()):
-            return objections, proof
-        found += trial_failures(script, manifest, rules, own, proof.predict if proof else None)
+        if proof and (failures := proof.failures()):
+            return failures, proof
+        found += numeric_failures(script, manifest, rules, own, proof.predict if proof else None)
     except Unverifiable as error:
         found.append(printable(str(error)))
     return found, proof

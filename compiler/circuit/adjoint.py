@@ -40,7 +40,7 @@ def adjoint(routine: Routine, width: int, keeps_results: bool = False) -> Routin
     shares: list[list[int]] = [[] for _ in range(width)]
     for slot, column in enumerate(routine.columns):
         shares[column] += tape.shares[slot]
-    results = tape.sums(shares) + [tape.latest[slot] for slot in routine.results] * keeps_results
+    results = tape.sums(shares) + [tape.latest[slot] for slot in routine.results if keeps_results]
     steps = _needed(tape.steps, results)
     return Routine(tape.slots, columns, steps, (), (), tuple(results), routine.total, routine.widens)
 

@@ -1,4 +1,4 @@
-"""Elementwise formulas, written as Python expressions. A target spells their ops, and knows nothing else of them.
+"""Elementwise formulas, written as Python expressions. A target translates their ops, and knows nothing else of them.
 
     def halve(score):                       Formula("halve", "Halves a score.", ("score",), div(score, 2))
         '''Halves a score.'''       ->

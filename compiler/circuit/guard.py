@@ -1,4 +1,4 @@
-"""Keeps a row that no shield can vouch for from looking clean, also in a target that cannot raise an error.
+"""Turns an invalid row into NaN, so that even a target that cannot raise an error gives no wrong answer.
 
 Such a row has a NaN that a rule reads, a probability outside [0, 1], or fixed labels that break an assumption.
 Every label that the shield may correct then comes back NaN.

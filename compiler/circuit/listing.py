@@ -1,4 +1,4 @@
-"""Reads a program back as formulas in the labels' names, so that comments say what runs and not what was meant.
+"""Turns a program back into formulas over the labels' names, for the comments in generated code.
 
 [17] = not [2]
 [4] = min [4], [1], [17]        ->      bus = min(bus, vehicle, 1 - car)

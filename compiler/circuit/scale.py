@@ -1,4 +1,4 @@
-"""What scores mean: probabilities or logits, their thresholds, and ties. Every repair gets them from here."""
+"""Formulas for probabilities and logits: reading labels, thresholds, ties and margins. All repairs share them."""
 
 import math
 from collections.abc import Callable, Iterable

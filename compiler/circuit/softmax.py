@@ -1,4 +1,4 @@
-"""Softmax heads: which class is on top, what each weighs, and how a chosen one gets there."""
+"""Softmax heads: finds the top class, weighs the classes, and puts the chosen one on top."""
 
 import math
 from collections.abc import Sequence

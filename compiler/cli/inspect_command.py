@@ -37,7 +37,7 @@ def command(shield: str, code: bool, strata: bool, as_json: bool, html: str | No
 
 
 def _print_source(shield: Artefact) -> None:
-    from ..audit.recognition import is_from_this_version
+    from ..audit.byte_comparison import is_from_this_version
     from ..driver.saving import python_source
 
     advice = "--strata shows its rules, and `shieldc convert SHIELD -o shield.py` writes them as code"

@@ -1,4 +1,4 @@
-"""What remains of a statement once its first labels are decided. Equal remainders get the same number.
+"""The residual of a statement: what remains once its first labels are decided. Equal ones get the same number.
 
     at most 1 of a, b, c    with a true     ->      at most 0 of b, c
     not a or b or c         with a true     ->      b or c

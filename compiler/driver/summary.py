@@ -1,4 +1,4 @@
-"""What a shield says about itself, in summaries and comments. Every line is printable, so a name cannot end one."""
+"""A shield's summary, for messages and generated comments. Names are escaped, so each line is printable."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""What the rest of shieldc asks of a repair."""
+"""The base class of the repairs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator

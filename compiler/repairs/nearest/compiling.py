@@ -1,4 +1,4 @@
-"""Statements to strata, sweeps and diagrams, and those to a plan."""
+"""Compiles statements to a plan: strata for the implications, and bounds and a diagram for the other rules."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -25,11 +25,11 @@ from ..job import Job
 from ..optimal.max_marginals import optimal_program
 from ..ordered.compiling import programs_of
 from ..refusals import check_fixed_inputs, check_satisfiable, explaining_contradiction
+from .bounds import sweeps_of
 from .deriving import deriving_program, implication_strata
 from .exclusions import find_exclusions
-from .settling import forced_by_fixed
+from .forced_labels import forced_by_fixed
 from .simplifying import only, simplify
-from .sweeps import sweeps_of
 
 _COUNTED_PAST = 15
 # Only likelihoods need a diagram of the rest, so it may have a rule on a cycle for this many of --max-rules.

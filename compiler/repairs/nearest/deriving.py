@@ -17,7 +17,7 @@ from ...circuit.nodes import Circuit
 from ...circuit.schedule import schedule
 from ...circuit.share import share_prefixes
 from ...passes.stratify import stratify
-from .sweeps import strong_components
+from .bounds import strong_components
 
 
 def implication_strata(statements: Sequence[Statement], fixed: Collection[int], classes: Collection[int]) -> Strata:

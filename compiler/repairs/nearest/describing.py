@@ -1,4 +1,4 @@
-"""What nearest repair says of itself: the comments on each stage, and its guarantees."""
+"""The comments in nearest repair's generated code, and its guarantees in words."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,7 +7,7 @@ from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Nearest, Program
 from ...circuit.listing import legend, list_results, list_strata, wrapped
 from ...circuit.scale import Scale
-from ..agreement import agreement
+from ..consistent_scores import agreement
 from ..optimal import diagram_comments, statement_comments
 from ..ordered.describing import rule_comments
 from ..repair import Comments

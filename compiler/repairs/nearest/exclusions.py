@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from ....runtime.stored.rules import Statement, label_of
-from .limits import limits_of
+from .cardinality import limits_of
 
 
 @dataclass

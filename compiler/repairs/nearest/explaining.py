@@ -14,8 +14,8 @@ from ....runtime.text import counted, shortened
 from ...circuit.floats import epsilon
 from ...circuit.scale import LOGIT_MARGIN, MARGIN, Scale
 from ..explained_row import MOST_CHARACTERS, Row
+from .cardinality import limits_of, propagate
 from .exclusions import find_exclusions
-from .limits import limits_of, propagate
 from .simplifying import simplify
 
 # Many changes can share one long chain, so without this the work would grow quadratically.

@@ -1,4 +1,4 @@
-"""The steps of nearest repair: settle and derive; then agree, decide, and leave a margin."""
+"""Lowers nearest repair: set forced labels, raise heads, average bounds, decide the labels, and leave a margin."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -16,7 +16,7 @@ from msgspec import structs
 from ....runtime.stored.rules import Statement
 from ...frontend.ir import Clause
 from ...passes.compact import subsumed_by
-from .limits import Limit, limits_of, propagate
+from .cardinality import Limit, limits_of, propagate
 
 NO_RULE = Statement(0, 1, (), bound="at least", count=0)
 

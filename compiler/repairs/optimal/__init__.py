@@ -9,7 +9,7 @@ from ....runtime.stored.plan import LOGIT_LIMIT, Program
 from ....runtime.stored.rules import first_parts
 from ...circuit.definition import Definition
 from ...circuit.listing import legend, list_results
-from ..agreement import agreement
+from ..consistent_scores import agreement
 from ..repair import Comments, Repair, Stage
 from .lowering import lower_optimal
 

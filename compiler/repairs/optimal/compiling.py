@@ -1,4 +1,4 @@
-"""Statements to a diagram, and that to a plan."""
+"""Compiles statements to a decision diagram, and that to a plan."""
 
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Plan

@@ -55,7 +55,7 @@ class _Distribution:
         self._manifest, self._programs = manifest, programs
         self._columns = columns = [*sorted(set(range(width)).difference(classes)), *classes]
         self._slot_of = {column: slot for slot, column in enumerate(columns)}
-        self._build = build = Builder.on_columns(manifest, columns + [column + width for column in columns] * has_goal)
+        self._build = build = Builder.on_columns(manifest, columns + [column + width for column in columns if has_goal])
         build.widens = True
         self._labels, self._classes = range(width - len(classes)), range(width - len(classes), width)
         self._heads = Heads(build, manifest, self._classes)

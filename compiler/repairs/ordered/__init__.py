@@ -1,4 +1,4 @@
-"""Ordered repair: labels are decided one after another, and each is held between the bounds that its rules give."""
+"""Ordered repair: labels are decided one after another, each clamped between the bounds that its rules give."""
 
 from collections.abc import Iterator
 from dataclasses import replace

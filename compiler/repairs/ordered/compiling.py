@@ -1,4 +1,4 @@
-"""Statements to strata, and strata to a plan."""
+"""Compiles statements to strata, and those to a plan."""
 
 from ....runtime.stored.manifest import Manifest
 from ....runtime.stored.plan import Plan, Program

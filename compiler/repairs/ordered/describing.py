@@ -1,4 +1,4 @@
-"""What ordered repair says of itself: the comments on each stratum, and its guarantees."""
+"""The comments in ordered repair's generated code, and its guarantees in words."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -9,7 +9,7 @@ from ....runtime.stored.manifest import Manifest, Settings
 from ....runtime.stored.rules import Head, stratum_numbers
 from ...circuit.listing import Listing, legend, list_strata, wrapped
 from ...circuit.scale import Scale
-from ..agreement import agreement
+from ..consistent_scores import agreement
 from ..repair import Comments
 
 # A large group gives each member a rule for every other, which would make the comments quadratic.

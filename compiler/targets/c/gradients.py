@@ -7,8 +7,8 @@ from functools import cache
 from ...circuit.adjoint import adjoint, gradients_of
 from ...circuit.definition import Definition
 from ...circuit.formulas import Formula, Value, apply, number, select
+from ...circuit.log_sum_exp import without_soft_steps
 from ...circuit.routines import Map, Routine, for_gradient
-from ...circuit.soft import without_soft_steps
 
 _SAME = Formula.of(lambda value: value.straight_through(value))
 _ONE = Formula.of(lambda: number(1))

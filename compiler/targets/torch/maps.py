@@ -1,4 +1,4 @@
-"""Spells formulas in torch. The generated code has the name of the scores' type in `dtype`."""
+"""Writes formulas as torch code, which has the name of the scores' type in `dtype`."""
 
 import math
 from collections.abc import Sequence

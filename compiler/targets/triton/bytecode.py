@@ -20,8 +20,8 @@ from ...circuit.adjoint import adjoint, gradients_of
 from ...circuit.definition import Definition
 from ...circuit.floats import DType
 from ...circuit.formulas import Formula, number
+from ...circuit.log_sum_exp import without_soft_steps
 from ...circuit.routines import Map, Routine, written
-from ...circuit.soft import without_soft_steps
 from .source import Source
 
 _IDENTITY = Formula.of(lambda score: score)

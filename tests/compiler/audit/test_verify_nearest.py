@@ -1,4 +1,4 @@
-"""`shieldc verify` on nearest repair: the proof or a trial objects to each harmful change of the plan or the code."""
+"""`shieldc verify` on nearest repair: the proof or a test objects to each harmful change of the plan or code."""
 
 import itertools
 import random

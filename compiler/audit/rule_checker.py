@@ -1,4 +1,4 @@
-"""Which written rules each of many labellings obeys, worked out apart from the code that is being tested."""
+"""Checks many labellings against the written rules, without the generated code that is being tested."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from ...runtime.stored.rules import Statement, written_rules
 
 
-class Obedience:
+class RuleChecker:
     """It works on a line of bits for each literal, with a bit for each labelling."""
 
     def __init__(self, statements: Sequence[Statement]) -> None:

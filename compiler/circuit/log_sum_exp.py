@@ -1,4 +1,4 @@
-"""Writes soft maxima as formulas, for the targets that have no step for them."""
+"""Rewrites log-sum-exp steps (soft maxima) as formulas, for the targets that have no op for them."""
 
 from dataclasses import replace
 from itertools import chain

@@ -1,11 +1,11 @@
-"""The trials' own reading of the rules, against a plain one."""
+"""The numeric tests' own reading of the rules, against a plain one."""
 
 import random
 
 import numpy as np
 import pytest
 
-from shieldc.compiler.audit.obedience import Obedience
+from shieldc.compiler.audit.rule_checker import RuleChecker
 from shieldc.runtime.stored.rules import Statement, written_rules
 
 
@@ -32,4 +32,4 @@ def test_clauses_groups_and_formulas_are_read_row_by_row(count, rows):
         [all(holds(statements[part], row) for part in parts) for parts in written_rules(statements)]
         for row in labels.tolist()
     ]
-    assert Obedience(statements).of(labels).tolist() == expected
+    assert RuleChecker(statements).of(labels).tolist() == expected

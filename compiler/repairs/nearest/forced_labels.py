@@ -1,4 +1,4 @@
-"""What a row's fixed labels force: by a clause whose other literals are all fixed, and on along two-literal clauses.
+"""Finds the labels that a row's fixed labels force, directly and then along two-literal clauses.
 
 With u and v fixed:
 
@@ -11,9 +11,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ....runtime.stored.rules import Statement, is_negated, label_of
 from ...circuit.nodes import Circuit
+from .bounds import ImplicationGraph
+from .cardinality import Limit, limits_of
 from .exclusions import find_exclusions
-from .limits import Limit, limits_of
-from .sweeps import ImplicationGraph
 
 
 def forced_by_fixed(

@@ -1,4 +1,4 @@
-"""Where a shield does not read scores as a rule file says: its columns, and the options that give scores a meaning."""
+"""Compares a shield's columns, thresholds, fixed labels and other options with those of a rule file."""
 
 from collections.abc import Iterator
 

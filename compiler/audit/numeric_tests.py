@@ -1,4 +1,4 @@
-"""Runs the stored code on real numbers, above all on and next to the threshold, to test what the proof omits."""
+"""Tests the stored code on real scores, above all next to the threshold, for what the proof leaves out."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -12,7 +12,7 @@ from ...runtime.stored.manifest import Manifest, Settings
 from ..frontend.ir import RuleSet
 from .assumptions import assumed_labellings
 from .interpreter import Interpreter
-from .obedience import Obedience
+from .rule_checker import RuleChecker
 from .stored_script import StoredScript
 from .written import cite
 
@@ -47,20 +47,20 @@ def tested_claims(manifest: Manifest, are_own_rules: bool) -> list[str]:
     return [claim for claim, applies in claims.items() if applies]
 
 
-def trial_failures(
+def numeric_failures(
     script: StoredScript, manifest: Manifest, rules: RuleSet, own: RuleSet, predict: Prediction | None
 ) -> list[str]:
     """Of the first dtype that has any. `own` are the file's rules, and `predict` is None if nothing was proved."""
     shared = _Shared(rules)
-    trials = (_Trials(script, manifest, shared, dtype) for dtype in usable_dtypes(manifest.settings))
-    return next(filter(None, (list(each.failures(predict, own)) for each in trials)), [])
+    tests = (_NumericTests(script, manifest, shared, dtype) for dtype in usable_dtypes(manifest.settings))
+    return next(filter(None, (list(each.failures(predict, own)) for each in tests)), [])
 
 
 class _Shared:
     """What is the same in every dtype."""
 
     def __init__(self, rules: RuleSet) -> None:
-        self.rules, self.obedience = rules, Obedience(rules.statements)
+        self.rules, self.checker = rules, RuleChecker(rules.statements)
         self.draws = cache(_draws)
 
 
@@ -72,7 +72,7 @@ def _draws(specials: int, rows: int, width: int) -> tuple[torch.Tensor, torch.Te
 
 
 class _Recording(Interpreter):
-    """Notes the longest block, so that the trials can span more than one, and the largest table."""
+    """Notes the longest block, so that the numeric tests can span more than one, and the largest table."""
 
     block_rows, slots = 0, 1
 
@@ -84,8 +84,8 @@ class _Recording(Interpreter):
         return super().call(name, arguments)
 
 
-class _Trials:
-    """The trials in one dtype."""
+class _NumericTests:
+    """The numeric tests in one dtype."""
 
     def __init__(self, script: StoredScript, manifest: Manifest, shared: _Shared, dtype: torch.dtype) -> None:
         self._code = _Recording(script)
@@ -125,7 +125,7 @@ class _Trials:
             yield self._failure("its output changes when the input needs a gradient", few[differing[0]])
         yield from self._check_guard(few, result[: len(few)], own)
         if self._rules is own:
-            expected = self._shared.obedience.of(before[:_FEWEST_ROWS]) | ~self._detected(few)
+            expected = self._shared.checker.of(before[:_FEWEST_ROWS]) | ~self._detected(few)
             if not np.array_equal(self._code.run("satisfied", few), expected):
                 yield "its `satisfied` does not report on these rules"
 
@@ -158,7 +158,7 @@ class _Trials:
             self._with_heads(probabilities >= self._thresholds, result),
         ]
         for labels in [after, *(other for other in readings[1:] if not np.array_equal(other, after))]:
-            if broken := _first(~self._shared.obedience.of(labels) & detected):
+            if broken := _first(~self._shared.checker.of(labels) & detected):
                 yield self._failure(f"the output breaks {cite(rules, rules.written[broken[1]][0])}", scores[broken[0]])
                 return
         if passed := _first((result != scores).numpy() & ~detected):
@@ -223,7 +223,7 @@ class _Trials:
     def _as_assumed(self, scores: torch.Tensor) -> torch.Tensor:
         """Few random rows would obey the assumptions, so the others get sure scores for labels that do."""
         columns, labellings = assumed_labellings(self._rules)
-        broken = torch.from_numpy(~Obedience(self._rules.assumed).of(self._labels(scores)).all(1)).nonzero()
+        broken = torch.from_numpy(~RuleChecker(self._rules.assumed).of(self._labels(scores)).all(1)).nonzero()
         wanted = torch.tensor(labellings, dtype=self._dtype)[torch.arange(len(broken)) % len(labellings)]
         scores[broken, torch.tensor(columns, dtype=torch.int64)] = 80 * wanted - 40 if self._logits else wanted
         return scores
