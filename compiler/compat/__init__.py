@@ -8,13 +8,13 @@ from shieldc.compat.constraint_groups import ConstraintsGroup, strong_coherency_
 from shieldc.compat.detection import DetectionThreshold
 from shieldc.compat.layer import ShieldLayer, Slicer, build_shield_layer, run_layer
 from shieldc.compat.literals import Literal
-from shieldc.compat.loops import test, train
 from shieldc.compat.loss import ShieldLoss, build_shield_loss
 from shieldc.compat.modules import ConstraintsModule, run_cm
 from shieldc.compat.orders import get_order_and_centrality
-from shieldc.compat.pictures import draw_classes
+from shieldc.compat.plotting import draw_classes
 from shieldc.compat.profiling import PeakMemoryManager, Profiler, Stats
 from shieldc.compat.rules import Clause, Constraint
+from shieldc.compat.training import test, train
 
 __all__ = [
     "Clause",
@@ -40,3 +40,8 @@ __all__ = [
     "test",
     "train",
 ]
+
+# A pickle names a class by its module. This keeps it valid when the class moves to another file.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

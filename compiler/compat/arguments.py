@@ -1,6 +1,5 @@
 """Checks PiShield's arguments, and reads the rule files that they name."""
 
-import os
 import warnings
 from collections.abc import Iterable
 
@@ -23,16 +22,8 @@ def check_requirements_type(requirements_type: str) -> None:
         )
 
 
-def check_path(requirements: object) -> None:
-    if not isinstance(requirements, str | os.PathLike):
-        raise ShieldError(
-            f"expected the path of a rule file, found {type(requirements).__name__}; "
-            'for rules made in Python, use shieldc.compile(text="...")'
-        )
-
-
 def read_file(path: StrPath, options: Options) -> Job:
-    """The front end alone. Its warnings point at the caller of a constructor, two calls above this one's."""
+    """Parses a rule file. Call it from a constructor's helper, so that warnings point at the constructor's caller."""
     found: list[Diagnostic] = []
     job = pipeline.read(read_source(path), options, Observer(found.append))
     for line in briefly(found):

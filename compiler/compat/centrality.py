@@ -1,4 +1,4 @@
-"""Centralities as PiShield takes them: networkx's, of the graph of labels and clauses.
+"""PiShield's centralities: networkx's measures on the bipartite graph of labels and clauses.
 
 Labels that tie in theory differ in their last digits, and PiShield orders them by those. So the graph is built in its
 order, and no value is rounded, except the eigenvector's, whose last digits differ from run to run.
@@ -16,7 +16,7 @@ Values = dict[Any, float]
 
 
 def _eigenvector(graph: "nx.Graph[Hashable]") -> Values:
-    """A component at a time, since a graph that is not connected has no one answer."""
+    """Computed for each connected component, since a disconnected graph has no unique answer."""
     values: Values = {}
     for nodes in nx.connected_components(graph):
         is_tiny = len(nodes) < 3  # Too small for the solver, and its nodes are alike.
@@ -41,7 +41,7 @@ def centrality_of(graph: "nx.Graph[Hashable]", name: str) -> Values:
     try:
         values = measure(graph)
     except np.linalg.LinAlgError:
-        raise ShieldError("these rules have no katz centrality: their graph has the eigenvalue 10") from None
+        raise ShieldError("katz centrality is undefined for these rules: their graph has the eigenvalue 10") from None
     if name in MEASURES:
         return values
     least, most = min(values.values(), default=0), max(values.values(), default=0)

@@ -1,4 +1,4 @@
-"""PiShield's set of clauses, as a view of shieldc's passes."""
+"""PiShield's `ClausesGroup`, built on shieldc's passes."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,8 +9,8 @@ import networkx as nx
 
 from shieldc.compat.centrality import MEASURES, Values, centrality_of
 from shieldc.compat.constraint_groups import ConstraintsGroup, split_constraints
-from shieldc.compat.literals import Literal, number_of, numbered
-from shieldc.compat.rules import Clause, Constraint, Matrix, all_of_kind, coherence, rule_of, rule_set_of
+from shieldc.compat.literals import Literal, literal_from, literal_number
+from shieldc.compat.rules import Clause, Constraint, Matrix, checked_list, coherence, rule_of, rule_set_of
 from shieldc.compiler.frontend import ir
 from shieldc.compiler.passes.compact import compact, subsumed_by
 from shieldc.compiler.passes.normalise import normalise
@@ -28,12 +28,10 @@ _MOST_DRAWS = 1000
 
 
 class ClausesGroup:
-    """`clauses` is their set, which iterating follows. `clauses_list` has them as given, for `coherent_with`."""
-
-    __module__ = "shieldc.compat"  # Pickles name the class, and must outlive any move of this file.
+    """A set of clauses. Iteration follows `clauses`; `coherent_with` follows `clauses_list`, the order given."""
 
     def __init__(self, clauses: Iterable[Clause]) -> None:
-        self.clauses_list = all_of_kind(Clause, clauses)
+        self.clauses_list = checked_list(Clause, clauses)
         self.clauses = frozenset(clauses if isinstance(clauses, frozenset) else self.clauses_list)
 
     @classmethod
@@ -58,32 +56,32 @@ class ClausesGroup:
         return reduce(set.union, (each.atoms() for each in self), set[int]())
 
     def add_detection_label(self, forced: bool = False) -> "ClausesGroup":
-        """With a new label 0, without which no clause applies. If `forced`, each label of a clause implies it."""
+        """Adds a label 0 that must be true for any clause to apply. If `forced`, every other label implies it."""
         implying = [Clause([Literal(0, True), Literal(atom + 1, False)]) for atom in self.atoms() if forced]
         return ClausesGroup([*(each.shift_add_n0() for each in self), *implying])
 
     def compacted(self) -> "ClausesGroup":
-        """Without the clauses that contain another."""
+        """Returns the group without its subsumed clauses."""
         if Clause([]) in self.clauses:
             return ClausesGroup([Clause([])])
-        subsumed = subsumed_by(map(_lowered, self))
+        subsumed = subsumed_by(map(_ir_clause, self))
         longest_first = sorted(self, key=len, reverse=True)
-        return ClausesGroup(each for each in longest_first if _lowered(each).literals not in subsumed)
+        return ClausesGroup(each for each in longest_first if _ir_clause(each).literals not in subsumed)
 
     def resolution(self, atom: int) -> tuple[ConstraintsGroup, "ClausesGroup"]:
-        """The rules with that label as their head, and the compacted clauses that the other labels must then obey."""
+        """Eliminates a label. Returns the rules with it as their head, and the clauses left for the other labels."""
         rules, others = ConstraintsGroup(self._rules_of(atom)), [Clause([])]
         if others[0] not in self.clauses:
             constraints = self._constraints()
-            with _explaining(constraints, (int(atom),)) as clauses:
+            with _resolving(constraints, (int(atom),)) as clauses:
                 pool = ClausePool(clauses, _BUDGET)
                 with suppress(Contradiction):
                     pool.eliminate(int(atom))
-                    others = [Clause(map(numbered, each.literals)) for each in pool.remaining()]
+                    others = [Clause(map(literal_from, each.literals)) for each in pool.remaining()]
         return rules, ClausesGroup(others)
 
     def graph(self) -> "nx.Graph[Hashable]":
-        """Each clause is joined to its labels. A node's `kind` is "atom" or "clause"."""
+        """Returns the bipartite graph of labels and clauses. A node's `kind` is "atom" or "clause"."""
         graph: nx.Graph[Hashable] = nx.Graph()
         graph.add_nodes_from(self.atoms(), kind="atom")
         graph.add_nodes_from(self, kind="clause")
@@ -95,15 +93,15 @@ class ClausesGroup:
         return list(MEASURES)
 
     def centrality(self, centrality: str) -> Values:
-        """Of each node of the graph. `rev-` before the name turns the values over."""
+        """Returns the centrality of each node of `graph()`. The prefix `rev-` reverses the ranking."""
         return centrality_of(self.graph(), centrality)
 
     def stratify(self, centrality: Centrality) -> list[ConstraintsGroup]:
-        """Strata under which every clause holds. Less central labels are decided first, and the others yield."""
+        """Returns strata that make every clause hold. Less central labels are decided first."""
         return stratified(self, order_of(self, centrality))
 
     def coherent_with(self, preds: Any) -> Matrix:
-        """Rows by clauses."""
+        """Returns whether each row obeys each clause, as a matrix of shape (rows, clauses)."""
         return coherence(self.clauses_list, preds)
 
     def _rules_of(self, atom: int) -> list[Constraint]:
@@ -140,7 +138,7 @@ class ClausesGroup:
 
 
 def order_of(group: ClausesGroup, centrality: Centrality) -> list[int]:
-    """The labels, first to last. Those that a list leaves out follow it."""
+    """Returns the labels in order. Those that a given list leaves out come last."""
     atoms = group.atoms()
     if isinstance(centrality, str):
         return sorted(atoms, key=group.centrality(centrality).__getitem__)
@@ -151,7 +149,7 @@ def order_of(group: ClausesGroup, centrality: Centrality) -> list[int]:
 
 
 def stratified(group: ClausesGroup, order: Sequence[int]) -> list[ConstraintsGroup]:
-    with _explaining(group._constraints(), tuple(order), must_hold=True) as clauses:
+    with _resolving(group._constraints(), tuple(order), must_hold=True) as clauses:
         heads = {head.label: head for head in resolve(clauses, order, _BUDGET)}
     # PiShield first compacts once the last label has its rules, and a redundant one can change that label's scores.
     heads.update({last: Head(last, tuple(map(rule_of, group._rules_of(last)))) for last in order[-1:]})
@@ -159,10 +157,10 @@ def stratified(group: ClausesGroup, order: Sequence[int]) -> list[ConstraintsGro
 
 
 @contextmanager
-def _explaining(
+def _resolving(
     constraints: Sequence[Constraint], order: tuple[int, ...], must_hold: bool = False
 ) -> Iterator[tuple[ir.Clause, ...]]:
-    """The compact clauses, for a block whose failures are worded as the compiler's."""
+    """Yields the compacted clauses, and turns a failure of resolution in the block into a located error."""
     rules = rule_set_of(constraints, 1 + max([0, *order, *(max(each.atoms()) for each in constraints)]))
     if must_hold:
         check_satisfiable(rules)
@@ -171,5 +169,5 @@ def _explaining(
         yield clauses
 
 
-def _lowered(clause: Clause) -> ir.Clause:
-    return ir.Clause(tuple(sorted(map(number_of, clause))), ())
+def _ir_clause(clause: Clause) -> ir.Clause:
+    return ir.Clause(tuple(sorted(map(literal_number, clause))), ())

@@ -1,4 +1,4 @@
-"""PiShield's set of rules with heads, and its strong-coherency rewrite."""
+"""PiShield's `ConstraintsGroup`, and its strong-coherency rewrite."""
 
 import os
 from collections import defaultdict
@@ -10,7 +10,7 @@ import numpy as np
 
 from shieldc.compat.arguments import read_file
 from shieldc.compat.literals import Literal
-from shieldc.compat.rules import Constraint, Matrix, all_of_kind, coherence, constraint_of, constraints_of, rule_of
+from shieldc.compat.rules import Constraint, Matrix, checked_list, coherence, constraint_of, constraints_of, rule_of
 from shieldc.compiler.driver.options import Options
 from shieldc.compiler.passes.coherency import rewrite
 from shieldc.compiler.passes.normalise import check_expansion
@@ -20,16 +20,13 @@ from shieldc.runtime.stored.rules import Head
 
 
 class ConstraintsGroup:
-    """Of a list of constraints, or the path of a rule file.
+    """A set of rules with heads, made from a list of constraints or the path of a rule file.
 
-    `constraints` is their set, which iterating and the encodings follow. `constraints_list` has them as given, which
-    is the order of the columns of `coherent_with`.
+    Iteration and the encodings follow `constraints`; `coherent_with` follows `constraints_list`, the order given.
     """
 
-    __module__ = "shieldc.compat"  # Pickles name the class, and must outlive any move of this file.
-
     def __init__(self, arg: StrPath | Iterable[Constraint]) -> None:
-        self.constraints_list = _read(arg) if isinstance(arg, str | os.PathLike) else all_of_kind(Constraint, arg)
+        self.constraints_list = _read(arg) if isinstance(arg, str | os.PathLike) else checked_list(Constraint, arg)
         self.constraints = frozenset(arg if isinstance(arg, frozenset) else self.constraints_list)
 
     def atoms(self) -> set[int]:
@@ -48,11 +45,11 @@ class ConstraintsGroup:
         return self.head_encoded(num_classes), self.body_encoded(num_classes)
 
     def coherent_with(self, preds: Any) -> Matrix:
-        """Rows by constraints."""
+        """Returns whether each row obeys each rule, as a matrix of shape (rows, rules)."""
         return coherence(self.constraints_list, preds)
 
     def graph(self) -> "nx.DiGraph[int]":
-        """From each label of a body to its head's. An edge has the signs, `body` and `head`, of one such rule."""
+        """Returns the dependency graph, from body labels to heads. An edge has one rule's signs, `body` and `head`."""
         graph: nx.DiGraph[int] = nx.DiGraph()
         graph.add_nodes_from(self.atoms())
         for rule in self:
@@ -61,18 +58,18 @@ class ConstraintsGroup:
         return graph
 
     def duograph(self) -> "nx.DiGraph[str]":
-        """The same over literals, as text."""
+        """Returns the dependency graph over literals, whose nodes are strings."""
         graph: nx.DiGraph[str] = nx.DiGraph()
         graph.add_nodes_from(str(Literal(atom, positive)) for positive in (True, False) for atom in self.atoms())
         graph.add_edges_from((str(each), str(rule.head)) for rule in self for each in rule.body)
         return graph
 
     def stratify(self) -> "list[ConstraintsGroup]":
-        """In groups that read only the heads of earlier ones. Heads that have nothing but facts come first."""
+        """Splits the rules into groups that read only the heads of earlier groups. Heads with only facts come first."""
         graph = self.graph()
         if not nx.is_directed_acyclic_graph(graph):
             cycle = " -> ".join(str(edge[0]) for edge in nx.find_cycle(graph))
-            advice = "ClausesGroup.from_constraints_group(group).stratify(centrality) picks heads that have none"
+            advice = "ClausesGroup.from_constraints_group(group).stratify(centrality) picks heads that form no cycle"
             raise ShieldError(f"the rules have a cycle through the labels {cycle}, so they have no strata; {advice}")
         depth = {atom: level for level, atoms in enumerate(nx.topological_generations(graph)) for atom in atoms}
         strata: defaultdict[int, list[Constraint]] = defaultdict(list)
@@ -105,11 +102,11 @@ class ConstraintsGroup:
 def strong_coherency_constraint_preprocessing(
     R_atom: Iterable[Constraint], literal_ranking: Sequence[int]
 ) -> ConstraintsGroup | None:
-    """One head's rules, each split on the label of their bodies that comes first in the ranking.
+    """Splits each of one head's rules on the label of their bodies that comes first in the ranking.
 
     The ranking lists labels last to first. The result is None if no rule has a body.
     """
-    head = Head(0, tuple(map(rule_of, all_of_kind(Constraint, R_atom))))
+    head = Head(0, tuple(map(rule_of, checked_list(Constraint, R_atom))))
     if not head.reads:
         return None
     order = [int(label) for label in literal_ranking][::-1]

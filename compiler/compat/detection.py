@@ -11,22 +11,20 @@ PutBack = Callable[[Tensor], Tensor]
 class DetectionThreshold:
     """Picks the rows whose column 0, the score of there being an object, is above `threshold`."""
 
-    __module__ = "shieldc.compat"  # Pickles name the class, and must outlive any move of this file.
-
     def __init__(self, threshold: float) -> None:
         self.threshold = threshold
 
     def cut(self, preds: Tensor, mask: Tensor) -> tuple[Tensor, PutBack]:
-        """The rows that the mask picks, less column 0, and a function that puts corrected ones back."""
+        """Returns the masked rows without column 0, and a function that puts corrected ones back."""
         return preds[..., 1:][mask], partial(self.uncut, preds, mask)
 
     def uncut(self, init: Tensor, mask: Tensor, preds: Tensor) -> Tensor:
-        """A copy of `init`, with `preds` in the place of what `cut` takes."""
+        """Returns a copy of `init`, with `preds` in the place of what `cut` takes."""
         merged = init.clone()
         merged[..., 1:][mask] = preds
         return merged
 
     def cutter(self, preds: Tensor) -> Callable[[Tensor], tuple[Tensor, PutBack]]:
-        """A function that cuts the rows detected in `preds` out of any tensor of that shape."""
+        """Returns a function that cuts the rows detected in `preds` out of any tensor of that shape."""
         detected = preds[..., 0] > self.threshold
         return lambda whole: self.cut(whole, detected)

@@ -1,6 +1,6 @@
 """Applies strata as they are given, with the code that shieldc generates for its own.
 
-A compiled stratum reads only labels that are settled, and corrects each label once. Strata from elsewhere need not.
+A compiled stratum reads only labels that are final, and corrects each label once. Strata from elsewhere need not.
 So a label that is read before its last correction is read from a copy of its column, and a label that is corrected
 again starts another shield.
 """
@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from shieldc.compat.constraint_groups import ConstraintsGroup
-from shieldc.compat.hidden import HiddenShield
 from shieldc.compat.literals import Literal
+from shieldc.compat.per_device import PerDeviceShield
 from shieldc.compat.rules import Constraint, check_atoms, rule_of, rule_set_of
 from shieldc.compiler.driver.shield import Shield
 from shieldc.compiler.repairs.job import Job, Observer
@@ -28,7 +28,7 @@ _SETTINGS = Settings(order="given", seed=0, coherency="pishield", scores="probab
 
 
 class HandBuilt:
-    """Corrects the first `width` columns."""
+    """Applies a list of strata to scores of `width` columns."""
 
     def __init__(self, strata: Sequence[ConstraintsGroup], width: int) -> None:
         self._width = width
@@ -52,23 +52,23 @@ class HandBuilt:
         return scores
 
 
-class _Run(HiddenShield):
-    """Strata in which no label is a head twice."""
+class _Run(PerDeviceShield):
+    """One shield, for consecutive strata in which no label is a head twice."""
 
     def __init__(self, strata: Sequence[ConstraintsGroup], width: int) -> None:
         self.depth = len(strata)
-        unsettled = set[int]().union(*(group.heads() for group in strata))
+        pending = set[int]().union(*(group.heads() for group in strata))
         copy_of: dict[int, int] = {}
 
         def read(literal: Literal) -> Literal:
-            if literal.atom not in unsettled:
+            if literal.atom not in pending:
                 return literal
             return Literal(copy_of.setdefault(literal.atom, width + len(copy_of)), literal.positive)
 
         rewritten = []
         for group in strata:
             rewritten.append([Constraint(rule.head, map(read, rule.body)) for rule in group])
-            unsettled -= group.heads()
+            pending -= group.heads()
         self._copied = list(copy_of)
         constraints = [rule for stratum in rewritten for rule in stratum]
         super().__init__(Shield(manifest_of(constraints, width + len(copy_of), map(len, rewritten))))
@@ -82,11 +82,11 @@ class _Run(HiddenShield):
 
 
 def manifest_of(constraints: Sequence[Constraint], width: int, sizes: Iterable[int] = ()) -> Manifest:
-    """With a stratum for each size, of that many of the constraints."""
-    numbered, strata = enumerate(constraints), []
+    """Builds a manifest whose strata take the constraints in turn, as many as each of the `sizes` says."""
+    indexed, strata = enumerate(constraints), []
     for size in sizes:
         rules: defaultdict[int, list[Rule]] = defaultdict(list)
-        for origin, constraint in islice(numbered, size):
+        for origin, constraint in islice(indexed, size):
             rules[constraint.head.atom].append(rule_of(constraint, origin))
         strata.append(tuple(Head(label, tuple(own)) for label, own in sorted(rules.items())))
     budget, observer = Budget.of(DEFAULT_MAX_RULES), Observer(warn=lambda diagnostic: None)

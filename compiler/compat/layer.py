@@ -1,7 +1,6 @@
 """PiShield's layer: a wrapper around a `Shield`, or around strata that are applied as given."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
@@ -13,9 +12,9 @@ from shieldc.compat.arguments import CustomOrdering, check_requirements_type
 from shieldc.compat.clause_groups import Centrality, ClausesGroup, order_of, stratified
 from shieldc.compat.constraint_groups import ConstraintsGroup
 from shieldc.compat.hand_built import HandBuilt
-from shieldc.compat.modules import ConstraintsModule, columns_of, with_columns
+from shieldc.compat.modules import ConstraintsModule, RuleModule
 from shieldc.compat.orders import get_order_and_centrality, order_for_file
-from shieldc.compat.rules import all_of_kind, check_atoms, constraint_of
+from shieldc.compat.rules import check_atoms, checked_list, constraint_of
 from shieldc.compiler.driver.api import compile
 from shieldc.compiler.driver.shield import Shield
 from shieldc.runtime.errors import ShieldError
@@ -23,15 +22,10 @@ from shieldc.runtime.files import StrPath
 from shieldc.runtime.module import gradual_prefix
 
 _Item = TypeVar("_Item")
-_PISHIELD_TENSOR = re.compile(r"atoms|module_list\.[0-9]+\.\w+")
-# These are made again on first use.
-_NOT_PICKLED = ("_hand_built", "_compiled", "module_list", "stratified_constraints")
 
 
 class Slicer:
     """A stage of gradual training: the labels covered (`atoms`) and the number of strata applied (`modules`)."""
-
-    __module__ = "shieldc.compat"  # Pickles name the class, and must outlive any move of this file.
 
     def __init__(self, atoms: Iterable[int], modules: int) -> None:
         self.atoms = sorted(atoms)
@@ -45,17 +39,15 @@ class Slicer:
 
 
 class _NoShield(ShieldError, AttributeError):
-    pass
+    """Also an `AttributeError`, so that `hasattr(layer, "shield")` is false."""
 
 
-class ShieldLayer(torch.nn.Module):
+class ShieldLayer(RuleModule):
     """Corrects the first `num_classes` columns and passes the others through.
 
     `requirements` is the path of a rule file, which is compiled to `shield`. Or it is a list of `ConstraintsGroup`,
     which are applied in turn as they are given: they carry no guarantee unless they are complete, and have no `shield`.
     """
-
-    __module__ = "shieldc.compat"
 
     # A pickle of the first release has none of these.
     constraints: StrPath | list[ConstraintsGroup] | None = None
@@ -91,7 +83,7 @@ class ShieldLayer(torch.nn.Module):
 
     @classmethod
     def from_clauses_group(cls, num_classes: int, clauses_group: ClausesGroup, centrality: Centrality) -> "ShieldLayer":
-        (group,) = all_of_kind(ClausesGroup, [clauses_group])
+        (group,) = checked_list(ClausesGroup, [clauses_group])
         order = order_of(group, centrality)
         layer = cls(num_classes, stratified(group, order))
         layer._clauses_and_order = group, order
@@ -108,10 +100,7 @@ class ShieldLayer(torch.nn.Module):
         return corrected if preds.size(-1) == width else torch.cat([corrected, preds[..., width:]], -1)
 
     def gradual_prefix(self, ratio: float) -> tuple[set[int], int]:
-        """The core and as many whole strata as fit in `ratio` of the columns: those columns, and that count."""
-        if not isinstance(self.constraints, list):
-            labels, count = self.shield.gradual_prefix(clamp_ratio(ratio))
-            return set(labels), count
+        """Returns the columns of the core and of as many strata as fit in `ratio` of all, and the number of strata."""
         return gradual_prefix(self.core, self.strata, clamp_ratio(ratio))
 
     def slicer(self, ratio: float) -> Slicer:
@@ -125,14 +114,6 @@ class ShieldLayer(torch.nn.Module):
     @property
     def atoms(self) -> Tensor:
         return torch.arange(self.num_classes)
-
-    def to_minimal(self, tensor: Tensor) -> Tensor:
-        """Its first `num_classes` columns."""
-        return columns_of(tensor, self.atoms)
-
-    def from_minimal(self, tensor: Tensor, init: Tensor) -> Tensor:
-        """A copy of `init`, with those columns from `tensor`."""
-        return with_columns(init, self.atoms, tensor)
 
     @cached_property
     def stratified_constraints(self) -> list[ConstraintsGroup]:
@@ -169,16 +150,6 @@ class ShieldLayer(torch.nn.Module):
             )
         return self._compiled
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in super().__getstate__().items() if key not in _NOT_PICKLED}  # type: ignore[no-untyped-call]
-
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        # PiShield stores its rules as parameters. Here they come from the requirements alone.
-        others = {
-            key: value for key, value in state_dict.items() if not _PISHIELD_TENSOR.fullmatch(key.removeprefix(prefix))
-        }
-        super()._load_from_state_dict(others, prefix, *args, **kwargs)
-
 
 def _compile(num_classes: int, order: str | Sequence[int | str], **rules: Any) -> Shield:
     # "given" is the order that the file gives, which may be in an `option` line.
@@ -203,7 +174,7 @@ def build_shield_layer(
 
 
 def run_layer(layer: ShieldLayer, preds: Tensor, backward: bool = False) -> Tensor:
-    """The layer's result, detached. With `backward`, the gradient of its sum is taken too."""
+    """Returns the layer's result, detached. With `backward`, the gradient of its sum is taken too."""
     scores = preds.detach().requires_grad_() if backward and not preds.requires_grad else preds
     corrected: Tensor = layer(scores)
     if backward:

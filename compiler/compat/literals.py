@@ -1,6 +1,7 @@
-"""PiShield's literal, and its number in shieldc."""
+"""PiShield's `Literal`, and its conversion to and from shieldc's integer literals."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,13 @@ from shieldc.runtime.stored.rules import is_negated, label_of, literal_of
 _TEXT = re.compile(r"\s*(?:(n)?\s*([0-9]+)|(not\s+)?y_([0-9]+))\s*")
 
 
+# The hashes of literals and rules equal PiShield's. They set a group's order, and so how centralities break ties.
+@dataclass(order=True, unsafe_hash=True)
 class Literal:
     """A label or its negation: `Literal(3, False)`, `Literal("n3")` or `Literal("not y_3")`.
 
     As in PiShield, `reversed_sign` negates only the last of these forms.
     """
-
-    __module__ = "shieldc.compat"  # Pickles name the class, and must outlive any move of this file.
 
     atom: int
     positive: bool
@@ -44,27 +45,17 @@ class Literal:
     def __repr__(self) -> str:
         return f"Literal({str(self)!r})"
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Literal) and (self.atom, self.positive) == (other.atom, other.positive)
 
-    def __lt__(self, other: "Literal") -> bool:
-        return (self.atom, self.positive) < (other.atom, other.positive)
-
-    def __hash__(self) -> int:
-        # Hashes here equal PiShield's. They set the order of a group, and through it how centralities break ties.
-        return hash((self.atom, self.positive))
-
-
-def number_of(literal: Literal) -> int:
+def literal_number(literal: Literal) -> int:
     return literal_of(literal.atom, not literal.positive)
 
 
-def numbered(number: int) -> Literal:
+def literal_from(number: int) -> Literal:
     return Literal(label_of(number), not is_negated(number))
 
 
 def values_of(literals: "list[Literal]", scores: Any) -> NDArray[Any]:
-    """Of a matrix of scores: a line for each literal, with its value in each row."""
+    """Returns each literal's truth value in each row of scores, as a matrix of shape (literals, rows)."""
     matrix = np.asarray(scores)
     if matrix.ndim != 2 or matrix.shape[1] <= max((each.atom for each in literals), default=-1):
         raise ShieldError(

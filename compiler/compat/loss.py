@@ -7,8 +7,8 @@ import torch
 from msgspec import structs
 from torch import Tensor
 
-from shieldc.compat.arguments import check_path, check_requirements_type, read_file
-from shieldc.compat.hidden import HiddenShield
+from shieldc.compat.arguments import check_requirements_type, read_file
+from shieldc.compat.per_device import PerDeviceShield
 from shieldc.compat.rules import Clause, constraints_of
 from shieldc.compiler.driver.options import Options, checked
 from shieldc.compiler.driver.shield import Shield
@@ -19,12 +19,12 @@ from shieldc.runtime.files import StrPath
 _TNORMS = ("godel", "product", "lukasiewicz")
 
 
-class _UnresolvedRules(HiddenShield):
-    """Holds a `Shield` without strata, which corrects nothing."""
+class _UnresolvedRules(PerDeviceShield):
+    """Holds a `Shield` without strata, which corrects nothing. Pickles of 0.1.0 name this class."""
 
     def __init__(self, num_labels: int, path: StrPath) -> None:
         job = read_file(path, checked(Options(num_labels=num_labels, coherency="pishield", range_check=False)))
-        # The loss reads only the statements, so neither the file's repair nor its heads bear on it.
+        # The loss reads only the statements, so neither the file's repair nor its softmax heads matter.
         rules = replace(job.rules, labels=structs.replace(job.rules.labels, softmax=()))
         job = replace(job, rules=rules, settings=structs.replace(job.settings, repair="ordered"))
         super().__init__(Shield(assemble(job, tuple(range(job.rules.labels.count)), strata=())))
@@ -36,8 +36,6 @@ class ShieldLoss(torch.nn.Module):
     `weighted_literals` changes nothing, wherever it is given: every literal has the weight 1.
     """
 
-    __module__ = "shieldc.compat"  # Pickles name the class, and must outlive any move of this file.
-
     def __init__(
         self,
         num_variables: int,
@@ -46,7 +44,6 @@ class ShieldLoss(torch.nn.Module):
         weighted_literals: bool = False,
     ) -> None:
         super().__init__()
-        check_path(requirements_filepath)
         if tnorm_choice not in _TNORMS:
             raise ShieldError(f"expected a tnorm_choice among {', '.join(_TNORMS)}; found {tnorm_choice!r}")
         self.num_variables = num_variables
@@ -67,12 +64,12 @@ class ShieldLoss(torch.nn.Module):
 
     @property
     def Cplus(self) -> Tensor:
-        """Rules by labels: 1 where a rule, as a clause, holds the label plain."""
+        """A matrix of shape (rules, labels), with a 1 where the rule, as a clause, has the positive literal."""
         return self._occurrences(positive=True)
 
     @property
     def Cminus(self) -> Tensor:
-        """Likewise where it holds the label negated."""
+        """As `Cplus`, for the negated literals."""
         return self._occurrences(positive=False)
 
     def _occurrences(self, positive: bool) -> Tensor:

@@ -27,7 +27,7 @@ _MOST_NODES = 20_000
 
 
 def get_order_and_centrality(ordering_choice: str | None, custom_ordering: CustomOrdering) -> Any:
-    """What `ClausesGroup.stratify` takes: an array of the custom order, or else the choice itself."""
+    """Returns the argument for `ClausesGroup.stratify`: an array of the custom order, or else the choice itself."""
     if custom_ordering is None or "custom" not in (ordering_choice or ""):
         return ordering_choice
     order = order_option(ordering_choice, custom_ordering)
@@ -40,18 +40,20 @@ def get_order_and_centrality(ordering_choice: str | None, custom_ordering: Custo
 def order_for_file(
     path: StrPath, num_labels: int, ordering_choice: str | None, custom_ordering: CustomOrdering
 ) -> Order:
-    """The `order` of `shieldc.compile`. A centrality gives PiShield's order, where it has one."""
+    """Returns the `order` for `shieldc.compile`. A centrality becomes PiShield's order, if that can be computed."""
     order = order_option(ordering_choice, custom_ordering)
     if not isinstance(order, str) or order.removeprefix("rev-") not in MEASURES:
         return order
-    # Compiling the file warns of what is doubtful in it.
+    # Warnings are dropped here, since compiling the file gives them.
     rules = pipeline.read(
         read_source(path), checked(Options(num_labels=num_labels)), Observer(lambda diagnostic: None)
     ).rules
     constraints = list(islice(constraints_of(rules.statements), _MOST_NODES + 1))
     try:
         if len(constraints) + len(rules.mentioned) > _MOST_NODES:
-            raise ShieldError(f"past {_MOST_NODES:,} labels and clauses, PiShield's {order} order is not worked out")
+            raise ShieldError(
+                f"past {_MOST_NODES:,} labels and clauses, PiShield's {order} order takes too much memory"
+            )
         labels = order_of(ClausesGroup.from_constraints_group(ConstraintsGroup(constraints)), order)
     except ShieldError as reason:
         warnings.warn(f"{path}: {reason}; the layer takes shieldc's own {order} order", ShieldWarning, stacklevel=3)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, wraps
+from functools import cache
 from typing import Any, ClassVar, ParamSpec, TypeVar
 
 import torch
@@ -20,9 +20,7 @@ Tree = dict[str, Any]
 
 @dataclass(frozen=True)
 class Stats:
-    """Of one run or several: the largest peak, the largest and total growth of GPU memory, and likewise the seconds."""
-
-    __module__ = "shieldc.compat"  # Pickles name the class, and must outlive any move of this file.
+    """GPU memory (largest peak, largest growth, total growth) and seconds (largest, total) of one run or several."""
 
     peak: float = 0
     diff: float = 0
@@ -36,9 +34,7 @@ class Stats:
 
 
 class PeakMemoryManager:
-    """Gives nested blocks a peak each, though CUDA keeps only one. Every call returns the same object."""
-
-    __module__ = "shieldc.compat"
+    """A singleton that tracks peak GPU memory for each of several nested blocks, though CUDA keeps only one peak."""
 
     # For each open block, its peak up to the start of the block inside it.
     stack: ClassVar[list[int]] = []
@@ -51,14 +47,14 @@ class PeakMemoryManager:
         self.stack.append(0)
 
     def exit(self) -> int:
-        """The most bytes held on the GPU since the matching `enter`."""
+        """Returns the most bytes held on the GPU since the matching `enter`."""
         if not self.stack:
             raise ShieldError("exit was called more often than enter")
         self._take_peak()
         return self.stack.pop()
 
     def _take_peak(self) -> None:
-        if _uses_gpu():
+        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             self.stack[:] = [max(each, torch.cuda.max_memory_allocated()) for each in self.stack]
             torch.cuda.reset_peak_memory_stats()
 
@@ -68,8 +64,6 @@ _MANAGER = object.__new__(PeakMemoryManager)
 
 class Profiler:
     """A tree of named watches. Reports give seconds and MiB of GPU memory, for the `kind` "time", "gpu" or "all"."""
-
-    __module__ = "shieldc.compat"
 
     _enabled: ClassVar[bool] = True
 
@@ -97,11 +91,11 @@ class Profiler:
 
     @staticmethod
     def norm(x: float) -> float:
-        """Bytes as MiB."""
+        """Converts bytes to MiB."""
         return x / 2**20
 
     def branch(self, name: str) -> "Profiler":
-        """A profiler whose watches appear under that name in this one's reports."""
+        """Returns a profiler whose watches appear under that name in this one's reports."""
         return Profiler(self._entry(name, {}))
 
     def register(self, name: str, peak: float, diff: float, tdiff: float) -> None:
@@ -116,27 +110,21 @@ class Profiler:
         with region(name):
             wait_for_gpu()
             self.manager.enter()
-            held, start = _allocated(), time.perf_counter()
+            held, start = torch.cuda.memory_allocated(), time.perf_counter()
             try:
                 yield
             finally:
                 wait_for_gpu()
                 seconds = time.perf_counter() - start
-                self.register(name, self.manager.exit() - held, _allocated() - held, seconds)
+                self.register(name, self.manager.exit() - held, torch.cuda.memory_allocated() - held, seconds)
 
     def wrap(self, f: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
         """Watches each call, under the function's name."""
-
-        @wraps(f)
-        def watched(*args: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
-            with self.watch(f.__name__):
-                return f(*args, **keywords)
-
-        return watched
+        return self.watch(f.__name__)(f)
 
     @classmethod
     def map_dict(cls, f: Callable[[list[Stats]], Any], node: Tree) -> Tree:
-        """The tree, with `f` of each watch's runs."""
+        """Returns the tree with `f` applied to each watch's runs."""
         return {name: cls.map_dict(f, each) if isinstance(each, dict) else f(each) for name, each in node.items()}
 
     def reset(self) -> None:
@@ -148,7 +136,7 @@ class Profiler:
         self.map_dict(forget, self.watches)
 
     def get_kind(self, kind: str, long: bool) -> Callable[[Stats], tuple[Any, ...]]:
-        """What a report shows of a `Stats`. The totals are there if `long`."""
+        """Returns a function that picks a report's figures from a `Stats`, with the totals if `long`."""
         if kind not in ("all", "time", "gpu"):
             raise ShieldError(f'expected the kind "all", "time" or "gpu", found {kind!r}')
 
@@ -159,12 +147,12 @@ class Profiler:
         return figures
 
     def all(self, kind: str = "all") -> Tree:
-        """Every run of every watch."""
+        """Reports every run of every watch."""
         figures = self.get_kind(kind, long=False)
         return self.map_dict(lambda runs: list(map(figures, runs)), self.watches)
 
     def combined(self, kind: str = "all") -> Tree:
-        """Each watch's runs together."""
+        """Reports each watch, with its runs combined."""
         figures = self.get_kind(kind, long=True)
         return self.map_dict(lambda runs: figures(sum(runs, Stats())), self.watches)
 
@@ -178,11 +166,3 @@ class Profiler:
         if type(entry) is not type(empty):
             raise ShieldError(f"{name!r} cannot name both a watch and a branch")
         return entry
-
-
-def _uses_gpu() -> bool:
-    return bool(torch.cuda.is_initialized())  # type: ignore[no-untyped-call]
-
-
-def _allocated() -> int:
-    return torch.cuda.memory_allocated() if _uses_gpu() else 0

@@ -1,12 +1,13 @@
-"""PiShield's two forms of a rule, and the way between them and shieldc's statements."""
+"""PiShield's `Constraint` and `Clause`, and their conversion to and from shieldc's rules."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shieldc.compat.literals import Literal, number_of, numbered, values_of
+from shieldc.compat.literals import Literal, literal_from, literal_number, values_of
 from shieldc.compiler.frontend.ir import RuleSet
 from shieldc.compiler.frontend.reader import read_rules
 from shieldc.compiler.frontend.source import Source, text_source
@@ -19,10 +20,9 @@ Matrix = NDArray[Any]
 _Item = TypeVar("_Item")
 
 
+@dataclass(order=True, unsafe_hash=True)
 class Constraint:
     """A rule with a head: `Constraint("1 :- 0 n2")`, or `Constraint(head, body)` of literals."""
-
-    __module__ = "shieldc.compat"  # Pickles name the class, and must outlive any move of this file.
 
     head: Literal
     body: frozenset[Literal]
@@ -30,7 +30,7 @@ class Constraint:
     def __init__(self, *args: Any) -> None:
         match args:
             case Literal() as head, Iterable() as body:
-                self.head, self.body = head, frozenset(all_of_kind(Literal, body))
+                self.head, self.body = head, frozenset(checked_list(Literal, body))
             case [str(text)]:
                 read = read_rules(text_source("<constraint>", text), (), None, warn=lambda diagnostic: None)
                 if len(read.statements) != 1 or read.statements[0].bound:
@@ -47,11 +47,11 @@ class Constraint:
         return _encoded([self.head], num_classes, np.float64)
 
     def body_encoded(self, num_classes: int) -> tuple[Matrix, Matrix]:
-        """A 1 for each label that is in the body plain, and then for each that is negated."""
+        """Returns two multi-hot vectors: the body's positive labels, and its negated ones."""
         return _encoded(self.body, num_classes, np.int64)
 
     def where(self, cond: Any, opt1: Any, opt2: Any) -> Any:
-        """`opt1` where `cond` is 1, and `opt2` where it is 0."""
+        """Returns `opt1` where `cond` is 1, and `opt2` where it is 0."""
         return cond * opt1 + (1 - cond) * opt2
 
     def coherent_with(self, preds: Any) -> Matrix:
@@ -66,24 +66,12 @@ class Constraint:
     def __repr__(self) -> str:
         return f"Constraint({str(self)!r})"
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Constraint) and (self.head, self.body) == (other.head, other.body)
-
-    def __lt__(self, other: "Constraint") -> bool:
-        """By head, and then by whether one body is part of the other."""
-        return (self.head, self.body) < (other.head, other.body)
-
-    def __hash__(self) -> int:
-        return hash((self.head, self.body))
-
 
 class Clause:
     """A rule without a head, of which one literal must be true: `Clause("1 n0 2")`, or of a list of literals."""
 
-    __module__ = "shieldc.compat"
-
     def __init__(self, literals: str | Iterable[Literal]) -> None:
-        listed = list(map(Literal, literals.split())) if isinstance(literals, str) else all_of_kind(Literal, literals)
+        listed = list(map(Literal, literals.split())) if isinstance(literals, str) else checked_list(Literal, literals)
         self.literals = frozenset(listed)
 
     @classmethod
@@ -92,7 +80,7 @@ class Clause:
 
     @classmethod
     def random(cls, num_classes: int) -> "Clause":
-        """Of fewer than `num_classes` different labels, drawn by NumPy's global generator."""
+        """Draws a clause of fewer than `num_classes` different labels, with NumPy's global generator."""
         if num_classes < 2:
             raise ShieldError(f"a random clause needs at least 2 labels, found {num_classes}")
         atoms = np.random.randint(0, num_classes, np.random.randint(1, num_classes))
@@ -103,7 +91,7 @@ class Clause:
         return {each.atom for each in self}
 
     def shift_add_n0(self) -> "Clause":
-        """With each label one higher, to hold only where the new label 0 is true."""
+        """Shifts each label up by one, and makes the clause apply only where the new label 0 is true."""
         return Clause([*(Literal(each.atom + 1, each.positive) for each in self), Literal(0, False)])
 
     def fix_head(self, head: Literal) -> Constraint:
@@ -121,12 +109,12 @@ class Clause:
         return self.literals <= other.literals
 
     def resolution_on(self, other: "Clause", literal: Literal) -> "Clause | None":
-        """Both clauses' literals, less those of that label. None if that is always true."""
+        """Returns the resolvent on that literal's label, or None if it is a tautology."""
         joined = Clause((self.literals | other.literals) - {literal, literal.neg()})
         return None if joined.always_true() else joined
 
     def resolution(self, other: "Clause", literal: Literal | None = None) -> "Clause | None":
-        """By default on a label on which the two clash. None if there is none."""
+        """As `resolution_on`, by default on a label that the two hold with opposite signs. None if there is none."""
         literal = literal or next((each for each in self if each.neg() in other.literals), None)
         return None if literal is None else self.resolution_on(other, literal)
 
@@ -153,7 +141,7 @@ class Clause:
         return hash(self.literals)
 
 
-def all_of_kind(kind: type[_Item], items: Any) -> list[_Item]:
+def checked_list(kind: type[_Item], items: Any) -> list[_Item]:
     listed = list(items) if isinstance(items, Iterable) else [items]
     for item in listed:
         if not isinstance(item, kind):
@@ -166,7 +154,7 @@ def coherence(rules: Sequence[Constraint | Clause], preds: Any) -> Matrix:
 
 
 def constraints_of(statements: Iterable[Statement]) -> Iterator[Constraint]:
-    """A group is spelled out. The first literal of a clause is its head."""
+    """Converts statements to constraints. Groups are expanded, and a clause's first literal becomes its head."""
     for statement in statements:
         for clause in clauses_of(statement) if statement.bound else [statement.literals + statement.escapes]:
             if not clause:
@@ -175,15 +163,15 @@ def constraints_of(statements: Iterable[Statement]) -> Iterator[Constraint]:
 
 
 def constraint_of(rule: Rule) -> Constraint:
-    return Constraint(numbered(rule.head), map(numbered, rule.body))
+    return Constraint(literal_from(rule.head), map(literal_from, rule.body))
 
 
 def rule_of(constraint: Constraint, origin: int = 0) -> Rule:
-    return Rule(number_of(constraint.head), tuple(sorted(map(number_of, constraint.body))), (origin,))
+    return Rule(literal_number(constraint.head), tuple(sorted(map(literal_number, constraint.body))), (origin,))
 
 
 def rule_set_of(constraints: Sequence[Constraint], num_labels: int) -> RuleSet:
-    """As if read from a file with one on each line, so that errors can cite them."""
+    """Converts constraints to a rule set with one on each line, so that errors can cite them."""
     rules = map(rule_of, constraints)
     statements = tuple(Statement(line, 1, (rule.head,), rule.body) for line, rule in enumerate(rules, 1))
     return RuleSet(Source("<rules>", "\n".join(map(str, constraints))), Labels(num_labels), statements)

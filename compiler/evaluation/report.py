@@ -9,7 +9,7 @@ from torch import Tensor
 from ...runtime.files import StrPath, file_error
 from ...runtime.stored.manifest import Manifest
 from ...runtime.training.known_labels import KnownLabels
-from ...runtime.training.partial_goals import PartialGoals
+from ...runtime.training.partial_labels import PartialLabels
 from ..driver.shield import generated_module
 from ..support.writing import replacing
 from .candidates import Candidates, Choice, compile_candidates
@@ -120,7 +120,7 @@ def _changed_labels(raw: Tensor, repaired: Tensor, sample: Sample, manifest: Man
 
 
 def _broken_by_truth(sample: Sample, manifest: Manifest) -> list[Report]:
-    goals, values = PartialGoals(manifest, torch.device("cpu")), sample.true.float().where(sample.known, -1.0)
+    goals, values = PartialLabels(manifest, torch.device("cpu")), sample.true.float().where(sample.known, -1.0)
     counts = goals.broken(KnownLabels(values, given=values)).sum(0).tolist()
     return [each._asdict() for each in goals.most_broken(counts)]
 

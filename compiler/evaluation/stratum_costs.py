@@ -8,8 +8,7 @@ from humanize import naturalsize
 
 from ...runtime.errors import ShieldError
 from ...runtime.stored.manifest import Manifest
-from ...runtime.training.figures import aligned, format_seconds
-from ...runtime.training.profiler import Cost, Profiler, region
+from ...runtime.training.profiler import Cost, Profiler, format_seconds, format_table, region
 from ..audit.inspecting import stages
 from ..repairs import repair_of
 from ..targets.torch.module import module_of
@@ -19,10 +18,10 @@ _PHASES = ("forward", "backward", "both, with a goal")
 
 
 def stratum_costs(manifest: Manifest, rows: int, device: str) -> str:
-    """A table of the mean time for a call.
+    """Returns a table of each stratum's mean time for a call.
 
-    The strata have no backward of their own. Their share of it is the sweep that traces where each output
-    came from, which with a goal also gives the values. A circuit's backward is not split by stage.
+    A stratum's backward time is that of tracing each result to the input that it came from. With a goal, that also
+    gives the values. A circuit's backward time is not split by stage.
     """
     try:
         scores = torch.rand(rows, manifest.labels.count, device=device)
@@ -74,7 +73,7 @@ def _table(manifest: Manifest, costs: dict[tuple[str, ...], Cost]) -> str:
     blanks = [""] * (len(phases) - len(split))
     outside = {phase: costs[phase,].total_seconds for phase in split}
     for number, (name, *sizes) in enumerate(parts, 1):
-        # A stratum that runs ahead is timed with the one that it runs in.
+        # A stratum that runs together with an earlier one is timed with that one.
         seconds = {phase: cost.total_seconds for phase in split if (cost := by_ends.get((phase, str(number))))}
         outside = {phase: outside[phase] - seconds.get(phase, 0) for phase in split}
         times = [format_seconds(seconds[phase] / _CALLS) if phase in seconds else "above" for phase in split]
@@ -82,4 +81,4 @@ def _table(manifest: Manifest, costs: dict[tuple[str, ...], Cost]) -> str:
     table.append(["in and out", "", "", *(format_seconds(each / _CALLS) for each in outside.values()), *blanks])
     table.append(["total", "", "", *(format_seconds(costs[phase,].total_seconds / _CALLS) for phase in phases)])
     table.append(["peak memory", "", "", *(naturalsize(costs[phase,].peak_memory) for phase in phases)])
-    return aligned(table)
+    return format_table(table)

@@ -23,14 +23,14 @@ def check_shield(shield: object) -> None:
 
 
 def device_of(*modules: Module) -> torch.device:
-    """Where the first of the modules that holds a tensor is."""
+    """Returns the device of the modules' first parameter or buffer, or else the CPU."""
     tensors = chain.from_iterable(chain(module.parameters(), module.buffers()) for module in modules)
     return next((tensor.device for tensor in tensors), torch.device("cpu"))
 
 
 @contextmanager
 def evaluating(model: Module) -> Iterator[None]:
-    # Each submodule's own mode is put back: model.train() would wake a frozen batch norm.
+    # Each submodule's own mode is put back: model.train() would unfreeze a frozen batch norm.
     modes = [(module, module.training) for module in model.modules()]
     model.eval()
     try:
@@ -44,7 +44,7 @@ def evaluating(model: Module) -> Iterator[None]:
 def sum_over_batches(
     model: Module, batches: Batches, device: torch.device, measure: Callable[[Tensor, KnownLabels], Sequence[Tensor]]
 ) -> tuple[int, list[Tensor]]:
-    """The number of rows, and the totals of `measure(scores, labels)`, which gets both as (..., labels).
+    """Returns the number of rows, and the totals of `measure(scores, labels)`, which gets both as (..., labels).
 
     The totals stay on the device, so that the host need not wait for it after each batch.
     """

@@ -11,9 +11,9 @@ from torch.nn import Module
 from ..errors import ShieldError, ShieldWarning
 from ..module import ShieldModule
 from .batches import Batches, check_shield, count_rows, count_true, device_of, evaluating, sum_over_batches
-from .broken_goals import BrokenGoals, as_scores
 from .known_labels import KnownLabels, LossFunction
-from .partial_goals import PartialGoals
+from .label_violations import LabelViolations, as_scores
+from .partial_labels import PartialLabels
 
 Loss = LossFunction | Literal["nll"]
 
@@ -61,12 +61,12 @@ def train_epoch(
     takes_goal = manifest.settings.repair != "optimal"
     covered, strata = shield.gradual_prefix(ratio) if takes_goal or ratio != 1 else (range(manifest.labels.count), 0)
     if not covered:
-        raise ShieldError(f"a ratio of {ratio} covers no label, as every label heads a rule; raise it")
+        raise ShieldError(f"a ratio of {ratio} covers no label, since a rule corrects every label; raise the ratio")
     columns = torch.tensor(covered, device=device) if len(covered) < manifest.labels.count else None
     fixed = torch.tensor(manifest.settings.fixed if manifest.assumed else (), dtype=torch.int64, device=device)
     is_logits = manifest.settings.scores == "logits"
-    partial, read_labels = PartialGoals(manifest, device), shield._generated.read_labels
-    goals = BrokenGoals(shield, partial, is_nll=loss_fn == "nll")
+    partial, read_labels = PartialLabels(manifest, device), shield._generated.read_labels
+    checker = LabelViolations(shield, partial, is_nll=loss_fn == "nll")
 
     def correct(scores: Tensor, labels: KnownLabels) -> Tensor:
         if not (takes_goal and manifest.strata) or labels.is_complete:
@@ -97,11 +97,11 @@ def train_epoch(
         if not labels.has_none_in(covered):  # Momentum and weight decay would move the model even so.
             loss.backward()  # type: ignore[no-untyped-call]
             optimizer.step()
-        return loss.detach().double() * weight, weight, goals.count(scores, labels)
+        return loss.detach().double() * weight, weight, checker.count(scores, labels)
 
     model.train()
     rows, (loss, weight, broken) = sum_over_batches(model, batches, device, step)
-    goals.warn(broken, rows, "training")
+    checker.warn(broken, rows, "training")
     if not weight:
         warnings.warn(
             "every training label is unknown (negative or NaN), so there is no loss", ShieldWarning, stacklevel=2
@@ -120,7 +120,7 @@ def evaluate(model: Module, shield: ShieldModule, batches: Batches, *, loss_fn: 
     device = device_of(model, shield)
     read_labels = shield._generated.read_labels
     is_logits = shield._manifest.settings.scores == "logits"
-    goals = BrokenGoals(shield, PartialGoals(shield._manifest, device), is_nll=True)
+    checker = LabelViolations(shield, PartialLabels(shield._manifest, device), is_nll=True)
 
     def counts(scores: Tensor, labels: KnownLabels) -> tuple[Tensor, Tensor]:
         return count_true(labels.matches(read_labels(scores))), count_true(~shield.satisfied(scores))
@@ -129,7 +129,7 @@ def evaluate(model: Module, shield: ShieldModule, batches: Batches, *, loss_fn: 
         both, broken = (shield(scores), scores), []
         if loss_fn == "nll":
             loss, weight = _weighted_nll(shield, scores, labels)
-            losses, broken = [loss, loss], [goals.count(scores, labels)]
+            losses, broken = [loss, loss], [checker.count(scores, labels)]
         else:
             losses, weight = [labels.mean_loss(loss_fn, each, is_logits) for each in both], labels.weight
         tallies = [tally for each in both for tally in counts(each, labels)]
@@ -139,7 +139,7 @@ def evaluate(model: Module, shield: ShieldModule, batches: Batches, *, loss_fn: 
         rows, totals = sum_over_batches(model, batches, device, measure)
     weight, loss, raw_loss, known, right, violations, raw_right, raw_violations, *broken = totals
     if broken:
-        goals.warn(broken[0], rows, "true")
+        checker.warn(broken[0], rows, "true")
     return Evaluation(
         rows=rows,
         loss=float(loss / weight),
@@ -157,7 +157,7 @@ def _check_loss(loss_fn: object) -> None:
 
 
 def _weighted_nll(shield: ShieldModule, scores: Tensor, labels: KnownLabels) -> tuple[Tensor, Tensor]:
-    """The mean over the rows that have a known label, and their number."""
+    """Returns the mean `nll` of the rows that have a known label, and their number."""
     labelled = labels.known.any(-1).sum().double()
     return shield.nll(scores, labels.values) * (count_rows(scores) / labelled.clamp(min=1)), labelled
 

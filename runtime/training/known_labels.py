@@ -12,7 +12,7 @@ LossFunction = Callable[[Tensor, Tensor], Tensor]
 
 
 class KnownLabels:
-    """`values` are on the model's device. `given` are the batch's own, which the host reads only if on the CPU."""
+    """`values` are the labels on the model's device. `given` is the batch's own tensor, read only if on the CPU."""
 
     def __init__(self, values: Tensor, given: Tensor) -> None:
         self.values = values
@@ -26,14 +26,14 @@ class KnownLabels:
 
     @property
     def weight(self) -> Tensor:
-        """How many rows the known labels would fill."""
+        """The batch's weight in a mean: the number of known labels, over the number of columns."""
         return self.known.sum().double() / self.known.size(-1)
 
     def matches(self, predicted: Tensor) -> Tensor:
         return (predicted == (self.values > 0.5)) & self.known
 
     def mean_loss(self, loss_fn: LossFunction, scores: Tensor, is_logits: bool) -> Tensor:
-        """The mean over the known labels, or 0 if there is none."""
+        """Returns the mean loss over the known labels, or 0 if there is none."""
         targets = self.values.to(scores.dtype)
         if self.is_complete:
             return _one_number(loss_fn(scores, targets))

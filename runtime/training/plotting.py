@@ -28,31 +28,12 @@ def plot_scores(
 
     `figure.axes[label]` is that label's panel. Its title comes from `names`, or else from the shield.
     """
-    return draw_scores(new_figure(), model, shield, names, resolution)
-
-
-def new_figure(*, in_pyplot: bool = False) -> "Figure":
-    """A figure outside pyplot needs no display and is freed like any object, but cannot open a window."""
     try:
         from matplotlib.figure import Figure
     except ImportError as error:
         raise ShieldError(
             'plotting needs matplotlib: run `pip install ".[plot]"` in a clone of shieldc, or `pip install matplotlib`'
         ) from error
-    if in_pyplot:
-        from matplotlib import pyplot
-
-        return pyplot.figure(layout="constrained")
-    return Figure(layout="constrained")
-
-
-def draw_scores(
-    figure: "Figure",
-    model: Module,
-    shield: ShieldModule | None = None,
-    names: Sequence[str] | None = None,
-    resolution: int = 200,
-) -> "Figure":
     if shield is not None:
         check_shield(shield)
     if not isinstance(resolution, int) or resolution < 1:
@@ -69,7 +50,8 @@ def draw_scores(
 
     across = count if count <= 4 else math.ceil(math.sqrt(count))
     down = math.ceil(count / across)
-    figure.set_size_inches(across * _PANEL_INCHES + 0.7, down * _PANEL_INCHES)
+    # A figure outside pyplot needs no display, and is freed like any object.
+    figure = Figure((across * _PANEL_INCHES + 0.7, down * _PANEL_INCHES), layout="constrained")
     for label, name in enumerate(names):
         panel = figure.add_subplot(down, across, label + 1)
         image = panel.imshow(maps[label].numpy(), "RdBu_r", origin="lower", extent=(0, 1, 0, 1), vmin=least, vmax=most)
@@ -81,7 +63,7 @@ def draw_scores(
 
 
 def _score_maps(model: Module, shield: ShieldModule | None, resolution: int) -> Tensor:
-    """The scores at the centres of a grid's cells, as (labels, second input, first input)."""
+    """Returns the scores at the centres of a grid's cells, as (labels, second input, first input)."""
     device = device_of(model) if shield is None else device_of(model, shield)
     dtype = next((weight.dtype for weight in model.parameters() if weight.is_floating_point()), None)
     centres = (torch.arange(resolution) + 0.5) / resolution

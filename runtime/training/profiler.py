@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import torch
 from humanize import naturalsize
+from tabulate import tabulate
 from torch.profiler import ProfilerActivity
 
 from ..errors import ShieldError
-from .figures import aligned, format_seconds
 
 _PREFIX = "shieldc region "
 _OFF = nullcontext()
@@ -21,7 +21,7 @@ _is_on = False
 
 @dataclass(frozen=True)
 class Cost:
-    """Of all the runs of one region. Memory is in bytes of tensors: CUDA's if any was used, else the CPU's."""
+    """What all the runs of a region cost. Memory is in bytes of tensors: CUDA's if any was used, else the CPU's."""
 
     __module__ = "shieldc"  # Pickles name the class, and must outlive any move of this file.
 
@@ -48,7 +48,7 @@ def _recorded(name: str) -> Iterator[None]:
 
 
 def wait_for_gpu() -> None:
-    """Otherwise a region would be charged for launching its kernels, and the next one for running them."""
+    """Synchronises CUDA, or a region would be charged for launching its kernels and the next for running them."""
     if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         torch.cuda.synchronize()
 
@@ -87,11 +87,23 @@ class Profiler:
             times = map(format_seconds, (cost.total_seconds, cost.largest_seconds))
             memory = map(naturalsize, (cost.peak_memory, cost.net_memory))
             rows.append(["  " * (len(path) - 1) + path[-1], f"{cost.count:,}", *times, *memory])
-        return aligned(rows)
+        return format_table(rows)
+
+
+def format_seconds(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} us"
+
+
+def format_table(rows: Sequence[Sequence[str]]) -> str:
+    """Aligns the first column to the left, and the others to the right."""
+    alignment = ["left", *["right"] * (len(rows[0]) - 1)]
+    return tabulate(rows, tablefmt="plain", colalign=alignment, disable_numparse=True, preserve_whitespace=True)
 
 
 def _costs(events: Sequence[Any]) -> dict[tuple[str, ...], Cost]:
-    """Each region comes right after its parent, and siblings in the order in which they first ran."""
+    """Totals the events by region. Each follows its parent, and siblings are in the order in which they first ran."""
     allocations = sorted((event for event in events if event.name() == "[memory]"), key=lambda each: each.start_ns())
     allocations = [event for event in allocations if event.device_type().name == "CUDA"] or allocations
     times = [event.start_ns() for event in allocations]

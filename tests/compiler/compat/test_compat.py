@@ -211,5 +211,5 @@ def test_draw_classes_overlays_saves_and_shows(labels, show, tmp_path, monkeypat
     assert drawn == list(enumerate(figure.axes))
     assert len(drawn) == labels
     assert path.read_bytes().startswith(b"\x89PNG")
-    assert shown == [figure] * show
+    assert shown == ([figure] if show else [])
     assert not pyplot.get_fignums()

@@ -80,7 +80,7 @@ def test_a_file_takes_pishields_centrality_order(seed, tmp_path):
     (tmp_path / "rules.txt").write_text("\n".join(rules))
 
     def program(library):
-        choice = "rev-" * (seed // 4) + ["degree", "katz", "closeness", "betweenness"][seed % 4]
+        choice = ("rev-" if seed >= 4 else "") + ["degree", "katz", "closeness", "betweenness"][seed % 4]
         layer = library.ShieldLayer(8, str(tmp_path / "rules.txt"), choice)
         return layer(scores(seed)), layer.core, layer.centrality, layer.ordering_choice
 

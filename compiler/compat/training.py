@@ -24,7 +24,7 @@ class _FirstColumns(Module):
 
 
 class _AsShield(Shield):
-    """A layer of given strata, as `train_epoch` needs it. The manifest has their rules, and no strata."""
+    """Adapts a layer of hand-built strata to `train_epoch`. Its manifest has their rules, and no strata."""
 
     def __init__(self, layer: ShieldLayer) -> None:
         super().__init__(
@@ -49,7 +49,7 @@ def train(
     device: torch.device | str,
     ratio: float = 1.0,
 ) -> float:
-    """`shieldc.train_epoch` on `device`. Columns past `clayer.num_classes` take no part in the loss."""
+    """Runs `shieldc.train_epoch` on `device`. Columns past `clayer.num_classes` take no part in the loss."""
     width = clayer.num_classes
     return train_epoch(
         _FirstColumns(model.to(device), width),
@@ -64,7 +64,7 @@ def train(
 def test(
     dataloader: Batches, model: Module, clayer: ShieldLayer, loss_fn: LossFunction, device: torch.device | str
 ) -> tuple[float, list[Tensor]]:
-    """The loss, and each label's accuracy in percent. Leaves the model in eval mode.
+    """Returns the loss, and each label's accuracy in percent. Leaves the model in eval mode.
 
     As in PiShield, the loss is the sum over batches divided by the number of rows; `shieldc.evaluate` gives the mean.
     Negative and NaN labels are left out, and so is a row that has no other.

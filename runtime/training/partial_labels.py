@@ -1,4 +1,4 @@
-"""What the rules say about a row in which some labels are unknown."""
+"""Checks and completes rows of true labels in which some labels are unknown."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -16,14 +16,14 @@ from .known_labels import KnownLabels
 _BLOCK_ELEMENTS = 1 << 22
 
 
-class _Demands(NamedTuple):
-    """Each demand is that the weights of its false literals add up to at most its `spare`."""
+class _Inequalities(NamedTuple):
+    """The rules in pseudo-Boolean form: the weights of an inequality's false literals add up to at most its `bound`."""
 
-    # One entry for each demand.
+    # One entry for each inequality.
     statement: Tensor
-    spare: Tensor
-    # One entry for each literal of each demand.
-    demand: Tensor
+    bound: Tensor
+    # One entry for each literal of each inequality.
+    inequality: Tensor
     literal: Tensor
     weight: Tensor
 
@@ -34,7 +34,7 @@ class BrokenRule(NamedTuple):
     rows: int
 
 
-class PartialGoals:
+class PartialLabels:
     def __init__(self, manifest: Manifest, device: torch.device) -> None:
         self._manifest = manifest
         self._device = device
@@ -42,23 +42,23 @@ class PartialGoals:
         self._statements = (*manifest.statements, *(head.statement for head in manifest.labels.softmax))
         self._written = first_parts(self._statements)
         # Under a detection threshold, column 0 is in no statement but switches them all on.
-        self._is_gated = manifest.settings.detection_threshold is not None
+        self._has_detection = manifest.settings.detection_threshold is not None
 
     def broken(self, labels: KnownLabels) -> Tensor:
-        """Whether the known labels break each statement, then each head, whatever the others are: bool, a row each."""
+        """Whether the known labels alone break each rule: bool, of shape (rows, rules + softmax heads)."""
         blocks = []
         for false in self._false_literals(labels):
-            unmet = _any_by(self._demands.statement, self._slack(false) < 0, len(self._written))
-            blocks.append(unmet & false[1] if self._is_gated else unmet)
+            violated = _any_by(self._inequalities.statement, self._slack(false) < 0, len(self._written))
+            blocks.append(violated & false[1] if self._has_detection else violated)
         return torch.cat(blocks, 1).t()
 
     def most_broken(self, counts: Sequence[int]) -> list[BrokenRule]:
-        """From the totals of the columns of `broken`."""
+        """Lists the broken rules, most often broken first, from the column totals of `broken`."""
         worst = sorted((number for number, count in enumerate(counts) if count), key=lambda number: -counts[number])
-        return [BrokenRule(format_place(self._written[each]), self._spell(each), counts[each]) for each in worst]
+        return [BrokenRule(format_place(self._written[each]), self._format_rule(each), counts[each]) for each in worst]
 
     def fill(self, labels: KnownLabels, repair: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
-        """A goal that keeps the known labels, and for each row whether it is usable: valid, or wholly known.
+        """Returns a goal that keeps the known labels, and whether each row of it is usable: valid, or wholly known.
 
         `repair` makes rows of labels valid. It cannot change an early label to suit a later one, so what
         the known labels force is filled in first.
@@ -66,14 +66,14 @@ class PartialGoals:
         known, true = labels.known, labels.values > 0.5
         forced = torch.cat([self._propagate(false)[1::2] for false in self._false_literals(labels)], 1)
         start = forced.t().contiguous().view(known.shape)
-        if self._is_gated:
+        if self._has_detection:
             start[..., 0].fill_(True)  # The model may detect an object where the labels have none.
         filled = repair(start)
         is_kept = (filled == true) | ~known
-        is_usable = is_kept[..., int(self._is_gated) :].all(-1, keepdim=True) | known.all(-1, keepdim=True)
+        is_usable = is_kept[..., int(self._has_detection) :].all(-1, keepdim=True) | known.all(-1, keepdim=True)
         return true.where(known, filled), is_usable
 
-    def _spell(self, number: int) -> str:
+    def _format_rule(self, number: int) -> str:
         labels = self._manifest.labels
         head = number - len(self._written) + len(labels.softmax)
         if head < 0:
@@ -84,44 +84,44 @@ class PartialGoals:
         """Whether each literal is known to be false: bool, (literals, rows), in blocks that bound memory."""
         true = labels.values > 0.5
         false = torch.stack([labels.known & ~true, true], -1).reshape(-1, 2 * true.size(-1))
-        rows = max(_BLOCK_ELEMENTS // max(len(self._demands.literal), 1), 1)
+        rows = max(_BLOCK_ELEMENTS // max(len(self._inequalities.literal), 1), 1)
         return (block.t().contiguous() for block in torch.split(false, rows))
 
     def _slack(self, false: Tensor) -> Tensor:
-        demands = self._demands
-        lost = false.index_select(0, demands.literal) * demands.weight.unsqueeze(1)
-        return demands.spare.unsqueeze(1).repeat(1, false.size(1)).index_add_(0, demands.demand, -lost)
+        inequalities = self._inequalities
+        lost = false.index_select(0, inequalities.literal) * inequalities.weight.unsqueeze(1)
+        return inequalities.bound.unsqueeze(1).repeat(1, false.size(1)).index_add_(0, inequalities.inequality, -lost)
 
     def _propagate(self, false: Tensor) -> Tensor:
         """Unit propagation, for a set number of rounds: only on the CPU is it free to ask whether it is done."""
-        demands = self._demands
+        inequalities = self._inequalities
         for _ in self._manifest.strata:
-            is_needed = demands.weight.unsqueeze(1) > self._slack(false).index_select(0, demands.demand)
+            is_needed = inequalities.weight.unsqueeze(1) > self._slack(false).index_select(0, inequalities.inequality)
             is_open = ~(false[::2] | false[1::2]).repeat_interleave(2, 0)
-            found = _any_by(demands.literal ^ 1, is_needed, len(false)) & is_open
+            found = _any_by(inequalities.literal ^ 1, is_needed, len(false)) & is_open
             if found.is_cpu and not found.any():
                 break
             false = false | found
         return false
 
     @cached_property
-    def _demands(self) -> _Demands:
-        demands: list[tuple[int, int]] = []
+    def _inequalities(self) -> _Inequalities:
+        inequalities: list[tuple[int, int]] = []
         members: list[tuple[int, int, int]] = []
         for number, statement in zip(rule_numbers(self._statements), self._statements, strict=True):
             for literals, needed in _lower_bounds(statement):
                 # One literal that makes the condition false is as good as all those needed.
                 weighted = [(each, 1) for each in literals] + [(each, needed) for each in statement.escapes]
-                members += [(len(demands), *pair) for pair in weighted]
-                demands.append((number, sum(weight for _, weight in weighted) - needed))
-        return _Demands(*self._columns(demands, 2), *self._columns(members, 3))
+                members += [(len(inequalities), *pair) for pair in weighted]
+                inequalities.append((number, sum(weight for _, weight in weighted) - needed))
+        return _Inequalities(*self._columns(inequalities, 2), *self._columns(members, 3))
 
     def _columns(self, table: Sequence[tuple[int, ...]], width: int) -> Tensor:
         return torch.tensor(table, dtype=torch.int64).view(-1, width).t().contiguous().to(self._device)
 
 
 def _lower_bounds(statement: Statement) -> list[tuple[Sequence[int], int]]:
-    """The statement less its condition, as lists of literals of which at least so many are true."""
+    """Returns the statement without its condition as pairs (literals, k), of which at least k must be true."""
     literals, allowed = statement.literals, statement.allowed
     negations = [literal ^ 1 for literal in literals]
     bounds = [(literals, min(allowed.start, len(literals) + 1)), (negations, len(literals) + 1 - allowed.stop)]
@@ -129,5 +129,5 @@ def _lower_bounds(statement: Statement) -> list[tuple[Sequence[int], int]]:
 
 
 def _any_by(groups: Tensor, flags: Tensor, count: int) -> Tensor:
-    """For each of `count` groups, whether any of its lines of `flags` is true."""
+    """For each of `count` groups, whether any of its rows of `flags` is true."""
     return flags.new_zeros([count, flags.size(1)], dtype=torch.float32).index_add_(0, groups, flags.float()) > 0

@@ -1,4 +1,4 @@
-"""PiShield's picture of a 2-D model."""
+"""PiShield's plot of a 2-D model."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from shieldc.runtime.files import StrPath
-from shieldc.runtime.training.plotting import draw_scores, new_figure
+from shieldc.runtime.training.plotting import plot_scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,8 +20,8 @@ def draw_classes(
     device: torch.device | str = "cpu",
     show: bool = False,
 ) -> "Figure":
-    """`shieldc.plot_scores` on `device`. `draw(ax, label)` overlays each panel, and `path` gets a copy."""
-    figure = draw_scores(new_figure(in_pyplot=show), model.to(device))
+    """Runs `shieldc.plot_scores` on `device`. `draw(ax, label)` overlays each panel, and `path` gets the image."""
+    figure = plot_scores(model.to(device))
     if draw is not None:
         for label, panel in enumerate(figure.axes):
             draw(panel, label)
@@ -30,6 +30,8 @@ def draw_classes(
     if show:
         from matplotlib import pyplot
 
+        # Only a figure that pyplot tracks can open a window.
+        pyplot.figure(FigureClass=lambda **_: figure)  # type: ignore[arg-type]
         pyplot.show()
         pyplot.close(figure)
     return figure

@@ -1,4 +1,4 @@
-"""Counts the true labels that break the rules, and words the warning about them."""
+"""Counts the rows of true labels that break the rules, and warns about them."""
 
 import math
 import warnings
@@ -12,17 +12,17 @@ from ..stored.manifest import Manifest
 from ..text import counted
 from .batches import count_true
 from .known_labels import KnownLabels
-from .partial_goals import PartialGoals
+from .partial_labels import PartialLabels
 
 _MOST_RULES_NAMED = 10
 
 
-class BrokenGoals:
-    def __init__(self, shield: ShieldModule, partial: PartialGoals, is_nll: bool) -> None:
+class LabelViolations:
+    def __init__(self, shield: ShieldModule, partial: PartialLabels, is_nll: bool) -> None:
         self._shield, self._partial, self._is_nll = shield, partial, is_nll
 
     def count(self, scores: Tensor, labels: KnownLabels) -> Tensor:
-        """The rows that break each statement, and each head; last, any others that `nll` leaves out."""
+        """Counts the rows that break each rule and each softmax head, and last the other rows that `nll` drops."""
         shield, manifest = self._shield, self._shield._manifest
         # `satisfied` would read a head with two true classes, or none, as one of them, and would refuse labels
         # that break an assumption.
@@ -55,6 +55,6 @@ class BrokenGoals:
 
 
 def as_scores(labels: Tensor, manifest: Manifest, dtype: torch.dtype) -> Tensor:
-    """Scores that read as the labels at any threshold."""
+    """Converts labels to scores that give those labels at any threshold."""
     certain = (labels > 0.5).to(dtype)
     return (certain - 0.5) * math.inf if manifest.settings.scores == "logits" else certain
