@@ -28,11 +28,10 @@ def command(model: str, shield: str, path: str, output: str | None, dim: int | N
         raise file_error(path, "the result is an ONNX model; end the name in .onnx")
     check_writable(path)
     target_for(path, ".onnx")  # Says how to install onnx, if it is missing.
-    from ..driver.attaching import attach, save
+    from ..driver.attaching import attach
 
     manifest = read_faithful_manifest(shield)
-    attached = attach(model, manifest, output, dim)
-    save(attached.model, path)
-    for warning in attached.warnings:
+    name, warnings = attach(model, manifest, output, dim, path)
+    for warning in warnings:
         click.echo(Diagnostic("warning", warning, model).headline, err=True)
-    echo_summary(path, f"{path}: the output {format_name(attached.output)} has a shield of {describe_size(manifest)}")
+    echo_summary(path, f"{path}: the output {format_name(name)} has a shield of {describe_size(manifest)}")

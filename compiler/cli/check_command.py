@@ -13,7 +13,7 @@ from .reporting import compile_and_report
 @click.argument("rules")
 @compiler_options
 def command(rules: str, print_after: tuple[str, ...], options: Options) -> None:
-    """Report the errors, idle rules and compiled size of RULES; write nothing."""
+    """Report the errors, redundant rules and compiled size of RULES; write nothing."""
     refuse_to_read_twice(rules, *option_files(options))
     manifest = compile_and_report(rules, options, print_after, in_full=True)
     click.echo(f"{rules}: satisfiable; {describe_size(manifest)}")

@@ -9,7 +9,7 @@ from ..driver.options import Options
 from ..driver.pipeline import compile_source
 from ..driver.print_after import print_pass
 from ..frontend.source import read_source
-from ..passes.lints import Lints, forced_labels, idle_rules, idle_statements
+from ..passes.lints import Lints, forced_labels, redundant_among, redundant_rules
 from ..repairs.job import Job, Observer
 from ..support.diagnostics import Diagnostic, briefly, refuse_warnings
 from ..support.writing import is_standard_output
@@ -35,11 +35,11 @@ def compile_and_report(
         if name == "parse":
             report_warnings()
         elif name == "compact" and "reported" not in results:
-            report(idle_statements(rules, results.pop("normalise"), result), job)  # type: ignore[arg-type]
+            report(redundant_among(rules, results.pop("normalise"), result), job)  # type: ignore[arg-type]
         elif name == "normalise":
             results[name] = result
         elif "reported" not in results:
-            report(idle_rules(rules), job)
+            report(redundant_rules(rules), job)
 
     def report_warnings() -> None:
         _report_in_full({"warnings": warnings}) if in_full else _echo(*briefly(warnings))

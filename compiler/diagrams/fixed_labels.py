@@ -15,10 +15,8 @@ def impossible_values(diagram: Diagram, root: int, labels: Collection[int], give
     """
     if not labels:
         return []
-    with (
-        SatFormula(given, max(set(labels).union(*(each.labels for each in given))) + 1, switched=False) as formula,
-        interruptible(),
-    ):
+    formula = SatFormula(given, max(set(labels).union(*(each.labels for each in given))) + 1)
+    with interruptible():
         # The variable for each part says that the values rule the part out.
         first, solver = formula.last_variable + 1, formula.solver
         solver.add_clause([first + root])

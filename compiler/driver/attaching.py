@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -34,32 +33,30 @@ _MOST_NAMED = 8
 _LEAST_IR_VERSION = 4
 
 
-class Attached(NamedTuple):
-    model: ModelProto
-    output: str
-    warnings: list[str]
+class _ModelError(Exception):
+    """A problem with the model. `attach` adds the path to the message."""
 
 
-class _Refusal(Exception):
-    """Of the model, whose path is added to the message."""
+def attach(path: str, manifest: Manifest, output: str | None, dim: int | None, out_path: str) -> tuple[str, list[str]]:
+    """Writes the model with a shield on one output, and returns that output's name and any warnings.
 
-
-def attach(path: str, manifest: Manifest, output: str | None, dim: int | None) -> Attached:
-    """The output keeps its name and its shape. Other outputs, and what they read, stay as they were."""
+    The output keeps its name and its shape. Other outputs, and what they read, stay as they were.
+    """
     try:
         model = _load(path)
         chosen = _chosen_output(model.graph, output, manifest.labels.count, dim)
-        warnings = list(_doubts(model.graph, chosen, manifest.settings.scores))
-        _append(model, chosen, repair_of(manifest).lower(), _labels_axis(chosen, manifest.labels.count, dim))
-    except _Refusal as refusal:
-        raise file_error(path, str(refusal)) from None
+        warnings = list(_warnings(model.graph, chosen, manifest.settings.scores))
+        _append(model, chosen, repair_of(manifest).lower(), _labels_last(chosen, manifest.labels.count, dim))
+    except _ModelError as error:
+        raise file_error(path, str(error)) from None
     is_first = all(entry.key != ONNX_KEY for entry in model.metadata_props)
     model.metadata_props.add(key=ONNX_KEY if is_first else f"{ONNX_KEY}.{chosen.name}", value=encode(manifest).decode())
-    return Attached(model, chosen.name, warnings)
+    _save(model, out_path)
+    return chosen.name, warnings
 
 
-def save(model: ModelProto, path: str) -> None:
-    """As one file if it fits, and else with its weights beside it in `path`.data."""
+def _save(model: ModelProto, path: str) -> None:
+    """Writes one file if the model fits, and else its weights beside it in `path`.data."""
     weights = [tensor for graph in _graphs(model.graph) for tensor in graph.initializer if tensor.HasField("raw_data")]
     if sum(len(tensor.raw_data) for tensor in weights) > _MOST_EMBEDDED_BYTES:
         with replacing(f"{path}.data") as stream:
@@ -81,11 +78,11 @@ def _load(path: str) -> ModelProto:
         except DecodeError:
             model = ModelProto()
     if not model.graph.output:
-        raise _Refusal("this is not an ONNX model; the model comes first, and then the shield")
+        raise _ModelError("this is not an ONNX model; the model comes first, and then the shield")
     try:
         onnx.load_external_data_for_model(model, os.path.dirname(path))
     except (onnx.checker.ValidationError, OSError, ValueError) as error:
-        raise _Refusal(f"cannot read the weights that it keeps in another file: {error}") from None
+        raise _ModelError(f"cannot read the weights that it keeps in another file: {error}") from None
     return model
 
 
@@ -98,15 +95,16 @@ def _chosen_output(graph: GraphProto, name: str | None, width: int, dim: int | N
     if len(outputs) != 1:
         cause = f"it has no output {format_name(name)}" if name else "it has several outputs"
         names = abridged([format_name(output.name) for output in graph.output], _MOST_NAMED)
-        raise _Refusal(f"{cause}; give --output with one of {names}")
+        raise _ModelError(f"{cause}; give --output with one of {names}")
     if outputs[0].type.tensor_type.elem_type not in _FLOATS:
-        advice = "; with skl2onnx, convert with the option zipmap=False" * outputs[0].type.HasField("sequence_type")
-        raise _Refusal(f"the output {format_name(outputs[0].name)} is not a tensor of floats{advice}")
+        is_sequence = outputs[0].type.HasField("sequence_type")
+        advice = "; with skl2onnx, convert with the option zipmap=False" if is_sequence else ""
+        raise _ModelError(f"the output {format_name(outputs[0].name)} is not a tensor of floats{advice}")
     return outputs[0]
 
 
 def _sizes(output: ValueInfoProto) -> list[int | None] | None:
-    """None for a size, or a rank, that is known only when the model runs."""
+    """Returns the shape. None stands for a size, or a rank, that is known only when the model runs."""
     tensor = output.type.tensor_type
     sizes = [size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim]
     return sizes if tensor.HasField("shape") else None
@@ -117,24 +115,24 @@ def _size(output: ValueInfoProto, dim: int) -> int | None:
     return None if sizes is None else sizes[dim] if -len(sizes) <= dim < len(sizes) else 0
 
 
-def _labels_axis(output: ValueInfoProto, width: int, dim: int | None) -> list[int] | None:
-    """The order of axes that puts the labels last, or None if they are."""
+def _labels_last(output: ValueInfoProto, width: int, dim: int | None) -> list[int] | None:
+    """Returns the permutation of axes that puts the labels last, or None if they already are."""
     sizes, name = _sizes(output), format_name(output.name)
     if sizes is None:
         if dim not in (None, -1):
-            raise _Refusal(f"the model does not say how many axes {name} has, so its labels must be on the last")
+            raise _ModelError(f"the model does not say how many axes {name} has, so its labels must be on the last")
         return None
     size = _size(output, -1 if dim is None else dim)
     matching = [axis for axis, each in enumerate(sizes) if each == width]
     if size != width and (size is not None or (matching and dim is None)):
         shape = ", ".join(str(each or "?") for each in sizes)
         advice = f"; if they lie along axis {matching[-1]}, give --dim {matching[-1]}" if matching else ""
-        raise _Refusal(f"the shield has {width:,} labels, but {name} has the shape ({shape}){advice}")
+        raise _ModelError(f"the shield has {width:,} labels, but {name} has the shape ({shape}){advice}")
     axis = (-1 if dim is None else dim) % len(sizes)
     return None if axis == len(sizes) - 1 else [*range(axis), *range(axis + 1, len(sizes)), axis]
 
 
-def _doubts(graph: GraphProto, output: ValueInfoProto, scores: str) -> Iterator[str]:
+def _warnings(graph: GraphProto, output: ValueInfoProto, scores: str) -> Iterator[str]:
     name = format_name(output.name)
     producers = {each: node for node in graph.node for each in node.output}
     node = producers.get(output.name)
@@ -143,7 +141,9 @@ def _doubts(graph: GraphProto, output: ValueInfoProto, scores: str) -> Iterator[
             node = producers.get(node.input[0])
     found = _SCORES_FROM.get(node.op_type if node else "", "logits" if "logit" in output.name.lower() else scores)
     if found == "probabilities" != scores:
-        raise _Refusal(f"{name} holds probabilities, but the shield takes logits; compile it without --scores logits")
+        raise _ModelError(
+            f"{name} holds probabilities, but the shield takes logits; compile it without --scores logits"
+        )
     # The other way round is not certain, and the shield itself returns NaN for a score that is no probability.
     if found != scores:
         yield f"{name} seems to hold {found}, but the shield takes {scores}; compile it with --scores {found}"
@@ -165,9 +165,9 @@ def _is_shielded(graph: GraphProto, output: ValueInfoProto) -> bool:
 
 def _append(model: ModelProto, output: ValueInfoProto, definition: Definition, order: list[int] | None) -> None:
     if _is_shielded(model.graph, output):
-        raise _Refusal(f"{format_name(output.name)} already has a shield; attach to the model as it was exported")
+        raise _ModelError(f"{format_name(output.name)} already has a shield; attach to the model as it was exported")
     if all(output.name not in node.output for node in model.graph.node):
-        raise _Refusal(f"no node computes {format_name(output.name)}")
+        raise _ModelError(f"no node computes {format_name(output.name)}; give --output with an output of scores")
     _raise_ir_version(model)
     graph, raw = Graph(_opset(model), _prefix(output)), f"{_prefix(output)}raw"
     _rename(model.graph, output.name, raw)
@@ -193,7 +193,7 @@ def _opset(model: ModelProto) -> int:
     if not versions:  # As in a model of trees, which has only the operators of ai.onnx.ml.
         model.opset_import.append(helper.make_opsetid("", LEAST_OPSET))
     elif max(versions) < LEAST_OPSET:
-        raise _Refusal(
+        raise _ModelError(
             f"it has opset {max(versions)}, and a shield needs {LEAST_OPSET} or later; export it with that, "
             f"or convert it with onnx.version_converter.convert_version(model, {LEAST_OPSET})"
         )
@@ -222,5 +222,5 @@ def _rename(top: GraphProto, old: str, new: str) -> None:
 def _graphs(graph: GraphProto) -> Iterator[GraphProto]:
     yield graph
     for attribute in (each for node in graph.node for each in node.attribute):
-        for inner in (*attribute.graphs, *[attribute.g] * attribute.HasField("g")):
+        for inner in (*attribute.graphs, *([attribute.g] if attribute.HasField("g") else [])):
             yield from _graphs(inner)

@@ -26,7 +26,7 @@ def print_pass(name: str, result: object, rules: RuleSet) -> str:
 
 
 def _statements(statements: Sequence[Statement], rules: RuleSet) -> Iterator[str]:
-    """A line for each written rule, which parses back to its parts without the file's definitions."""
+    """Yields a line for each written rule, which parses back to the same statements with no definitions."""
     for keyword, listed in ("", replace(rules, statements=tuple(statements))), ("assume ", rules.assumptions()):
         for parts in listed.written:
             first = parts[0]
@@ -40,7 +40,7 @@ def _statements(statements: Sequence[Statement], rules: RuleSet) -> Iterator[str
 
 
 def _part(part: Statement, labels: Labels) -> str:
-    """With signs for operators, since a label may be named `and`."""
+    """Formats one statement of a formula. It uses `&` and `->`, since a label may be named `and`."""
     condition = format_literals(part.condition, labels, " & ")
     if part.bound:
         claim = f"{part.bound} {part.count} of ({format_literals(part.literals, labels)})"

@@ -14,7 +14,7 @@ from ..support.diagnostics import Warn
 
 
 def split_assumptions(rules: RuleSet, fixed: Collection[int], warn: Warn) -> RuleSet:
-    """`fixed` are numbered as in the rules."""
+    """Moves the `assume` statements to `assumed`. The `fixed` labels are numbered as in the rule file."""
     assumed, given = set(), set(fixed)
     for origin, statement in enumerate(rules.statements):
         if statement.tag != ASSUMED:
@@ -26,7 +26,7 @@ def split_assumptions(rules: RuleSet, fixed: Collection[int], warn: Warn) -> Rul
         advice = "fix it with `option fixed ...`, or drop `assume` to enforce the rule"
         if statement.formula or statement.continues:
             raise rules.error(f"{message}; {advice}", [origin], "")
-        # In a stored shield, it is a tag before a plain rule that is enforced.
+        # A stored shield's text may use `assume` as the tag of an enforced rule, and must still be read.
         warn(rules.at(origin, f"{message}; {advice}"))
     if not assumed:
         return rules

@@ -6,7 +6,6 @@ Work is counted in steps, each about as long as one of resolution, so that every
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -17,6 +16,7 @@ from scipy.sparse import csc_array, csgraph, linalg
 
 from ...runtime.stored.rules import label_of
 from ..frontend.ir import Clause
+from ..support.limits import CostlyOrder
 
 _DECIMALS = 9
 _KATZ_ALPHA = 0.1
@@ -24,39 +24,34 @@ _TOLERANCE = 1e-14
 _MOST_ITERATIONS = 10_000
 _LANCZOS_VECTORS = 64
 # Up to this many nodes, networkx finds all shortest paths sooner than scipy's calls start.
-_MOST_WALKED = 300
+_MOST_NETWORKX_NODES = 300
 # How many nodes and edges a step covers: in networkx, and in scipy's search or its solvers.
-_WALKED_A_STEP = {"closeness": 8, "betweenness": 2}
-_SEARCHED_A_STEP = {"closeness": 40, "betweenness": 12}
-_MULTIPLIED_A_STEP = 20
+_NETWORKX_RATE = {"closeness": 8, "betweenness": 2}
+_SCIPY_RATE = {"closeness": 40, "betweenness": 12}
+_SOLVER_RATE = 20
 
 
-@dataclass
-class TooMuchWork(Exception):
-    """`steps` is what the whole order takes, or else where an iteration was given up. `origin` is a statement."""
-
-    measure: str
-    steps: int
-    is_whole: bool
-    origin: int = 0
-
-
-def central_last(clauses: Sequence[Clause], measure: str, most_steps: int) -> list[int]:
-    """The labels of the clauses, by ascending centrality."""
+def by_centrality(clauses: Sequence[Clause], measure: str, most_steps: int) -> list[int]:
+    """Returns the labels of the clauses, by ascending centrality."""
     graph: nx.Graph[int] = nx.Graph()
     for number, clause in enumerate(clauses, 1):
         graph.add_edges_from((label_of(literal), -number) for literal in clause.literals)
     components = [nx.Graph(graph.edges(sorted(nodes))) for nodes in nx.connected_components(graph)]
+
+    def too_costly(cause: str) -> CostlyOrder:
+        first_clause = clauses[-max(node for node in max(components, key=len) if node < 0) - 1]
+        limit = f"the limit of {most_steps:,} steps (it grows with --max-rules)"
+        message = f"the {measure} centrality of the rules linked to this one {cause} {limit}"
+        return CostlyOrder(message, first_clause.origins[0])
+
+    if measure in _NETWORKX_RATE and (steps := sum(_steps(each, measure) for each in components)) > most_steps:
+        raise too_costly(f"takes {steps:,} steps, past")
     scores: dict[int, float] = {}
     try:
-        if measure in _WALKED_A_STEP and (steps := sum(_steps(each, measure) for each in components)) > most_steps:
-            raise TooMuchWork(measure, steps, is_whole=True)
         for component in components:
             scores.update(_centrality(component, measure, most_steps * len(component) // len(graph)))
-    except TooMuchWork as error:
-        error.origin = clauses[-max(node for node in max(components, key=len) if node < 0) - 1].origins[0]
-        error.steps = max(error.steps, most_steps)
-        raise
+    except (linalg.ArpackNoConvergence, nx.PowerIterationFailedConvergence):
+        raise too_costly("does not converge within") from None
     return sorted((node for node in graph if node >= 0), key=lambda label: (round(scores[label], _DECIMALS), label))
 
 
@@ -65,13 +60,13 @@ def _size(graph: nx.Graph[int]) -> int:
 
 
 def _steps(graph: nx.Graph[int], measure: str) -> int:
-    """Of a search from every label, and for betweenness from every clause too."""
+    """Counts the steps of a breadth-first search from every label, and for betweenness from every clause too."""
     sources = len(graph) if measure == "betweenness" else sum(node >= 0 for node in graph)
-    return sources * _size(graph) // (_WALKED_A_STEP if len(graph) <= _MOST_WALKED else _SEARCHED_A_STEP)[measure]
+    return sources * _size(graph) // (_NETWORKX_RATE if len(graph) <= _MOST_NETWORKX_NODES else _SCIPY_RATE)[measure]
 
 
 def _centrality(graph: nx.Graph[int], measure: str, most_steps: int) -> dict[int, float]:
-    is_small = len(graph) <= _MOST_WALKED
+    is_small = len(graph) <= _MOST_NETWORKX_NODES
     if measure == "degree":
         return nx.degree_centrality(graph)
     if measure == "betweenness":
@@ -84,17 +79,14 @@ def _centrality(graph: nx.Graph[int], measure: str, most_steps: int) -> dict[int
         return {node: (len(graph) - 1) / float(each.sum()) for (_, node), each in zip(labels, distances, strict=True)}
     # A small component is cheap however long it takes to converge. Half of the steps go to each of two iterations.
     passes = _MOST_ITERATIONS * _LANCZOS_VECTORS if is_small else most_steps // (2 * _size(graph))
-    restarts = passes * _MULTIPLIED_A_STEP // _LANCZOS_VECTORS + 1
-    most = min(_MOST_ITERATIONS, passes * _WALKED_A_STEP["closeness"])
-    try:
-        if measure == "eigenvector":
-            return nx.eigenvector_centrality(graph, most, _TOLERANCE, nstart=_principal_eigenpair(graph, restarts)[1])
-        # Katz's series diverges from 1 / the largest eigenvalue on, which is at most the largest degree.
-        value: float = max(len(graph[node]) for node in graph)
-        value = value if 0.9 / value >= _KATZ_ALPHA else _principal_eigenpair(graph, restarts)[0]
-        return nx.katz_centrality(graph, min(_KATZ_ALPHA, 0.9 / value), max_iter=most, tol=_TOLERANCE * 10)
-    except (linalg.ArpackNoConvergence, nx.PowerIterationFailedConvergence):
-        raise TooMuchWork(measure, most_steps, is_whole=False) from None
+    restarts = passes * _SOLVER_RATE // _LANCZOS_VECTORS + 1
+    most = min(_MOST_ITERATIONS, passes * _NETWORKX_RATE["closeness"])
+    if measure == "eigenvector":
+        return nx.eigenvector_centrality(graph, most, _TOLERANCE, nstart=_principal_eigenpair(graph, restarts)[1])
+    # Katz's series diverges from 1 / the largest eigenvalue on, which is at most the largest degree.
+    value: float = max(len(graph[node]) for node in graph)
+    value = value if 0.9 / value >= _KATZ_ALPHA else _principal_eigenpair(graph, restarts)[0]
+    return nx.katz_centrality(graph, min(_KATZ_ALPHA, 0.9 / value), max_iter=most, tol=_TOLERANCE * 10)
 
 
 def _adjacency(graph: nx.Graph[int]) -> Any:
@@ -102,7 +94,7 @@ def _adjacency(graph: nx.Graph[int]) -> Any:
 
 
 def _principal_eigenpair(graph: nx.Graph[int], most_restarts: int) -> tuple[float, dict[int, float]]:
-    """networkx's own solver starts from a random vector, and its power method alone crawls on long paths."""
+    """Uses Lanczos iteration: networkx's own solver starts at random, and its power method is slow on long paths."""
     start, kept = [1.0] * len(graph), min(len(graph), _LANCZOS_VECTORS)
     values, vectors = linalg.eigsh(_adjacency(graph), k=1, which="LA", v0=start, ncv=kept, maxiter=most_restarts)
     return float(values[0]), dict(zip(graph, abs(vectors[:, 0]).tolist(), strict=True))

@@ -6,7 +6,7 @@
                             not c :- b
 
 The pivot is the latest label that a head's bodies read, and each rule that lacks it is split on it. Only the
-pivot is recorded: `Head.split_rules` spells the split out, and the back end runs an equal, cheaper cap.
+pivot is recorded: `Head.split_rules` expands the split, and the back end runs an equal, cheaper cap.
 """
 
 from collections.abc import Sequence

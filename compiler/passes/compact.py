@@ -1,4 +1,4 @@
-"""Drops every clause that contains another.
+"""Subsumption elimination: drops every clause that contains another.
 
     a or b
     a or b or c     ->      a or b
@@ -51,7 +51,7 @@ def compact(clauses: tuple[Clause, ...]) -> tuple[Clause, ...]:
 
 
 def subsumed_by(clauses: Iterable[Clause]) -> dict[tuple[int, ...], Clause]:
-    """For the literals of each clause that contains another, that other."""
+    """Maps the literals of each subsumed clause to a clause that subsumes it."""
     index = SubsetIndex()
     subsumed = {}
     by_length = sorted(clauses, key=lambda clause: len(clause.literals))

@@ -7,6 +7,7 @@ tautologies or subsumed, but strays on sudoku, where min-fill on the graph of la
 import heapq
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import permutations
 
 from ...runtime.stored.rules import label_of
@@ -24,18 +25,19 @@ MOST_LABELS_FOR_MIN_FILL = 300
 
 
 def compact_order(clauses: Sequence[Clause], first: Sequence[int], budget: Budget) -> list[int]:
-    """The labels of the clauses that are not among the `first`."""
+    """Orders the labels of the clauses, apart from the `first`."""
     labels = sorted({label_of(literal) for clause in clauses for literal in clause.literals}.difference(first))
-    heuristics: list[Callable[[Sequence[Clause], list[int], Budget], list[int]]] = [_ascending, _fewest_new_clauses]
+    heuristics: list[Callable[[Budget], list[int]]] = [lambda _: labels, partial(_fewest_new_clauses, clauses, labels)]
     if len(labels) <= MOST_LABELS_FOR_MIN_FILL:
-        heuristics.insert(0, _min_fill)
+        scopes = {frozenset(map(label_of, clause.literals)) for clause in clauses}
+        heuristics.insert(0, lambda _: min_fill(map(set, scopes), labels))
     trial = budget
     results = []
     for heuristic in heuristics:
         # Halving keeps all the trials together within one budget.
         trial = replace(trial, steps=trial.steps // 2)
         try:
-            order = heuristic(clauses, labels, trial)
+            order = heuristic(trial)
             heads = resolve(clauses, [*first, *order], trial)
         except OverBudget:
             continue
@@ -46,16 +48,8 @@ def compact_order(clauses: Sequence[Clause], first: Sequence[int], budget: Budge
     return min(results, default=(0, labels))[1]
 
 
-def _ascending(clauses: Sequence[Clause], labels: list[int], budget: Budget) -> list[int]:
-    return labels
-
-
-def _min_fill(clauses: Sequence[Clause], labels: list[int], budget: Budget) -> list[int]:
-    return min_fill(map(set, {frozenset(map(label_of, clause.literals)) for clause in clauses}), labels)
-
-
 def min_fill(scopes: Iterable[set[int]], labels: list[int]) -> list[int]:
-    """The labels, first to last, such that eliminating them from the last links few that no scope links."""
+    """Returns the reverse of a min-fill elimination order, of the graph in which each scope is a clique."""
     from networkx.algorithms.approximation.treewidth import min_fill_in_heuristic
 
     neighbours: dict[int, set[int]] = {label: set() for label in labels}
@@ -78,7 +72,7 @@ def min_fill(scopes: Iterable[set[int]], labels: list[int]) -> list[int]:
 
 
 def _fewest_new_clauses(clauses: Sequence[Clause], labels: list[int], budget: Budget) -> list[int]:
-    """Eliminate the label that adds fewest clauses, then the one with fewest strata waiting on it."""
+    """Greedily eliminates the label that adds fewest clauses, then the one with fewest strata waiting on it."""
     pool = ClausePool(clauses, budget)
     waiting = dict.fromkeys(labels, 0)
 

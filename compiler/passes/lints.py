@@ -1,4 +1,4 @@
-"""Finds statements that add nothing, and labels that the rules leave no choice for."""
+"""Finds redundant rules, and labels that have the same value in every valid labelling."""
 
 from collections.abc import Sequence
 
@@ -26,25 +26,27 @@ def tautologies(rules: RuleSet) -> list[Diagnostic]:
     ]
 
 
-def idle_rules(rules: RuleSet) -> Lints:
-    """For the repairs that spell out no clauses. With a large group, only tautologies are found."""
+def redundant_rules(rules: RuleSet) -> Lints:
+    """Finds redundant rules for a repair that makes no clauses. With a large group, it finds only tautologies."""
     try:
         clauses = normalise(rules, Budget.of(_MOST_COMPARED))
     except CompileError:
         return {"tautologies": tautologies(rules)}
-    return idle_statements(rules, clauses, compact(clauses))
+    return redundant_among(rules, clauses, compact(clauses))
 
 
-def idle_statements(rules: RuleSet, normalised: Sequence[Clause], compacted: Sequence[Clause]) -> Lints:
-    """A formula is idle only if all its parts are."""
+def redundant_among(rules: RuleSet, normalised: Sequence[Clause], compacted: Sequence[Clause]) -> Lints:
+    """Finds tautologies, duplicates and subsumed rules. A formula is redundant only if all its parts are."""
     lints: Lints = {"tautologies": tautologies(rules), "duplicate rules": [], "subsumed rules": []}
     statements, useful = rules.statements, {clause.origins[0] for clause in compacted}
-    idle = [parts for parts in written_rules(statements) if statements[parts.start].line and useful.isdisjoint(parts)]
-    if not idle:
+    redundant = [
+        parts for parts in written_rules(statements) if statements[parts.start].line and useful.isdisjoint(parts)
+    ]
+    if not redundant:
         return lints
     first_written = {clause.literals: clause.origins[0] for clause in normalised}
     shorter = subsumed_by(normalised)
-    for parts in idle:
+    for parts in redundant:
         own = [literals for origin in parts for literals in clauses_of(statements[origin])]
         if not own:
             continue

@@ -1,4 +1,4 @@
-"""Moves between valid labellings. A move costs only as much as it changes, where a SAT solver assigns every label."""
+"""Local search among valid labellings. A move costs only what it changes, while a SAT solver assigns every label."""
 
 from collections.abc import Collection, Sequence
 

@@ -5,7 +5,7 @@
     a :- a
     at most 1 of a, b, c            not a or not b;  not a or not c;  not b or not c
 
-Groups are spelled out in full. The compact encodings that SAT solvers use need extra variables, and the
+Groups are expanded in full. The compact encodings that SAT solvers use need extra variables, and the
 network gives no scores for those.
 """
 
@@ -35,10 +35,10 @@ def clauses_of(statement: Statement) -> Iterable[tuple[int, ...]]:
     may_clash = len(statement.labels) < len(literals)
     if not (statement.bound or may_clash):
         return [tuple(sorted(literals))]
-    return _spelled_out(statement, may_clash)
+    return _expanded(statement, may_clash)
 
 
-def _spelled_out(statement: Statement, may_clash: bool) -> Iterator[tuple[int, ...]]:
+def _expanded(statement: Statement, may_clash: bool) -> Iterator[tuple[int, ...]]:
     escapes = statement.escapes
     for members, size in _choices(statement):
         for chosen in combinations(members, size):
@@ -64,7 +64,7 @@ def check_expansion(rules: RuleSet, budget: Budget) -> None:
         if not statement.bound:
             continue
         for members, size in _choices(statement):
-            # With a smaller side over 64 the count is past any limit, and slow to work out.
+            # With a smaller side over 64 the count is past any limit, and slow to compute.
             count = math.comb(len(members), min(size, len(members) - size, 64))
             clauses += count
             literals += count * (size + len(statement.condition))

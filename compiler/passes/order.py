@@ -8,7 +8,6 @@ Every order is the same on every run and machine: ties go by index, and centrali
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ..frontend.ir import Clause, RuleSet
 from ..support.limits import Budget
@@ -16,12 +15,6 @@ from .compact_order import compact_order
 
 CENTRALITIES = ("degree", "eigenvector", "katz", "closeness", "betweenness")
 ORDERS = ("given", "as-written", "compact", "random", *CENTRALITIES)
-
-
-@dataclass
-class CostlyOrder(Exception):
-    message: str
-    origin: int
 
 
 def is_order_name(name: str) -> bool:
@@ -36,7 +29,7 @@ def order_labels(
     seed: int,
     budget: Budget,
 ) -> tuple[int, ...]:
-    """All labels, first to last. `choice` is a name or a list; the labels in `first` lead either way."""
+    """Returns all labels in order. `choice` is a name or a list; the labels in `first` lead either way."""
     labels = range(rules.labels.count)
     name = choice.removeprefix("rev-") if isinstance(choice, str) else ""
     start: Sequence[int]
@@ -54,19 +47,10 @@ def order_labels(
 
         start = as_written(rules)
     else:
-        start = _central_last(clauses, name, budget)
+        from .centralities import by_centrality
+
+        start = by_centrality(clauses, name, budget.steps)
     order = list(dict.fromkeys([*start, *labels]))
     if isinstance(choice, str) and choice != name:
         order.reverse()
     return tuple(dict.fromkeys([*first, *order]))
-
-
-def _central_last(clauses: Sequence[Clause], measure: str, budget: Budget) -> list[int]:
-    from .centralities import TooMuchWork, central_last
-
-    try:
-        return central_last(clauses, measure, budget.steps)
-    except TooMuchWork as work:
-        limit = f"the limit of {budget.steps:,} steps (it grows with --max-rules)"
-        cause = f"takes {work.steps:,} steps, past {limit}" if work.is_whole else f"does not converge within {limit}"
-        raise CostlyOrder(f"the {measure} centrality of the rules linked to this one {cause}", work.origin) from None

@@ -39,14 +39,14 @@ class OverBudget(Exception):
 def resolve(
     clauses: Sequence[Clause], order: Sequence[int], budget: Budget, progress: Progress = iter
 ) -> tuple[Head, ...]:
-    """The heads, first to last. The clauses must be compact."""
+    """Returns each head with its rules, in order. No clause may subsume another."""
     pool = ClausePool(clauses, budget)
     heads = [pool.eliminate(label) for label in progress(order[::-1])]
     return tuple(head for head in reversed(heads) if head.rules)
 
 
 class ClausePool:
-    """The clauses that have no head yet, kept compact."""
+    """The clauses that have no head yet, none of which subsumes another."""
 
     def __init__(self, clauses: Iterable[Clause], budget: Budget) -> None:
         self._budget = budget

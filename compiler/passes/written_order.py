@@ -9,7 +9,7 @@ from ..frontend.ir import RuleSet
 
 
 def as_written(rules: RuleSet) -> list[int]:
-    """Each body before its head, lowest index first. The labels of a cycle stay together, by index."""
+    """Sorts topologically: bodies before heads, then by index. The labels of a cycle stay together, by index."""
     graph: nx.DiGraph[int] = nx.DiGraph()
     graph.add_nodes_from(range(rules.labels.count))
     for number, statement in enumerate(rules.statements, 1):

@@ -1,4 +1,4 @@
-"""Why well-formed rules can still be refused: a contradiction, a fixed label to correct, or sheer size."""
+"""Errors for well-formed rules that cannot compile: a contradiction, a fixed label to correct, or their size."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,11 +12,11 @@ from ..diagrams.fixed_labels import impossible_values
 from ..frontend.ir import Clause, RuleSet
 from ..passes.compact import compact
 from ..passes.normalise import normalise
-from ..passes.order import CostlyOrder, order_labels
+from ..passes.order import order_labels
 from ..passes.resolve import Contradiction, OverBudget, resolve
 from ..passes.sat import first_unproved, minimal_conflict
 from ..support.diagnostics import CompileError
-from ..support.limits import DEFAULT_MAX_RULES, Budget
+from ..support.limits import DEFAULT_MAX_RULES, Budget, CostlyOrder
 from .job import Job
 
 _ORDERS_TO_SUGGEST = ("compact", "rev-given", "given")
@@ -32,7 +32,7 @@ def check_satisfiable(rules: RuleSet) -> None:
 
 
 def check_assumptions(rules: RuleSet) -> None:
-    """If no row could obey them, every rule would pass for kept."""
+    """Refuses assumptions that contradict the rules, since every guarantee would then hold vacuously."""
     if rules.assumed:
         check_satisfiable(replace(rules, statements=rules.statements + rules.assumed).with_softmax())
 
@@ -44,7 +44,7 @@ def _contradiction(rules: RuleSet, origins: Sequence[int]) -> CompileError:
 
 
 def check_fixed(rules: RuleSet, heads: Sequence[Head], fixed: Sequence[int]) -> tuple[Head, ...]:
-    """The heads less the fixed ones, whose rules must follow from what is assumed."""
+    """Drops the fixed heads, after checking that their rules follow from the assumptions."""
     labels = set(fixed)
     for head in heads:
         if head.label in labels and (rule := first_unproved(rules.assumed, rules.labels.count, head.rules)):
@@ -60,7 +60,7 @@ def check_fixed(rules: RuleSet, heads: Sequence[Head], fixed: Sequence[int]) -> 
 
 
 def check_fixed_inputs(rules: RuleSet, compiled: Compiled, fixed: Sequence[int]) -> None:
-    """For a diagram: whatever values the fixed labels have, some valid labelling must have them too."""
+    """Checks on the diagram that any values of the fixed labels extend to a valid labelling."""
     labels = rules.mentioned.intersection(fixed)
     heads = [head.statement for head in rules.labels.softmax if set(fixed).issuperset(head.classes)]
     values = impossible_values(compiled.diagram, compiled.root, labels, [*heads, *rules.assumed])
@@ -81,7 +81,7 @@ def check_fixed_inputs(rules: RuleSet, compiled: Compiled, fixed: Sequence[int])
 
 @contextmanager
 def explaining_contradiction(rules: RuleSet) -> Iterator[None]:
-    """For one that the SAT solver ran out of budget to find."""
+    """Reports a contradiction that the SAT solver ran out of budget to find."""
     try:
         yield
     except Contradiction as contradiction:
@@ -95,12 +95,12 @@ def explaining_diagram(job: Job) -> Iterator[None]:
     except Oversized as oversized:
         oversized.__traceback__ = oversized.__context__ = None  # They keep the whole search alive.
         raise job.rules.with_softmax().error(
-            oversized.message + _way_with_ordered(job), [oversized.origin], ""
+            oversized.message + _ordered_repair_advice(job), [oversized.origin], ""
         ) from None
 
 
-def _way_with_ordered(job: Job) -> str:
-    """Advice that was tried, or none."""
+def _ordered_repair_advice(job: Job) -> str:
+    """Tries ordered repair briefly, so that it is advised only if it fits."""
     rules, budget = job.rules, Budget.of(max(job.budget.rules, DEFAULT_MAX_RULES))
     if rules.labels.softmax:
         return ""
@@ -125,20 +125,20 @@ def explaining_resolution(
     first: tuple[int, ...],
     budget: Budget,
 ) -> Iterator[None]:
-    def way_out() -> str:
+    def advice() -> str:
         fitting = _fitting_order(rules, clauses, [name for name in _ORDERS_TO_SUGGEST if name != choice], first, budget)
         return f"--order {fitting} fits" if fitting else "a quick search found no order that fits"
 
     try:
         yield
     except CostlyOrder as costly:
-        raise rules.error(f"{costly.message}; {way_out()}", [costly.origin], "") from None
+        raise rules.error(f"{costly.message}; {advice()}", [costly.origin], "") from None
     except OverBudget as over:
         over.__traceback__ = None  # It keeps the whole clause pool alive.
         message = (
             f"resolution passes {over.limit} at {rules.label_as_written(over.label)}, which has "
             f"{counted(len(over.raising), 'raising rule')} and {counted(len(over.lowering), 'lowering rule')}; "
-            + way_out()
+            + advice()
         )
         uses = Counter(origin for clause in over.raising + over.lowering for origin in clause.origins)
         own = [origin for origin in uses if over.label in rules.statements[origin].labels]

@@ -20,6 +20,14 @@ _STEPS_PER_RULE = 30
 _ORIGINS_PER_RULE = 100
 
 
+@dataclass
+class CostlyOrder(Exception):
+    """A label order takes more steps than the budget has. `origin` numbers the statement to cite."""
+
+    message: str
+    origin: int
+
+
 @dataclass(frozen=True)
 class Budget:
     """What one compilation may use. It is counted, not timed, so that every machine refuses the same files."""

@@ -26,7 +26,7 @@ _FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, O
 
 
 class Artefact:
-    """A file, read once: a pipe allows no more, and so all that is said of it is said of the same bytes."""
+    """A compiled shield's file. It is read once, so that a pipe works and every check sees the same bytes."""
 
     def __init__(self, path: StrPath) -> None:
         with reading(path) as stream:
@@ -45,31 +45,30 @@ class Artefact:
     @cached_property
     def members(self) -> dict[str, bytes]:
         """The files in a `.pt` or a `.pt2`. The other targets have none."""
-        with self._reporting_damage():
+        with self._errors_with_path():
             return unpack(self.data) if self.data.startswith(_ZIP_OPENING) else {}
 
     @property
     def source(self) -> bytes | None:
-        """The copy in a `.pt`, or all of a `.py` or `.c` file but its manifest. The graph targets have none."""
+        """The generated code: the copy in a `.pt`, or all of a `.py` or `.c` file but its manifest; else None."""
         return self._source_parts[0] if self._source_parts else self.members.get(SOURCE_MEMBER)
 
     @cached_property
     def manifest(self) -> Manifest:
         manifest = self.unchecked_manifest
-        with self._naming_the_file():
+        with self._errors_with_path():
             check_plan(manifest)
         return manifest
 
     @cached_property
     def unchecked_manifest(self) -> Manifest:
-        """Safe to render, but its plan may not be that of its rules."""
+        """The manifest, which is safe to generate code from, though its plan may not match its rules."""
         data = self.members.get(MANIFEST_MEMBER)
-        with self._reporting_damage():
+        with self._errors_with_path():
             if self.data.startswith(ONNX_OPENING):
                 data = onnx_manifest(self.data)
             elif self._source_parts:
                 data = unpack_comment(self._source_parts[1], _MAX_UNPACKED_BYTES)
-        with self._naming_the_file():
             if data is None:
                 advice = "make one with `shieldc compile RULES -o shield.pt`"
                 raise ShieldError(f"this is not a compiled shield: it has no shieldc manifest; {advice}")
@@ -80,16 +79,11 @@ class Artefact:
         return None if self.data.startswith((_ZIP_OPENING, ONNX_OPENING)) else split_source(self.data)
 
     @contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
+    def _errors_with_path(self) -> Iterator[None]:
         try:
             yield
         except ShieldError as error:
             raise file_error(self.name, str(error)) from error
-
-    @contextmanager
-    def _reporting_damage(self) -> Iterator[None]:
-        try:
-            yield
         except _FAULTS as error:
             raise file_error(self.name, f"the file is truncated or damaged ({error})") from error
 
@@ -99,7 +93,7 @@ def read_manifest(path: StrPath) -> Manifest:
 
 
 def unpack(data: bytes) -> dict[str, bytes]:
-    """The archive's files by their names below its top folder, with every checksum verified."""
+    """Returns the archive's files by their names below its top folder, with every checksum verified."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         entries = archive.infolist()
         # With its end cut off, a .pt2 would be mistaken for the zip file that it holds.

@@ -19,14 +19,14 @@ _METADATA_FIELD, _KEY_FIELD, _VALUE_FIELD = 14, 1, 2
 
 
 def manifest_comment(manifest: bytes, opener: str) -> str:
-    """Lines for the end of a source file, in which `opener` starts a comment."""
+    """Encodes the manifest as a comment for the end of a source file. `opener` starts each line."""
     packed = base64.b64encode(zlib.compress(manifest, 9)).decode()
     lines = [_HEADING, *(packed[start : start + _LINE_WIDTH] for start in range(0, len(packed), _LINE_WIDTH))]
     return "\n" + "".join(f"{opener} {line}\n" for line in lines)
 
 
 def split_source(data: bytes) -> tuple[bytes, bytes] | None:
-    """A source file without its manifest, and the lines of that; or None if it has no manifest."""
+    """Splits a source file into its code and its manifest comment. Returns None if it has no manifest."""
     if not (comments := list(_MANIFEST_COMMENT.finditer(data))):
         return None
     # Whatever was added after the manifest runs too.
@@ -35,7 +35,7 @@ def split_source(data: bytes) -> tuple[bytes, bytes] | None:
 
 
 def unpack_comment(comment: bytes, most_bytes: int) -> bytes:
-    """Raises ValueError or zlib.error if it is damaged."""
+    """Decodes a manifest comment. Raises ValueError or zlib.error if it is damaged."""
     packed = b"".join(comment.split()[1::2])
     inflater = zlib.decompressobj()
     manifest = inflater.decompress(base64.b64decode(packed), most_bytes)
@@ -45,7 +45,7 @@ def unpack_comment(comment: bytes, most_bytes: int) -> bytes:
 
 
 def onnx_manifest(model: bytes) -> bytes | None:
-    """Raises ValueError if the model is damaged."""
+    """Returns the manifest in the model's metadata, if any. Raises ValueError if the model is damaged."""
     for number, content in _fields(model):
         if number == _METADATA_FIELD and (entry := dict(_fields(content))).get(_KEY_FIELD) == ONNX_KEY.encode():
             return entry.get(_VALUE_FIELD)
@@ -53,7 +53,7 @@ def onnx_manifest(model: bytes) -> bytes | None:
 
 
 def _fields(message: bytes) -> list[tuple[int, bytes]]:
-    """The strings and messages directly inside a protobuf message, with their field numbers."""
+    """Returns the strings and messages directly inside a protobuf message, with their field numbers."""
     # Imported late, since no other target needs it.
     from google.protobuf.empty_pb2 import Empty
     from google.protobuf.message import DecodeError

@@ -15,7 +15,7 @@ INDEX = re.compile(r"(n|y_)?([0-9]+)")
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
 # A rule is cited by each compiled rule that follows from it.
 _LONGEST_NAME = 80
-# A name is spelled again for each rule that has it.
+# A name is formatted again for each rule that has it.
 _RECENT_NAMES = 1 << 16
 
 
@@ -65,7 +65,7 @@ def format_statement(statement: Statement, labels: Labels) -> str:
 
 
 def format_written(first: Statement, labels: Labels) -> str:
-    """The whole rule that starts with this part, without its name."""
+    """Formats the whole rule that starts with this statement, without its name."""
     return printable(first.formula) or format_statement(first, labels)
 
 
@@ -78,12 +78,12 @@ def format_rule_name(statement: Statement) -> str:
 
 
 def label_names(labels: Labels) -> list[str]:
-    """`shield.labels`. Names are as they were given, so they need not be printable."""
+    """Returns `shield.labels`. Names are as they were given, so they need not be printable."""
     return [labels.name(label) or f"y_{label}" for label in range(labels.count)]
 
 
 def rule_names(statements: Sequence[Statement], labels: Labels) -> list[str]:
-    """`shield.rules`, likewise."""
+    """Returns `shield.rules`, which need not be printable either."""
     return [first.name or first.formula or format_statement(first, labels) for first in first_parts(statements)]
 
 

@@ -1,7 +1,7 @@
-"""Stores the rules of a large group in room that is linear in its size.
+"""Stores the rules of a large group in space that is linear in its size.
 
 `at most 1 of a, b, c, d` gives each member a rule for every earlier one, such as `not d :- a`. A run of those is stored
-as the span of the group's members that it comes from, and spelled out again when it is read.
+as the span of the group's members that it comes from, and expanded again when it is read.
 """
 
 from collections import defaultdict
@@ -16,7 +16,7 @@ _SHORTEST = 8
 
 
 class Run(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
-    """From `place` on, the rules of `head` pair it with the earlier labels among some members of a group."""
+    """Rules of `head`, from index `place` on: one for each earlier label in `start:stop` of the group `origin`."""
 
     head: Natural
     place: Natural
@@ -35,7 +35,7 @@ class GroupRules:
         self._position = {label: position for position, label in enumerate(order)} if self._groups else {}
 
     def packed(self, strata: Strata) -> tuple[Strata, tuple[Run, ...]]:
-        """The strata without the rules of the runs, and the runs."""
+        """Returns the strata without the rules that runs stand for, and those runs."""
         if not self._groups:
             return strata, ()
         runs: list[Run] = []
@@ -51,7 +51,7 @@ class GroupRules:
         return tuple(tuple(map(rest_of, stratum)) for stratum in strata), tuple(runs)
 
     def unpacked(self, strata: Strata, runs: Sequence[Run]) -> Strata:
-        """Raises `KeyError` for a run that fits no group."""
+        """Expands the runs into the strata. Raises `KeyError` for a run that fits no group."""
         runs_of: defaultdict[int, list[Run]] = defaultdict(list)
         for run in runs:
             runs_of[label_of(run.head)].append(run)
@@ -66,7 +66,7 @@ class GroupRules:
         return tuple(tuple(map(whole, stratum)) for stratum in strata) if runs else strata
 
     def _runs(self, head: Head) -> Iterator[tuple[Run, int]]:
-        """Each with its number of rules. A member whose rule is missing, being redundant, ends one."""
+        """Yields each run with its number of rules. A member whose rule was dropped as redundant ends a run."""
         place = 0
         for (literal, origins), alike in groupby(head.rules, lambda rule: (rule.head, rule.origins)):
             bodies = [rule.body for rule in alike]
@@ -85,7 +85,7 @@ class GroupRules:
             place += len(bodies)
 
     def _bodies(self, run: Run) -> Iterator[tuple[int, tuple[int, ...]]]:
-        """The place in the group of each member that the run has a rule for, and that rule's body."""
+        """Yields, for each rule of the run, its member's index in the group and its body."""
         (group, places), position = self._groups[run.origin], self._position
         # In `at least n - 1 of` n, it is the negations that exclude each other.
         is_negated, own = run.head in places, position[label_of(run.head)]

@@ -26,7 +26,7 @@ def headlines(text):
     return re.findall(r"(?:rules\.txt|<text>):(\d+):\d+: \w+: (.*)", text)
 
 
-def test_reports_idle_rules_forced_labels_and_size(tmp_path):
+def test_reports_redundant_rules_forced_labels_and_size(tmp_path):
     result = run_on_rules(tmp_path, "labels a b c d\na :- b\nb :- b\nnot b or a\na :- b, c\nd :- c\nnot d :- c\n")
     assert result.exit_code == 0
     assert headlines(result.stderr) == [

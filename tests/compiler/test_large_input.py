@@ -51,7 +51,7 @@ def test_a_limit_in_the_file_holds_too(monkeypatch):
 
 @pytest.mark.parametrize("measure", ["closeness", "betweenness"])
 def test_a_large_component_gets_the_centralities_of_networkx(measure):
-    graph = nx.connected_watts_strogatz_graph(centralities._MOST_WALKED + 1, 4, 0.2, seed=0)
+    graph = nx.connected_watts_strogatz_graph(centralities._MOST_NETWORKX_NODES + 1, 4, 0.2, seed=0)
     expected = getattr(nx, f"{measure}_centrality")(graph)
     assert centralities._centrality(graph, measure, 0) == pytest.approx(expected, rel=0, abs=1e-13)
 

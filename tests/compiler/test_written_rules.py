@@ -120,7 +120,7 @@ def test_an_error_cites_a_formula_once_and_by_name():
     ]
 
 
-def test_a_formula_is_idle_only_if_all_of_it_is():
+def test_a_formula_is_redundant_only_if_all_of_it_is():
     text = "labels a b c d\nr: b :- a\na -> b and c\ncopy: a -> c and b\na and d -> b and c\nd -> d and (d or a)\n"
     assert re.findall(r":(\d):\d+: warning: (.*)", run("check", written(text))) == [
         ("6", "this rule is always true, so it changes nothing"),

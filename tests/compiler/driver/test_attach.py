@@ -75,7 +75,7 @@ def test_any_opset_gives_what_the_shield_gives(opset, text, options):
 )
 def test_any_rank_keeps_its_axes(shape, sizes, dim):
     shield, model = compile_ordered(text=PETS), model_of(shape)
-    assert attach(model, shield, *["--dim", str(dim)] * (dim != -1)).exit_code == 0
+    assert attach(model, shield, *([] if dim == -1 else ["--dim", str(dim)])).exit_code == 0
     assert onnx.load("out.onnx").graph.output == model.graph.output
     scores = torch.rand(sizes, generator=torch.Generator().manual_seed(0))
     assert torch.equal(run(scores)[0], shield(scores, dim=dim))

@@ -123,7 +123,7 @@ def test_centralities_over_two_components(order, measure, seed):
 
 
 @pytest.mark.parametrize("measure", CENTRALITIES)
-def test_centralities_ignore_idle_clauses(order, measure):
+def test_centralities_ignore_redundant_clauses(order, measure):
     path = "1 :- 0\n2 :- 1\n3 :- 2\n4 :- 3\n"
     assert order(path + "1 :- 0\n1 :- 0 4\n0 :- 0", measure) == order(path, measure)
 

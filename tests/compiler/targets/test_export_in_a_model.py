@@ -102,7 +102,8 @@ def test_the_documented_call_quantises_the_network_and_not_its_shield(origin, tm
     proto = onnx_of(model.eval(), rows[:4], dynamo=origin != "legacy")
     if origin == "attach":
         onnx.save(proto, "model.onnx")
-        proto = attach("model.onnx", shield._manifest, None, None).model
+        attach("model.onnx", shield._manifest, None, None, "attached.onnx")
+        proto = onnx.load("attached.onnx")
     onnx.save(proto, "shielded.onnx")
     batches = iter([{proto.graph.input[0].name: rows.numpy()}, None])
     exec(
