@@ -26,7 +26,8 @@ end = time.process_time()
 print(end - start, end, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 _APPLY = (
-    "import shieldc.compiler.tools.applying, shieldc.compiler.cli.apply_command, shieldc.compiler.cli.main as cli",
+    "import shieldc.compiler.scores.applying, shieldc.compiler.cli.apply_command, shieldc.compiler.cli.main as cli\n"
+    "import pyarrow; pyarrow.array([])  # This imports pandas, if that is installed.",
     "cli.main(['apply', shield, scores, '-o', output], standalone_mode=False)",
 )
 _COPIES = {

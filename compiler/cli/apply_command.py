@@ -1,7 +1,6 @@
 """`shieldc apply`."""
 
 import json
-import os
 from functools import partial
 
 import click
@@ -19,13 +18,13 @@ from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
     "--output",
     metavar="OUT",
     help="The corrected file, in the format of SCORES unless it ends in .csv, .tsv, .parquet or .npy. "
-    "Add .gz to compress it.",
+    "Add .gz, .bz2, .xz or .zst to compress it.",
 )
 @click.option("--long", "is_long", is_flag=True, help="SCORES has rows of id, label and score; a missing score is 0.")
 @click.option("--dry-run", "is_dry", is_flag=True, help="Only report what would change. It needs no OUT.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON, with counts for each rule and label.")
 def command(shield: str, scores: str, output: str | None, is_long: bool, is_dry: bool, as_json: bool) -> None:
-    """Correct a CSV, TSV, Parquet or .npy file of SCORES, which may be gzipped.
+    """Correct a CSV, TSV, Parquet or .npy file of SCORES, compressed or not, or a folder of Parquet files.
 
     A header's names are matched to the labels in any order, and other columns are kept. Errors count rows
     of scores from 0, as `shieldc explain` does.
@@ -40,11 +39,13 @@ def command(shield: str, scores: str, output: str | None, is_long: bool, is_dry:
 
     from ..scores.applying import apply_to_file
 
-    size = os.path.getsize(scores) if scores != "-" and os.path.isfile(scores) else None
-    warn = partial(click.echo, err=True)
+    def progress(rows: int, total: int | None) -> None:
+        bar.total = total
+        bar.update(rows)
+
     # disable=None shows the bar only on a terminal.
-    with tqdm(total=size, desc="correcting", unit="B", unit_scale=True, delay=1.0, leave=False, disable=None) as bar:
-        tally = apply_to_file(manifest, scores, output, is_long, is_dry, warn, lambda done: bar.update(done - bar.n))
+    with tqdm(desc="correcting", unit=" rows", unit_scale=True, delay=1.0, leave=False, disable=None) as bar:
+        tally = apply_to_file(manifest, scores, output, is_long, is_dry, partial(click.echo, err=True), progress)
     written = None if is_dry else output
     if as_json:
         summary = json.dumps({"output": written, **tally.as_data()}, indent=2)

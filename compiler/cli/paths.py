@@ -3,6 +3,7 @@
 import os
 import stat
 from itertools import combinations
+from pathlib import Path
 
 import click
 
@@ -23,6 +24,8 @@ def refuse_to_overwrite(output: str, *inputs: str | None) -> None:
         # A terminal or a socket may well be both.
         if stat.S_ISREG(_shared_mode(STDOUT if output == "-" else output, _input(path))):
             raise file_error(output, "the output would overwrite an input; choose another name")
+        if os.path.isdir(path) and output != "-" and Path(output).resolve().is_relative_to(Path(path).resolve()):
+            raise file_error(output, f"the output would become a part of the input {path}; write it elsewhere")
 
 
 def echo_summary(output: str, summary: str) -> None:

@@ -3,14 +3,12 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ...runtime.stored.format_rules import format_label, format_name, in_quotes
-from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import Labels
 from ...runtime.text import abridged
 from ..frontend.names import composed, folded, short_names
-from ..support.decoding import decoded
 from .score_values import number_in
 
 # For each label, the positions of the headings that name it.
@@ -18,7 +16,6 @@ Found = dict[int, list[int]]
 
 # Also after a delimiter, where a spreadsheet that expects another one than ours starts a cell.
 _FORMULA_START = re.compile(r"""(?:^|(?<=[,;\t\r\n]))(?=[\s"]*[-=+@'\uff0b\uff0d\uff1d\uff20])""")
-_UNDECODED = re.compile("[\udc80-\udcff]")
 _DELIMITER = re.compile("[,;|\t]")
 _MOST_NAMED = 5
 
@@ -40,17 +37,11 @@ def text_headings(labels: Labels) -> list[str]:
     return [_FORMULA_START.sub("'", labels.unique_name(label)) or plain for label, plain in enumerate(headings(labels))]
 
 
-def readable(cell: str) -> str:
-    """With the bytes that were not UTF-8 decoded."""
-    return decoded(cell.encode(errors="surrogateescape")) if _UNDECODED.search(cell) else cell
-
-
 class HeadingMatcher:
     """Tries ever looser spellings, each on the whole header, so that an exact name is never passed over."""
 
-    def __init__(self, manifest: Manifest, holder: str = "header") -> None:
-        labels = self._labels = manifest.labels
-        self._holder, self._detects = holder, manifest.settings.has_detection_column
+    def __init__(self, labels: Labels, holder: str = "header", has_detection: bool = False) -> None:
+        self.labels, self._holder, self._has_detection = labels, holder, has_detection
         every = range(labels.count)
         indices = [(spelling, label) for label in every for spelling in (f"y_{label}", str(label))]
         names = [(labels.name(label), label) for label in every if labels.name(label)]
@@ -78,9 +69,13 @@ class HeadingMatcher:
         longest = sorted(every, key=lambda label: len(labels.name(label)))[-2:]
         self._anchors = [_anywhere(name) for name, label in names + short if label in longest]
 
-    def match(self, cells: Sequence[str], by_index: bool = True) -> Found:
-        """As many labels as possible. Without `by_index`, an index stands only for a label that has no name."""
-        texts = [readable(cell) for cell in cells]
+    def label_of(self, text: str, by_index: bool = False) -> int | None:
+        """Without `by_index`, an index stands only for a label that has no name."""
+        spellings = self._spellings if by_index else self._spellings[:-1]
+        return next((label for key, known in spellings if (label := known.get(key(text))) is not None), None)
+
+    def match(self, texts: Sequence[str], by_index: bool = True) -> Found:
+        """As many labels as possible."""
         best: Found = {}
         for key, known in self._spellings if by_index else self._spellings[:-1]:
             found = self._in_turn(texts)
@@ -88,7 +83,7 @@ class HeadingMatcher:
                 if (label := known.get(key(text))) is not None:
                     found.setdefault(label, []).append(position)
             best = max(best, found, key=len)
-            if len(best) == self._labels.count:
+            if len(best) == self.labels.count:
                 break
         return best
 
@@ -104,59 +99,60 @@ class HeadingMatcher:
         )
         return {label: [position] for pair in whole for label, position in zip(*pair, strict=True)}
 
-    def match_affixed(self, cells: Sequence[str]) -> Found:
-        """The same among the headings that share a prefix or a suffix, such as prob_cat and prob_dog."""
-        texts = [composed(readable(cell)) if number_in(cell) is None else "" for cell in cells]
+    def is_header(self, cells: Sequence[str]) -> bool | None:
+        """True if the cells name every label, and otherwise None, since a header may lack one."""
+        return any(len(found) == self.labels.count for _, found in self._column_sets(cells)) or None
+
+    def complete_sets(self, cells: Sequence[str]) -> dict[str, list[int]]:
+        """For each pattern of headings that names every label, such as "*" or "prob_*", their positions."""
+        complete = (each for each in self._column_sets(cells) if len(each[1]) == self.labels.count)
+        return {pattern: [found[label][0] for label in sorted(found)] for pattern, found in complete}
+
+    def columns(self, cells: Sequence[str], prefers: Callable[[str, list[int]], bool] | None = None) -> list[int]:
+        """The position of each label. Of several sets of columns, `prefers` may pick some, by pattern and positions."""
+        sets, complete = dict(self._column_sets(cells)), self.complete_sets(cells)
+        if not complete:
+            raise BadHeader(self._missing(cells, max(sets.values(), key=len)))
+        chosen = [pattern for pattern in complete if prefers and prefers(pattern, complete[pattern])] or list(complete)
+        if chosen[0] != "*" and any(complete[pattern] != complete[chosen[0]] for pattern in chosen):
+            kinds = " and ".join(map(in_quotes, chosen))
+            raise BadHeader(f"the columns {kinds} each name every label; take the prefix or suffix off those to use")
+        for label, positions in sets[chosen[0]].items():
+            if len(positions) > 1:
+                raise BadHeader(f"the {self._holder} names {format_label(label, self.labels)} twice; rename one")
+        return complete[chosen[0]]
+
+    def _column_sets(self, cells: Sequence[str]) -> Iterator[tuple[str, Found]]:
+        """The bare names, as "*", and then the headings that share a prefix or a suffix, as "prob_*" and the like."""
+        yield "*", self.match(cells)
+        texts = [composed(cell) if number_in(cell) is None else "" for cell in cells]
         places = ((text, place) for anchor in self._anchors for text in texts for place in anchor.finditer(text))
-        affixes = dict.fromkeys((text[: place.start()], text[place.end() :]) for text, place in places)
-        best: Found = {}
-        complete: dict[str, str] = {}
-        for prefix, suffix in (pair for pair in affixes if not _DELIMITER.search("".join(pair))):
+        for prefix, suffix in dict.fromkeys((text[: place.start()], text[place.end() :]) for text, place in places):
             inner = [text[len(prefix) : len(text) - len(suffix)] for text in texts]
             inner = [core if prefix + core + suffix == text else "" for core, text in zip(inner, texts, strict=True)]
             # One more numbered column, such as a background class, may as well come first as last.
-            if not self._labels.names and str(self._labels.count) in inner:
-                continue
-            found = self.match(inner, by_index=False)
-            best = max(best, found, key=len)
-            if len(found) == self._labels.count:
-                complete.setdefault(repr(found), in_quotes(f"{prefix}*{suffix}"))
-        if len(complete) > 1:
-            kinds = " and ".join(complete.values())
-            raise BadHeader(f"the columns {kinds} each name every label; take the prefix or suffix off those to use")
-        return best
+            has_extra = not self.labels.names and str(self.labels.count) in inner
+            if prefix + suffix and not _DELIMITER.search(prefix + suffix) and not has_extra:
+                yield f"{prefix}*{suffix}", self.match(inner, by_index=False)
 
-    def columns(self, cells: Sequence[str], found: Found | None = None) -> list[int]:
-        """The position of each label."""
-        labels, found = self._labels, self.match(cells) if found is None else found
-        if len(found) < labels.count:
-            found = max(found, self.match_affixed(cells), key=len)
-        if len(found) < labels.count:
-            raise BadHeader(self.missing(cells, found))
-        for label, positions in found.items():
-            if len(positions) > 1:
-                raise BadHeader(f"the {self._holder} names {format_label(label, labels)} twice; rename one")
-        return [found[label][0] for label in range(labels.count)]
-
-    def missing(self, cells: Sequence[str], found: Found) -> str:
-        labels = self._labels
+    def _missing(self, cells: Sequence[str], found: Found) -> str:
+        labels = self.labels
         missing = [label for label in range(labels.count) if label not in found]
         names = abridged([format_label(label, labels) for label in missing], _MOST_NAMED)
         message = f"the {self._holder} has no column for {names}"
-        if self._detects and missing[0] == 0:
+        if self._has_detection and missing[0] == 0:
             return f"{message}; y_0 is the detection score"
         if not found:
             way = "remove the header" if self._holder == "header" else "use an array"
             return f"{message}; name the columns so, or {way} if they are exactly the labels in order"
         taken = {position for positions in found.values() for position in positions}
-        others = [readable(cell) for position, cell in enumerate(cells) if position not in taken]
+        others = [cell for position, cell in enumerate(cells) if position not in taken]
         close = difflib.get_close_matches(labels.name(missing[0])[:200], filter(None, others), n=1)
         return f"{message}; is {format_name(close[0])} a misspelling?" if close else message
 
 
 def _loose(text: str) -> str:
-    # numpy.savetxt puts "# " before a header.
-    return folded(text.removeprefix("# ").replace("_", " ")).casefold()
+    return folded(text.replace("_", " ")).casefold()
 
 
 def _anywhere(name: str) -> re.Pattern[str]:

@@ -44,7 +44,9 @@ def correct(shield: ShieldModule, manifest: Manifest, data: Any, dim: int) -> An
 
 def _correct_frame(shield: ShieldModule, manifest: Manifest, frame: "nw.DataFrame[Any]") -> "nw.DataFrame[Any]":
     try:
-        positions = HeadingMatcher(manifest, "frame").columns([str(name) for name in frame.columns])
+        positions = HeadingMatcher(manifest.labels, "frame", manifest.settings.has_detection_column).columns(
+            list(map(str, frame.columns))
+        )
     except BadHeader as error:
         raise ShieldError(str(error)) from None
     columns = [frame[:, position] for position in positions]
@@ -68,7 +70,7 @@ def _correct_mapping(shield: ShieldModule, manifest: Manifest, data: Mapping[Any
     labels = manifest.labels
     heads = {head.name: head.classes for head in labels.softmax if head.name and head.name in data}
     keys = [key for key in data if key not in heads]
-    found = HeadingMatcher(manifest, "dict").match([str(key) for key in keys])
+    found = HeadingMatcher(labels, "dict").match([str(key) for key in keys])
     for label, positions in found.items():
         if len(positions) > 1 or any(label in classes for classes in heads.values()):
             raise ShieldError(f"the dict holds {format_label(label, labels)} twice")

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...runtime.stored.format_rules import format_label
 from ...runtime.stored.manifest import Manifest
 from ..circuit.guard import ROUNDING
 
@@ -18,7 +17,7 @@ Fault = tuple[int, int, str]  # A row, a label, and what is wrong there.
 # A logit beyond every threshold.
 CERTAIN_LOGIT = 16
 WORDS = {"true": 1.0, "false": 0.0}
-_TRUTH_WORDS = {**WORDS, "": math.nan, "na": math.nan, "?": math.nan}
+_TRUTH_WORDS = WORDS | dict.fromkeys(("", "?", "na", "n/a", "#n/a", "null"), math.nan)
 
 
 def number_in(cell: str) -> float | None:
@@ -37,19 +36,6 @@ def truth_in(cell: str) -> float | None:
     return _TRUTH_WORDS.get(cell.strip().lower(), number_in(cell))
 
 
-def in_case_of(word: str, value: bool) -> str:
-    """True or false, with capitals as the word has them."""
-    return str(value).upper() if word.isupper() else str(value).lower() if word.islower() else str(value)
-
-
-def why_no_number(cell: str) -> str:
-    if not cell.strip():
-        return "the score is missing"
-    if cell.endswith("%"):
-        return f"{cell[:40]} is a percentage; save the scores as plain numbers"
-    return f"expected a number, found `{cell[:40]}`"
-
-
 def first_fault(scores: Matrix, manifest: Manifest, annotated: Mask | None = None) -> Fault | None:
     """The first score that the shield cannot take. The `annotated` ones were given as integers or bools."""
     if annotated is not None and (place := _first(annotated & (scores != 0) & (scores != 1))):
@@ -61,12 +47,15 @@ def first_fault(scores: Matrix, manifest: Manifest, annotated: Mask | None = Non
     ):
         if math.isnan(score := scores[place]):
             return *place, "the score is NaN"
-        return *place, f"{score!s} is not a probability in [0, 1]; for logits, compile with --scores logits"
+        advice = "clip or rescale scores such as cosines to that range, or for logits, compile with --scores logits"
+        return *place, f"{score!s} is not a probability in [0, 1]; {advice}"
     return None
 
 
-def first_head_fault(scores: Matrix, manifest: Manifest, annotated: Mask) -> Fault | None:
+def first_head_fault(scores: Matrix, manifest: Manifest, annotated: Mask | None) -> Fault | None:
     """The shield would take the first of a head's largest scores for its class, which an annotator never said."""
+    if annotated is None:
+        return None
     for head in manifest.labels.softmax:
         classes = list(head.classes)
         counts = scores[:, classes].sum(axis=1, keepdims=True)
@@ -81,10 +70,6 @@ def first_truth_fault(truth: Matrix) -> Fault | None:
         return None
     advice = "the scores come first, then the truth" if truth[place] < 1 else "give each class a column of its own"
     return *place, f"a true label is 0 or 1, or negative if unknown; found {truth[place]:g}; {advice}"
-
-
-def format_place(row: int, label: int, manifest: Manifest) -> str:
-    return f"row {row} (counted from 0), column {format_label(label, manifest.labels)}"
 
 
 def _first(faulty: Mask) -> tuple[int, int] | None:

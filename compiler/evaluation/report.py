@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...runtime.files import StrPath, file_error
+from ...runtime.files import StrPath
 from ...runtime.stored.manifest import Manifest
 from ...runtime.training.known_labels import KnownLabels
 from ...runtime.training.partial_labels import PartialLabels
@@ -14,7 +14,7 @@ from ..driver.shield import generated_module
 from ..support.writing import replacing
 from .candidates import Candidates, Choice, compile_candidates
 from .metrics import Metrics, errors, f1_by_label, measure
-from .sample import Sample, read_long_sample, read_sample
+from .sample import Sample, read_sample
 from .subject import Subject
 from .tuning import threshold_file, tune
 
@@ -34,14 +34,7 @@ def build_report(
     """With `thresholds_path`, it also tunes thresholds and writes them there."""
     candidates = compile_candidates(subject)
     any_manifest = next(iter(candidates.compiled.values()))
-    warn = subject.job.observer.warn
-    sample = (
-        read_long_sample(scores, truth, any_manifest, warn) if is_long else read_sample(scores, truth, any_manifest)
-    )
-    if sample.true.equal(sample.known) and not sample.known.all():
-        message = "no true label is 0, and a negative, NaN or empty one is unknown; write 0 for a false label"
-        raise file_error("truth", message)
-
+    sample = read_sample(scores, truth, any_manifest, is_long, subject.job.observer.warn)
     reader = generated_module(any_manifest)
     results, labels = dict[Choice, Metrics](), dict[Choice, Tensor]()
     for choice, manifest in candidates.compiled.items():
@@ -99,7 +92,7 @@ def _best(results: dict[Choice, Metrics], labels: dict[Choice, Tensor], current:
 def _option_lines(best: Choice, candidates: Candidates) -> list[str]:
     """A listed order is the user's own, and stays where they wrote it."""
     names_order = best.order not in (None, "list") and (best.order != "given" or candidates.current != best)
-    return [f"option repair {best.repair}", *[f"option order {best.order}"] * names_order]
+    return [f"option repair {best.repair}", *([f"option order {best.order}"] if names_order else [])]
 
 
 def _changed_labels(raw: Tensor, repaired: Tensor, sample: Sample, manifest: Manifest) -> Report:

@@ -1,24 +1,30 @@
 """The scores and the true labels, from files or from Python, checked to be of the same rows."""
 
 import os
-from dataclasses import dataclass, field
-from typing import Any, cast
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
-from ...runtime.errors import ShieldError
-from ...runtime.files import StrPath, file_error, reading
+from ...runtime.files import file_error
 from ...runtime.stored.format_rules import format_name
 from ...runtime.stored.manifest import Manifest
 from ...runtime.text import counted, printable
-from ..driver.column_names import BadHeader, HeadingMatcher
-from ..driver.score_values import first_fault, first_truth_fault, format_place
-from ..scores.correcting import as_scores
-from ..scores.long_scores import LongFile
-from ..scores.opening import open_scores
+from ..driver.column_names import HeadingMatcher
+from ..driver.score_values import Indices, first_fault
+from ..driver.shield import generated_module
+from ..scores.applying import open_scores
+from ..scores.cells import distinct_texts
+from ..scores.correcting import as_scores, broken_assumption
+from ..scores.long import LongScores
+from ..scores.wide import WideScores, label_columns
 from ..support.diagnostics import Diagnostic, Warn
+from .inputs import Rows, array_rows, is_table, opened
+from .truth import holds_truth, read_truth
 
 
 @dataclass(frozen=True)
@@ -30,27 +36,52 @@ class Sample:
     known: Tensor
 
 
-@dataclass(frozen=True)
-class _Table:
-    """`others` holds the columns that are no labels, by their headings."""
+def read_sample(scores: Any, truth: Any, manifest: Manifest, is_long: bool, warn: Warn) -> Sample:
+    if is_long:
+        scored, labelled = _read_long(scores, truth, manifest, warn)
+    else:
+        scored, labelled = _read_scores(scores, manifest), read_truth(truth, manifest.labels)
+        is_one_file = scores is truth or os.path.realpath(scored.name) == os.path.realpath(labelled.name)
+        if is_one_file and {*scored.positions} & {*labelled.positions}:
+            advice = "name the two sets of columns prob_* and true_*, or give two files"
+            raise file_error(labelled.name, f"the scores and the true labels would be the same columns; {advice}")
+        rows = _matching_rows(scored, labelled)
+        _check_ids(scored, labelled, rows)
+        labelled.values = torch.cat([labelled.values, labelled.values.new_full((1, manifest.labels.count), -1)])[rows]
+    if not (known := labelled.values >= 0).any():
+        fault = "every label is unknown (negative, NaN or empty)" if len(known) else "there are no rows"
+        raise file_error(labelled.name, f"{fault}, so there is nothing to measure")
+    if not (labelled.values == 0).any() and not known.all():
+        message = "no true label is 0, and a negative, NaN or empty one is unknown; write 0 for a false label"
+        raise file_error(labelled.name, message)
+    if broken := broken_assumption(manifest, generated_module(manifest), scored.values):
+        raise file_error(scored.name, f"row {broken[0]} (counted from 0): {broken[1]}")
+    return Sample(scored.values, labelled.values > 0, known)
 
-    name: str
-    values: Tensor
-    others: dict[str, list[str]] = field(default_factory=dict)
+
+def _read_scores(given: Any, manifest: Manifest) -> Rows:
+    if not is_table(given):
+        rows = array_rows(given, "scores", manifest.labels)
+        rows.check(first_fault(rows.values.double().numpy(), manifest))
+        return rows
+    holder = "frame" if hasattr(given, "columns") else "header"
+    matcher, parts = HeadingMatcher(manifest.labels, holder, manifest.settings.has_detection_column), []
+    with opened(given, "scores", matcher.is_header) as (table, first, batches):
+        positions = label_columns(table, matcher, lambda *columns: not holds_truth(first, *columns))
+        rows = Rows(table.name, manifest.labels, torch.empty(0), positions, empty_rows=table.empty_rows)
+        for block in WideScores(table, manifest, positions).blocks(batches):
+            parts.append(as_scores(block.scores, block, manifest))
+            rows.keep_others(block.origin)
+    rows.values = torch.from_numpy(np.ascontiguousarray(np.concatenate(parts)))
+    return rows
 
 
-def read_sample(scores: Any, truth: Any, manifest: Manifest) -> Sample:
-    scored, labelled = _read(scores, manifest, holds_truth=False), _read(truth, manifest, holds_truth=True)
-    if len(scored.values) != len(labelled.values):
-        rows = f"it has {counted(len(labelled.values), 'row')}, but {scored.name} has {len(scored.values):,}"
-        raise file_error(labelled.name, f"{rows}; the two must hold the same rows in the same order")
-    _check_ids(scored, labelled)
-    return _sample(scored, labelled)
-
-
-def read_long_sample(scores: str, truth: str, manifest: Manifest, warn: Warn) -> Sample:
-    """Its rows are the ids that have true labels, as in CAFA."""
-    scored, labelled = _read_long(scores, manifest, False, warn), _read_long(truth, manifest, True, warn)
+def _read_long(scores: str, truth: str, manifest: Manifest, warn: Warn) -> tuple[Rows, Rows]:
+    """The rows are the ids that have true labels, as in CAFA."""
+    read = partial(open_scores, manifest=manifest, is_long=True, warn=warn)
+    with read(scores) as scored, read(truth, holds_truth=True) as labelled:
+        assert isinstance(scored, LongScores)
+        assert isinstance(labelled, LongScores)
     numbers = {name: number for number, name in enumerate(labelled.ids)}
     rows = np.array([numbers.get(name, -1) for name in scored.ids], np.int64)
     if not (shared := int((rows >= 0).sum())):
@@ -59,89 +90,48 @@ def read_long_sample(scores: str, truth: str, manifest: Manifest, warn: Warn) ->
         warn(Diagnostic("warning", f"left out {counted(len(rows) - shared, 'id')} that {truth} lacks", scores))
     if shared < len(numbers):
         warn(Diagnostic("warning", f"every score is 0 for {counted(len(numbers) - shared, 'id')} of {truth}", scores))
-    values = np.zeros((len(numbers), manifest.labels.count), scored.dtype)
+    values = np.zeros((len(numbers), manifest.labels.count), scored.columns.dtype)
     for block in scored.blocks():
         places = rows[block.first_row :][: len(block.scores)]
         values[places[places >= 0]] = block.scores[places >= 0]
     true = np.concatenate([block.scores for block in labelled.blocks()])
-    return _sample(_Table(scores, torch.from_numpy(values)), _Table(truth, torch.from_numpy(true)))
+    return Rows(scores, manifest.labels, torch.from_numpy(values)), Rows(truth, manifest.labels, torch.from_numpy(true))
 
 
-def _sample(scored: _Table, labelled: _Table) -> Sample:
-    known = labelled.values >= 0
-    if not known.any():
-        fault = "every label is unknown (negative, NaN or empty)" if len(known) else "there are no rows"
-        raise file_error(labelled.name, f"{fault}, so there is nothing to measure")
-    return Sample(scored.values, labelled.values > 0, known)
+def _matching_rows(scored: Rows, labelled: Rows) -> Indices:
+    """For each row of scores, its row of true labels, or -1 if that is empty.
+
+    Empty rows are skipped if the counts then agree, and otherwise keep their places.
+    """
+    ours, theirs = (
+        np.insert(np.arange(len(each.values)), np.array(each.empty_rows, int), -1) for each in (scored, labelled)
+    )
+    if len(scored.values) == len(labelled.values):
+        gaps = [[row for row in each.empty_rows if row < len(each.values)] for each in (scored, labelled)]
+        if all(gaps) and gaps[0] != gaps[1]:
+            raise file_error(labelled.name, f"{scored.name} has empty rows in other places; remove or fill them")
+        return np.arange(len(scored.values))
+    if (ours[len(theirs) :] >= 0).any() or (theirs[len(ours) :] >= 0).any():
+        rows = f"it has {counted(len(labelled.values), 'row')}, but {scored.name} has {len(scored.values):,}"
+        raise file_error(labelled.name, f"{rows}; the two must hold the same rows in the same order")
+    return theirs[np.flatnonzero(ours >= 0)]
 
 
-def _read(given: Any, manifest: Manifest, holds_truth: bool) -> _Table:
-    if isinstance(given, str | os.PathLike):
-        return _read_file(given, manifest, holds_truth)
-    name, count = "truth" if holds_truth else "scores", manifest.labels.count
-    table = _read_frame(given, name, manifest) if hasattr(given, "columns") else _Table(name, _as_tensor(given, name))
-    if table.values.shape[-1:] != (count,):
-        raise file_error(name, f"expected the shape (..., {count}), found {tuple(table.values.shape)}")
-    values = table.values.reshape(-1, count)
-    exact = values.double().numpy()
-    if fault := first_truth_fault(exact) if holds_truth else first_fault(exact, manifest):
-        row, label, message = fault
-        raise file_error(name, f"{format_place(row, label, manifest)}: {message}")
-    return _Table(name, values, table.others)
-
-
-def _read_file(path: StrPath, manifest: Manifest, holds_truth: bool) -> _Table:
-    name = os.fspath(path)
-    with reading(path) as stream, open_scores(stream, name, manifest, holds_truth) as source:
-        places = {heading: place for place, heading in source.others.items()}
-        others: dict[str, list[str]] = {heading: [] for heading in places}
-        blocks = [np.empty((0, manifest.labels.count), source.dtype)]
-        for block in source.blocks():
-            blocks.append(block.scores if holds_truth else as_scores(block.scores, block, manifest))
-            for heading, place in places.items():
-                others[heading] += source.cells(block, place)
-    return _Table(name, _as_tensor(np.concatenate(blocks), name), others)
-
-
-def _read_long(path: str, manifest: Manifest, holds_truth: bool, warn: Warn) -> LongFile:
-    with reading(path) as stream, open_scores(stream, path, manifest, holds_truth, is_long=True) as source:
-        for message in source.warnings:
-            warn(Diagnostic("warning", message, path))
-        return cast(LongFile, source)
-
-
-def _read_frame(frame: Any, name: str, manifest: Manifest) -> _Table:
-    """A pandas or Polars frame, whose headings are matched as a file's are."""
-    headings = list(frame.columns)
-    try:
-        positions = HeadingMatcher(manifest, "frame").columns([str(heading).strip() for heading in headings])
-    except BadHeader as error:
-        raise file_error(name, str(error)) from None
-    columns = [headings[position] for position in positions]
-    others = {str(heading): list(map(str, frame[heading])) for heading in set(headings).difference(columns)}
-    return _Table(name, _as_tensor(frame[columns].to_numpy(), name), others)
-
-
-def _as_tensor(values: Any, name: str) -> Tensor:
-    """Floats keep their type, which decides how a score on a threshold is read."""
-    if isinstance(values, Tensor):
-        return values.detach().cpu() if values.is_floating_point() else values.cpu().double()
-    try:
-        keeps_type = isinstance(values, np.ndarray) and values.dtype in (np.float16, np.float32)
-        return torch.from_numpy(np.array(values, None if keeps_type else np.float64))
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise ShieldError(f"{name}: error: expected a tensor, an array or equal lists of numbers: {error}") from error
-
-
-def _check_ids(scored: _Table, labelled: _Table) -> None:
+def _check_ids(scored: Rows, labelled: Rows, rows: Indices) -> None:
+    places = np.flatnonzero(rows >= 0)
     for heading in sorted(scored.others.keys() & labelled.others.keys()):
-        # A column of integers that has passed through floats still holds the same ids.
-        ours, theirs = ([cell.removesuffix(".0") for cell in table.others[heading]] for table in (labelled, scored))
+        ours, theirs = _ids(labelled.others[heading], rows[places]), _ids(scored.others[heading], places)
         # pandas writes its index with no heading, and often numbers one of two frames afresh.
-        if ours == theirs or (not heading and sorted(ours) != sorted(theirs)):
+        if ours == theirs or (heading in ("", "__index_level_0__") and sorted(ours) != sorted(theirs)):
             continue
         row = next(row for row, cell in enumerate(ours) if cell != theirs[row])
         column = f"the column {format_name(heading)}" if heading else "the column with no heading"
         found = printable(f"{column} holds `{ours[row][:40]}`, but in {scored.name} `{theirs[row][:40]}`")
         advice = "put the rows in the same order, or rename the column if it does not identify a row"
-        raise file_error(labelled.name, f"row {row} (counted from 0): {found}; {advice}")
+        raise file_error(labelled.name, f"row {places[row]} (counted from 0): {found}; {advice}")
+
+
+def _ids(parts: list[pa.Array], rows: Indices) -> list[str]:
+    """A column of integers that has passed through floats still holds the same ids."""
+    texts, codes = distinct_texts(pa.concat_arrays(parts))
+    return [texts[code].removesuffix(".0") for code in codes[rows]]

@@ -1,1 +1,1 @@
-"""Files of scores, read and written a block of rows at a time."""
+"""Applies a shield to a file of scores. Every format is read and written as Arrow record batches."""

@@ -2,23 +2,41 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 import torch
 
-from ...runtime.files import reading
 from ...runtime.stored.manifest import Manifest
+from ..driver.column_names import HeadingMatcher
 from ..driver.score_values import Matrix
 from ..repairs import repair_of
 from ..repairs.explained_row import Row
 from ..support.diagnostics import Diagnostic, Warn
 from ..support.threads import on_one_thread
 from ..support.writing import replacing
-from .blocks import Block
 from .correcting import Corrector, as_scores
-from .long_scores import LongFile
-from .opening import open_scores
-from .saving import Output, output_named, write_scores
+from .long import LongScores, is_long_header
+from .opening import open_table
+from .saving import Output, check_output, write_scores
 from .tally import Tally
+from .wide import Block, WideScores, label_columns
+
+
+@contextmanager
+def open_scores(
+    path: str, manifest: Manifest, is_long: bool, warn: Warn, holds_truth: bool = False
+) -> Iterator[WideScores | LongScores]:
+    matcher = HeadingMatcher(manifest.labels, "header", manifest.settings.has_detection_column)
+    with open_table(path, partial(is_long_header, matcher) if is_long else matcher.is_header) as table:
+        source = (
+            LongScores(table, manifest, holds_truth)
+            if is_long
+            else WideScores(table, manifest, label_columns(table, matcher))
+        )
+        yield source
+    for message in source.warnings:
+        warn(Diagnostic("warning", message, path))
 
 
 def apply_to_file(
@@ -28,12 +46,13 @@ def apply_to_file(
     is_long: bool,
     is_dry: bool,
     warn: Warn,
-    report_bytes: Callable[[int], object],
+    progress: Callable[[int, int | None], object],
 ) -> Tally:
-    """`report_bytes` is told how far the work has got, in bytes of the input."""
-    target = Output() if output is None else output_named(output, is_long)
-    with on_one_thread(), reading(path) as stream, open_scores(stream, path, manifest, is_long=is_long) as source:
-        corrector = Corrector(source, target.format)
+    """`progress` is told the number of rows in each block, and about how many there are in all."""
+    check_output(output or "", is_long)
+    with on_one_thread(), open_scores(path, manifest, is_long, warn) as source:
+        target = Output.named(output or "")
+        corrector = Corrector(source, target.format_for(source.table))
         tally = Tally(manifest, corrector.code, is_long)
 
         def results() -> Iterator[tuple[Block, Matrix]]:
@@ -41,40 +60,30 @@ def apply_to_file(
                 given, corrected = corrector.correct(block)
                 tally.add(block.scores, corrected, given, as_scores(corrected, block, manifest))
                 yield block, corrected
-                if stream.seekable():
-                    report_bytes(stream.tell())
+                progress(len(corrected), source.rows)
 
         if output is not None and not is_dry:
             with replacing(output) as file:
                 write_scores(file, target, source, results())
-        elif isinstance(source, LongFile):
-            source.edits(results())
         else:
-            deque(results(), maxlen=0)
-    tally.added_rows = source.added_rows if isinstance(source, LongFile) else 0
-    for message in source.warnings:
-        warn(Diagnostic("warning", message, path))
-    if output and target.format == "npy" and source.others:
+            deque(source.written(results(), as_text=False) if is_long else results(), maxlen=0)
+    tally.added_rows = source.added_rows if isinstance(source, LongScores) else 0
+    if output and target.suffix == ".npy" and len(source.table.schema) > manifest.labels.count:
         warn(Diagnostic("warning", "a .npy file holds only the scores, so the other columns are left out", output))
     return tally
 
 
 def explain_row(manifest: Manifest, path: str, row: int, is_long: bool, warn: Warn) -> str:
     """Explains what `apply_to_file` does to the row, when it writes the format that it reads."""
-    with reading(path) as stream, open_scores(stream, path, manifest, is_long=is_long) as source:
-        block, place = source.scores_of(row)
-    for message in source.warnings:
-        warn(Diagnostic("warning", message, path))
-    annotated = None if block.annotated is None else block.annotated[-1:]
-    corrector, block = Corrector(source, None), Block(row, block.scores[-1:], annotated)
+    with open_scores(path, manifest, is_long, warn) as source:
+        block, place = source.block_of(row)
+    corrector, note = Corrector(source, source.table.format), ""
     given, corrected = corrector.correct(block)
-    note = ""
-    if annotated is not None and annotated.any():
+    if block.annotated is not None and block.annotated.any():
         # The reasons are those of the scores, before they became labels again.
         scored = corrector.code(torch.from_numpy(given)).numpy()
-        note = (
-            "\n\nThese are annotations, so each is written as its label, 0 or 1." if (scored != corrected).any() else ""
-        )
+        if (scored != corrected).any():
+            note = "\n\nThese are annotations, so each is written as its label, 0 or 1."
         corrected = scored
     explanation = repair_of(manifest).explain(
         Row(manifest, corrector.code, torch.from_numpy(given[0]), torch.from_numpy(corrected[0]))

@@ -1,156 +1,160 @@
-"""A block of a text file as Arrow arrays of its cells, as written, so that no loop in Python has to visit them."""
+"""Converts between a table's cells and numbers or text. A cell that is not corrected keeps its text and type."""
 
+import json
+import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from ..driver.score_values import WORDS, Indices, Mask, Matrix, in_case_of
-from ..support.delimited_text import Row, content
+from ...runtime.stored.format_rules import format_label, format_name
+from ...runtime.stored.rules import Labels
+from ...runtime.text import printable
+from ..driver.score_values import WORDS, Fault, Indices, Mask, Matrix, score_in
+from ..support.decoding import decoded
+from .tables import Batch, Table
 
-# Stands for a delimiter inside quotes. No text holds one.
-_HIDDEN = b"\0"
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
-@dataclass(frozen=True)
-class Cells:
-    """`flat` has every cell, `offsets` the start of each row in it, and `scored` numbers the rows with scores."""
+class NumberColumns:
+    """Some columns of a table, as a matrix. `value_in` reads what is no plain number, or gives None for `invalid`."""
 
-    delimiter: str
-    flat: pa.Array
-    offsets: Indices
-    endings: pa.Array | pa.Scalar
-    scored: Indices
-    lines: Sequence[int]
-    has_quotes: bool
-    has_words: bool = False
+    def __init__(
+        self,
+        table: Table,
+        positions: Sequence[int],
+        value_in: Callable[[str], float | None] = score_in,
+        invalid: float = math.nan,
+    ) -> None:
+        self._table, self.positions, self._value_in, self._invalid = table, positions, value_in, invalid
+        self._is_text, self._decimal_mark = table.format == "text", ""
+        self.dtypes = [np.dtype(np.float64) if self._is_text else _dtype_of(table, each) for each in positions]
+        # The type in which the scores are corrected.
+        self.dtype = np.result_type(*{each for each in self.dtypes if each.kind == "f"} or {np.dtype(np.float64)})
 
-    def places(self, columns: Sequence[int]) -> Indices:
-        places: Indices = self.offsets[self.scored, None] + np.array(columns, np.int32)
-        return places
+    @property
+    def has_fractions(self) -> bool:
+        """Whether any text that was read has a decimal mark."""
+        return bool(self._decimal_mark)
 
-    def column(self, position: int) -> list[str]:
-        """What its cells say, in the rows with scores. A row may end before it."""
-        places = self.offsets[self.scored] + position
-        cells = self.flat.take(pa.array(places, mask=places >= self.offsets[self.scored + 1])).to_pylist()
-        return [content(self._decoded(cell or b"")) for cell in cells]
+    def read(self, data: pa.RecordBatch) -> tuple[Matrix, Mask | None]:
+        """The numbers, with NaN for a null, and which of them are integers, bools or words, if any are."""
+        columns, shape = [data.column(each) for each in self.positions], (len(self.positions), len(data))
+        if not self._is_text:
+            arrays = [each.cast(pa.float64()) if each.null_count else each for each in columns]
+            numbers = np.array([each.to_numpy(zero_copy_only=False) for each in arrays], self.dtype).T
+            is_whole = np.array([each.kind != "f" for each in self.dtypes])
+            return numbers, np.broadcast_to(is_whole, numbers.shape) if is_whole.any() else None
+        cells = pa.concat_arrays(columns)
+        if not self._decimal_mark:
+            self._decimal_mark = next((mark for mark in ".," if pc.match_substring(cells, mark).true_count), "")
+        try:
+            with_points = pc.replace_substring(cells, ",", ".") if self._decimal_mark == "," else cells
+            return np.array(with_points.cast(pa.float64())).reshape(shape).T, None
+        except pa.ArrowInvalid:
+            texts, codes = distinct_texts(cells)
+            values = [None if self._is_ambiguous(text) else self._value_in(text) for text in texts]
+            numbers = np.array([self._invalid if value is None else value for value in values])[codes]
+            is_word = np.array([text.lower() in WORDS for text in texts])[codes]
+            return numbers.reshape(shape).T, is_word.reshape(shape).T if is_word.any() else None
 
-    def numbers(self, columns: Sequence[int], decimal_mark: str) -> Matrix | None:
-        """None unless every one of these cells is a plain number."""
-        cells = self.flat.take(_array(self.places(columns).ravel()))
-        if decimal_mark == ",":
-            cells = pc.replace_substring(cells, _HIDDEN if self.delimiter == "," else ",", ".")
-        for padding in ("", ' "'):
-            try:
-                bare = pc.ascii_trim(cells.view(pa.string()), padding) if padding else cells
-                return np.array(np.from_dlpack(bare.cast(pa.float64())), np.float64).reshape(-1, len(columns))
-            except pa.ArrowInvalid:
-                pass
-        return None
+    def check(self, batch: Batch, fault: Fault | None, labels: Labels) -> None:
+        """Raises the fault, or a closer description if its cell holds no number."""
+        if fault is None:
+            return
+        row, position, message = fault[0], self.positions[fault[1]], fault[2]
+        (text,), _ = distinct_texts(batch.data.column(position).slice(row, 1))
+        if self._is_ambiguous(text):
+            message = f"the comma in {text} is ambiguous: other scores have a point"
+        elif text.endswith("%"):
+            message = f"{text[:40]} is a percentage; save the scores as plain numbers"
+        elif self._value_in(text) is None:
+            message = f"expected a number, found `{text[:40]}`" if text else "the score is missing"
+        raise self._table.cell_error(batch, row, position, format_label(fault[1], labels), message)
 
-    def text_with(self, columns: Sequence[int], changed: Mask, scores: Matrix, decimal_mark: str) -> str:
-        """The block's text, in which each of the `changed` cells spells its score in the manner of the old one."""
-        chosen = np.flatnonzero(changed)
-        # A few scores set all the others in a row, and spelling one is the slowest step.
-        places, coded = self.places(columns).take(chosen), _array(scores.take(chosen)).dictionary_encode()
-        new = spelled(np.asarray(np.from_dlpack(coded.dictionary), np.float64)).view(pa.binary()).take(coded.indices)
-        if decimal_mark == ",":
-            new = pc.replace_substring(new, ".", ",")
-        if self.has_words:
-            old = [content(self._decoded(cell)) for cell in self.flat.take(_array(places)).to_pylist()]
-            pairs = zip(old, new.to_pylist(), strict=True)
-            new = _binaries(
-                [in_case_of(was, now == b"1").encode() if was.lower() in WORDS else now for was, now in pairs]
+    def written(self, data: pa.RecordBatch, old: Matrix, new: Matrix, keeps_text: bool) -> list[pa.Array]:
+        """All the columns of `data`, with the `new` numbers in place of the `old`."""
+        columns: list[pa.Array] = data.columns
+        if not (self._is_text and keeps_text):
+            with np.errstate(over="ignore"):
+                for position, dtype, numbers in zip(self.positions, self.dtypes, new.T, strict=True):
+                    columns[position] = pa.array(numbers.astype(dtype))
+            return columns
+        cells, changed = pa.concat_arrays([columns[each] for each in self.positions]), np.flatnonzero((old != new).T)
+        # A few scores set all the others in a row, and formatting one is the slowest step.
+        coded = pa.array(new.T.take(changed)).dictionary_encode()
+        texts, codes = coded.dictionary.cast(pa.string()), coded.indices.to_numpy()
+        texts = pc.replace_substring(texts, ".", ",") if self._decimal_mark == "," else texts
+        order = np.arange(len(cells))
+        order[changed] = len(cells) + codes
+        if len(whole := changed[np.isin(coded.dictionary, (0, 1))[codes]]):
+            words, word_codes = distinct_texts(cells.take(whole))
+            is_word = np.array([word.lower() in WORDS for word in words])[word_codes]
+            order[whole[is_word]] = len(cells) + len(texts) + (word_codes + len(words) * new.T.take(whole))[is_word]
+            texts = pa.concat_arrays(
+                [texts, pa.array([_in_case_of(word, each) for each in (False, True) for word in words])]
             )
-        if self.has_quotes or decimal_mark == self.delimiter:
-            old_cells = self.flat.take(_array(places))
-            if decimal_mark == self.delimiter or b'"' in old_cells.buffers()[2].to_pybytes():
-                new = quoted(new, pc.or_(pc.match_substring(old_cells, '"'), pc.match_substring(new, self.delimiter)))
-        flat = _replaced(self.flat, places, new)
-        delimiter, nothing = _binaries([self.delimiter.encode(), b""])
-        rows = pc.binary_join(pa.ListArray.from_arrays(_array(self.offsets), flat), delimiter)
-        return self._decoded(joined(pc.binary_join_element_wise(rows, self.endings, nothing)))
+        cells = pa.concat_arrays([cells, texts]).take(order)
+        for number, position in enumerate(self.positions):
+            columns[position] = cells.slice(number * len(data), len(data))
+        return columns
 
-    def _decoded(self, data: bytes) -> str:
-        return data.replace(_HIDDEN, self.delimiter.encode()).decode(errors="surrogateescape")
+    def _is_ambiguous(self, text: str) -> bool:
+        return self._decimal_mark == "." and bool(_THOUSANDS.fullmatch(text))
 
 
-def cells_of(rows: Sequence[Row], scored: Sequence[int], delimiter: str, has_words: bool) -> Cells:
-    data = "\0".join(chain.from_iterable(row.written for row in rows)).encode(errors="surrogateescape")
-    flat = pc.split_pattern(_binaries([data]), b"\0").values
-    offsets = np.cumsum([0, *(len(row.written) for row in rows)], dtype=np.int32)
-    endings, lines = _binaries([row.ending.encode() for row in rows]), [rows[number].line for number in scored]
-    return Cells(delimiter, flat, offsets, endings, np.array(scored, np.int32), lines, b'"' in data, has_words)
+def readable(text: str) -> str:
+    """With the bytes that were not UTF-8 decoded."""
+    return decoded(text.encode(errors="surrogateescape")) if re.search("[\udc80-\udcff]", text) else text
 
 
-def plain_cells(text: str, delimiter: str, width: int, first_line: int) -> Cells | None:
-    """None unless each line is a row of `width` cells, and its quotes are as the csv module writes them."""
-    data = text.encode(errors="surrogateescape")
-    ending = b"\r\n" if data.endswith(b"\r\n") else data[-1:]
-    if ending not in (b"\n", b"\r\n", b"\r"):
-        return None
-    if has_quotes := b'"' in data:
-        parts = data.split(b'"')
-        parts[1::2] = [part.replace(delimiter.encode(), _HIDDEN) for part in parts[1::2]]
-        data = b'"'.join(parts)
-    lines = data.split(ending)[:-1]
-    if b"\r" in (body := b"".join(lines)) or b"\n" in body:
-        return None
-    texts, between = _binaries(lines), re.escape(delimiter)
-    cell = f'(("[^"]*")+|[^"{between}]*)'
-    if has_quotes and not pc.all(pc.match_substring_regex(texts, f"^{cell}({between}{cell})*$")).as_py():
-        return None
-    rows = pc.split_pattern(texts, delimiter)
-    offsets, numbers = np.from_dlpack(rows.offsets).astype(np.int32), range(first_line, first_line + len(lines))
-    if (np.diff(offsets) != width).any():
-        return None
-    return Cells(delimiter, rows.values, offsets, _binaries([ending])[0], np.arange(len(lines)), numbers, has_quotes)
+def distinct_texts(column: pa.Array) -> tuple[list[str], Indices]:
+    """The column's distinct values as text, without padding, and the number of each row's value."""
+    coded = as_text(column).cast(pa.large_binary()).dictionary_encode()
+    texts = [readable(each.decode(errors="surrogateescape")).strip() for each in coded.dictionary.to_pylist()]
+    return texts, coded.indices.to_numpy()
 
 
-def spelled(scores: Matrix) -> pa.Array:
-    """As `repr` does, but with no .0, since a file may not have shown its decimal mark yet."""
-    size = np.abs(scores)
-    # Arrow starts to write exponents at other sizes.
-    extreme = np.flatnonzero((size >= 1e10) | ((size < 1e-4) & (size >= 1e-9)))
-    texts = _array(scores).cast(pa.string())
-    if not len(extreme) or scores.dtype != np.float64:
-        return texts
-    reprs = _binaries(" ".join([*map(repr, scores[extreme].tolist()), ""]).replace(".0 ", " ").encode().split())
-    return _replaced(texts, extreme, reprs.view(pa.string()))
+def as_text(column: pa.Array) -> pa.Array:
+    """A null is empty, a list or a struct is JSON, and bytes that are not text are hexadecimal."""
+    if pa.types.is_floating(column.type):
+        texts = (column.cast(pa.float32()) if column.type == pa.float16() else column).cast(pa.string())
+        is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
+        return pc.if_else(is_whole, pc.binary_join_element_wise(texts, ".0", ""), texts).fill_null("")
+    if column.type == pa.bool_():
+        return pc.if_else(column, "True", "False").fill_null("")
+    # Arrow would write a duration without its unit.
+    if not isinstance(column.type, pa.BaseExtensionType | pa.DurationType):
+        try:
+            return column.cast(pa.string()).fill_null("")
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            pass
+    return pa.array(map(_format_value, column.to_pylist()), pa.string())
 
 
-def quoted(cells: pa.Array, where: pa.Array) -> pa.Array:
-    quote, nothing = _binaries([b'"', b""]).view(cells.type)
-    if not where.true_count:
-        return cells
-    inside = pc.replace_substring(cells, '"', '""')
-    return pc.if_else(where, pc.binary_join_element_wise(quote, inside, quote, nothing), cells)
+def holds_numbers(kind: pa.DataType) -> bool:
+    return any(
+        test(kind) for test in (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null)
+    )
 
 
-def joined(texts: pa.Array) -> bytes:
-    whole = pa.ListArray.from_arrays(_array(np.array([0, len(texts)], np.int32)), texts.view(pa.binary()))
-    data: bytes = pc.binary_join(whole, _binaries([b""])[0])[0].as_py()
-    return data
+def _dtype_of(table: Table, position: int) -> np.dtype[Any]:
+    if not holds_numbers((field := table.schema.field(position)).type):
+        found = f"the column {format_name(field.name)} holds {printable(str(field.type))}"
+        raise table.error(f"{found}; cast it to floats, or to integers or bools for annotations")
+    dtype: np.dtype[Any] = pa.nulls(0, field.type).to_numpy(zero_copy_only=False).dtype
+    return np.dtype(np.float64) if pa.types.is_null(field.type) else dtype
 
 
-def _replaced(old: pa.Array, places: Indices, new: pa.Array) -> pa.Array:
-    order = np.arange(len(old), dtype=np.int32)
-    order[places] = np.arange(len(old), len(old) + len(new))
-    return pa.concat_arrays([old, new]).take(_array(order))
+def _in_case_of(word: str, value: bool) -> str:
+    return str(value).upper() if word.isupper() else str(value).lower() if word.islower() else str(value)
 
 
-def _array(values: NDArray[Any]) -> pa.Array:
-    """`pyarrow.array` imports pandas if it can, which takes as long as 30,000 rows."""
-    buffer = pa.py_buffer(np.ascontiguousarray(values))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
-
-
-def _binaries(texts: Sequence[bytes]) -> pa.Array:
-    offsets = np.cumsum([0, *map(len, texts)], dtype=np.int32)
-    return pa.Array.from_buffers(pa.binary(), len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))])
+def _format_value(value: object) -> str:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=_format_value)
+    return "" if value is None else value.hex() if isinstance(value, bytes) else str(value)

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...runtime.files import file_error
 from ...runtime.stored.format_rules import format_place, format_written
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import first_parts
 from ..driver.score_values import CERTAIN_LOGIT, Mask, Matrix
 from ..driver.shield import generated_module
-from .blocks import Block, Format, ScoreFile
-from .long_scores import LongFile
+from .long import LongScores
 from .margins import Margins
+from .tables import Format
+from .wide import Block, WideScores
 
 # A probability below every threshold.
 _NEGLIGIBLE = 5e-7
@@ -28,19 +28,28 @@ def as_scores(values: Matrix, block: Block, manifest: Manifest) -> Matrix:
     return scores
 
 
+def broken_assumption(manifest: Manifest, code: Any, scores: torch.Tensor) -> tuple[int, str] | None:
+    """The first row that breaks one, and the message for it."""
+    for row, number in code.broken_assumptions(scores)[:1].tolist() if manifest.assumed else ():
+        first = first_parts(manifest.assumed)[number]
+        assumption = f"{format_place(first)}: {format_written(first, manifest.labels)}"
+        return row, f"the fixed labels break the assumption at {assumption}"
+    return None
+
+
 class Corrector:
-    def __init__(self, source: ScoreFile, output: Format | None) -> None:
-        self._manifest, self._long = source.manifest, source if isinstance(source, LongFile) else None
+    def __init__(self, source: WideScores | LongScores, output: Format) -> None:
+        self._manifest, self._long = source.manifest, source if isinstance(source, LongScores) else None
         self._source = source
         self.code: Any = generated_module(source.manifest)
-        may_narrow = "text" in (source.format, output) or np.float32 in source.dtypes
-        self._margins = Margins(source.manifest) if may_narrow and source.dtype == np.float64 else None
+        may_narrow = "text" in (source.table.format, output) or np.float32 in source.columns.dtypes
+        self._margins = Margins(source.manifest) if may_narrow and source.columns.dtype == np.float64 else None
 
     def correct(self, block: Block) -> tuple[Matrix, Matrix]:
         """The scores that the shield was given, and the values to write."""
         given = as_scores(block.scores, block, self._manifest)
-        if self._manifest.assumed:
-            self._check_assumptions(given, block)
+        if broken := broken_assumption(self._manifest, self.code, torch.from_numpy(given)):
+            raise self._source.table.error(f"{self._source.place_of(block.first_row + broken[0])}: {broken[1]}")
         corrected: Matrix = self.code(torch.from_numpy(given)).numpy()
         if self._margins:
             corrected = self._margins.widened(corrected)
@@ -52,13 +61,6 @@ class Corrector:
         if self._long and self._long.decimals is not None:
             corrected = self._rounded(corrected, self._long.decimals)
         return given, corrected
-
-    def _check_assumptions(self, scores: Matrix, block: Block) -> None:
-        for row, number in self.code.broken_assumptions(torch.from_numpy(scores))[:1].tolist():
-            first = first_parts(self._manifest.assumed)[number]
-            assumption = f"{format_place(first)}: {format_written(first, self._manifest.labels)}"
-            place = self._source.place_of(block.first_row + row)
-            raise file_error(self._source.name, f"{place}: the fixed labels break the assumption at {assumption}")
 
     def _rounded(self, corrected: Matrix, decimals: int) -> Matrix:
         """0.1 in place of 0.09999999999999998, in the rows where no reader would then find a rule broken."""

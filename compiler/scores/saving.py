@@ -1,109 +1,181 @@
 """Writes corrected scores in the format that the output's suffix names, or else in that of their input."""
 
-import gzip
 import shutil
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import PurePath
-from typing import BinaryIO, cast
+from typing import IO
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+from numpy.lib.format import write_array_header_1_0
+from xopen import xopen
 
 from ...runtime.files import file_error
-from ..driver.column_names import text_headings
-from .arrays import ArrayFile, write_header
-from .blocks import Format, Results, ScoreFile
-from .text import TextFile
+from .binary_tables import ArrayTable
+from .cells import as_text, readable
+from .long import LongScores
+from .tables import Format, Table
+from .text_tables import TextTable
+from .wide import Results, WideScores
 
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "text"),
     **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
     ".npy": "npy",
 }
-_SPREADSHEETS = ".xlsx .xlsm .xlsb .xls .ods .fods .numbers"
+_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 _OTHER_FORMATS = (
-    ".json .jsonl .ndjson .xml .html .htm .yaml .yml .toml .md .tex .pdf .arff .npz .pt .pth .pt2 .onnx .safetensors "
-    ".pkl .pickle .joblib .h5 .hdf .hdf5 .nc .zarr .mat .mtx .feather .arrow .ipc .orc .avro .db .sqlite .sqlite3 "
-    ".duckdb .sql .rds .rda .rdata .dta .sav .sas7bdat .zip .7z .rar .tar .tgz .bz2 .xz .lzma .zst .zstd .lz4 .br .z "
-    ".snappy .gzip .gz"
+    ".xlsx .xlsm .xlsb .xls .ods .numbers .json .jsonl .ndjson .xml .html .yaml .yml .md .pdf .arff .npz .pt .pth "
+    ".safetensors .pkl .pickle .h5 .hdf5 .nc .zarr .mat .feather .arrow .orc .avro .db .sqlite .duckdb .rds .dta "
+    ".sav .zip .7z .tar .tgz .lz4 .zstd .snappy .gzip"
 )
-# That of the gzip command. Python's is several times slower, for a file that is hardly smaller.
-_GZIP_LEVEL = 6
+_ROW_GROUP_BYTES = 1 << 25
 
 
 @dataclass(frozen=True)
 class Output:
-    """With no `format`, it has that of the input."""
-
     suffix: str = ""
-    format: Format | None = None
-    is_gzip: bool = False
+    compression: str = ""
+
+    @classmethod
+    def named(cls, path: str) -> "Output":
+        name = PurePath(PurePath(path).name.lower())
+        return cls(PurePath(name.stem).suffix, name.suffix) if name.suffix in _COMPRESSIONS else cls(name.suffix)
+
+    def format_for(self, table: Table) -> Format:
+        return _FORMATS.get(self.suffix, table.format)
 
 
-def output_named(path: str, is_long: bool) -> Output:
-    suffix, is_gzip = _suffix_of(path)
-    form = _FORMATS.get(suffix)
-    if suffix in _SPREADSHEETS.split():
-        raise file_error(path, f"cannot write a spreadsheet ({suffix}); end the name in .csv, which spreadsheets open")
-    if suffix in _OTHER_FORMATS.split():
-        raise file_error(path, f"cannot write {suffix}; end the name in .csv, .tsv, .csv.gz, .parquet or .npy")
-    if form == "parquet" and is_gzip:
-        raise file_error(path, "Parquet is compressed inside, and its readers take no gzip; leave out .gz")
-    if form == "npy" and is_long:
+def check_output(path: str, is_long: bool) -> None:
+    output = Output.named(path)
+    if output.suffix in _OTHER_FORMATS.split():
+        raise file_error(path, f"cannot write {output.suffix}; end the name in .csv, .tsv, .csv.gz, .parquet or .npy")
+    if _FORMATS.get(output.suffix) == "parquet" and output.compression:
+        raise file_error(path, f"Parquet is compressed inside; leave out {output.compression}")
+    if output.suffix == ".npy" and is_long:
         raise file_error(path, "an array cannot hold rows of id, label and score; end the name in .tsv or .parquet")
-    return Output(suffix, form, is_gzip)
 
 
-def write_scores(stream: BinaryIO, output: Output, source: ScoreFile, results: Results) -> None:
-    form = output.format or source.format
-    with ExitStack() as files:
-        if output.is_gzip:
-            # With no name or time inside, the same scores give the same bytes.
-            stream = cast(BinaryIO, files.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, stream, mtime=0)))
+def write_scores(file: IO[bytes], output: Output, source: WideScores | LongScores, results: Results) -> None:
+    table, form, compression = source.table, output.format_for(source.table), output.compression[1:]
+    with xopen(file, "wb", threads=0, format=compression) if compression else nullcontext(file) as stream:
         if form == "npy":
             _write_array(stream, source, results)
-        elif form == "text" and isinstance(source, TextFile):
-            stream.writelines(source.rewritten(results, _delimiter(output, source)))
+        elif form == "text":
+            _write_text(stream, source.written(results, as_text=True), table, _delimiter(output, table))
         else:
-            from . import converting
-
-            tables = source.tables(results)
-            if isinstance(source, TextFile):
-                tables = converting.typed(tables, source.whole_types)
-            if form == "parquet":
-                converting.write_parquet(stream, tables)
-                return
-            if isinstance(source, ArrayFile):
-                names = text_headings(source.manifest.labels)
-                tables = (converting.widened(table, names) for table in tables)
-            converting.write_text(stream, tables, "," if output.suffix == ".csv" else "\t")
+            batches = source.written(results, as_text=False)
+            _write_parquet(stream, _typed(batches, source.whole_types) if table.format == "text" else batches)
 
 
-def _suffix_of(path: str) -> tuple[str, bool]:
-    name = PurePath(path).name.lower()
-    return PurePath(name.removesuffix(".gz")).suffix, name.endswith(".gz")
-
-
-def _delimiter(output: Output, source: TextFile) -> str:
+def _delimiter(output: Output, table: Table) -> str:
     """A CSV file may have semicolons; and whatever the input has, a file with the same suffix may have too."""
-    if output.suffix == _suffix_of(source.name)[0]:
-        return source.delimiter
-    if output.suffix == ".csv" and source.delimiter != ";":
-        return ","
-    return "\t" if output.suffix in (".tsv", ".tab") else source.delimiter
+    named = {".csv": ",", ".tsv": "\t", ".tab": "\t"}.get(output.suffix)
+    if not isinstance(table, TextTable):
+        return named or "\t"
+    is_kept = output.suffix == Output.named(table.name).suffix or (named, table.delimiter) == (",", ";")
+    return table.delimiter if is_kept or not named else named
 
 
-def _write_array(stream: BinaryIO, source: ScoreFile, results: Results) -> None:
-    dtype = source.dtype if any(each.kind == "f" for each in source.dtypes) else np.result_type(*set(source.dtypes))
-    rows = (corrected.astype(dtype, copy=False).tobytes() for _, corrected in results)
-    if isinstance(source, ArrayFile):
-        write_header(stream, source.shape, dtype)
-        stream.writelines(rows)
-        return
+def _write_text(stream: IO[bytes], batches: Iterator[pa.RecordBatch], table: Table, delimiter: str) -> None:
+    def rows(columns: list[pa.Array]) -> str:
+        # Arrow quotes either every string of a batch, or none.
+        texts, sink = pa.record_batch(list(map(as_text, columns)), [""] * len(columns)), pa.BufferOutputStream()
+        try:
+            pyarrow.csv.write_csv(texts, sink, pyarrow.csv.WriteOptions(**options, quoting_style="none"))
+        except pa.ArrowInvalid:
+            pyarrow.csv.write_csv(texts, sink := pa.BufferOutputStream(), pyarrow.csv.WriteOptions(**options))
+        return str(sink.getvalue(), errors="surrogateescape")
+
+    first, options = next(batches), {"include_header": False, "delimiter": delimiter}
+    start, end, encoding = rows([pa.array([name]) for name in first.schema.names]), "", "utf-8"
+    if isinstance(table, TextTable):
+        header = f"{table.header}\n" if delimiter == table.delimiter else start
+        start = "".join(f"{text}\n" for _, text in table.cafa_lines if not text.startswith("END"))
+        start, encoding = table.bom + start + (header if table.has_header else ""), table.encoding
+        end = "END\n" if any(text.startswith("END") for _, text in table.cafa_lines) else ""
+    for text in chain([start], (rows(batch.columns) for batch in chain([first], batches)), [end]):
+        stream.write(text.encode(encoding, errors="surrogateescape"))
+
+
+def _write_parquet(stream: IO[bytes], batches: Iterator[pa.RecordBatch]) -> None:
+    group, size = [next(batches)], 0
+    # Scores seldom repeat, so a dictionary of them costs time and saves nothing.
+    repeating = [field.name for field in group[0].schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(stream, group[0].schema, use_dictionary=repeating) as writer:
+        for batch in batches:
+            if (size := size + group[-1].nbytes) > _ROW_GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group))
+                group, size = [], 0
+            group.append(batch)
+        writer.write_table(pa.Table.from_batches(group))
+
+
+def _write_array(stream: IO[bytes], source: WideScores | LongScores, results: Results) -> None:
+    dtypes = source.columns.dtypes
+    dtype = source.columns.dtype if any(each.kind == "f" for each in dtypes) else np.result_type(*set(dtypes))
     # The header gives the number of rows, which text shows only at its end.
-    with tempfile.TemporaryFile() as whole:
-        whole.writelines(rows)
-        write_header(stream, (whole.tell() // dtype.itemsize // len(source.dtypes), len(source.dtypes)), dtype)
-        whole.seek(0)
-        shutil.copyfileobj(whole, stream)
+    with tempfile.TemporaryFile() as rows:
+        rows.writelines(corrected.astype(dtype, copy=False).tobytes() for _, corrected in results)
+        shape = (rows.tell() // dtype.itemsize // len(dtypes), len(dtypes))
+        shape = source.table.shape if isinstance(source.table, ArrayTable) else shape
+        write_array_header_1_0(stream, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+        rows.seek(0)
+        shutil.copyfileobj(rows, stream)
+
+
+def _typed(batches: Iterator[pa.RecordBatch], whole_types: Mapping[int, str]) -> Iterator[pa.RecordBatch]:
+    """A column of text gets a type only if every cell reads back the same, so 007 stays text."""
+    first, fitting = next(batches), dict[int, list[str]]()
+    with tempfile.TemporaryFile() as spool:  # The last row may decide a type.
+        with pa.ipc.new_stream(spool, first.schema) as writer:
+            for batch in chain([first], batches):
+                writer.write_batch(batch)
+                for position, column in enumerate(batch.columns):
+                    kinds = ["int64", "float64", "bool"] if column.type == pa.string() else []
+                    kinds = fitting.get(position, [whole_types[position]] if position in whole_types else kinds)
+                    if kinds and len(cells := _with_nulls(column).drop_null()):
+                        fitting[position] = [kind for kind in kinds if _reads_back(cells, kind)]
+        spool.seek(0)
+        # Readers of Parquet look a column up by its name.
+        names = first.schema.names
+        names = [
+            each if each and each not in names[:at] else f"{each or 'column'}_{at}" for at, each in enumerate(names)
+        ]
+        for batch in pa.ipc.open_stream(spool):
+            columns = [
+                _with_nulls(column).cast(fitting[position][0]) if fitting.get(position) else _as_utf8(column)
+                for position, column in enumerate(batch.columns)
+            ]
+            yield pa.record_batch(columns, names)
+
+
+def _with_nulls(column: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(column, ""), None, column) if column.type == pa.string() else column
+
+
+def _reads_back(cells: pa.Array, kind: str) -> bool:
+    try:
+        values = cells.cast(kind)
+    except (pa.ArrowInvalid, UnicodeDecodeError):
+        return False
+    if cells.type != pa.string():
+        return bool(values.cast(cells.type) == cells)
+    ours, theirs = (pc.replace_substring_regex(each, r"\.0$", "") for each in (as_text(values), cells))
+    return bool(pc.ascii_lower(ours) == pc.ascii_lower(theirs)) if kind == "bool" else bool(ours == theirs)
+
+
+def _as_utf8(column: pa.Array) -> pa.Array:
+    try:
+        column.validate(full=True)
+    except pa.ArrowInvalid:
+        cells = column.fill_null("").view(pa.binary()).to_pylist()
+        return pa.array([readable(cell.decode(errors="surrogateescape")) for cell in cells])
+    return column

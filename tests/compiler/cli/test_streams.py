@@ -16,7 +16,8 @@ from click.testing import CliRunner
 
 import shieldc
 from shieldc.compiler.cli.main import main
-from shieldc.compiler.scores.opening import open_scores
+from shieldc.compiler.scores import opening
+from shieldc.compiler.scores.applying import open_scores
 from shieldc.runtime.stored.archive import read_manifest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/fd and /dev/full")
@@ -132,7 +133,7 @@ def test_profile_takes_a_pipe(piped):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", None])
-def test_scores_may_arrive_a_byte_at_a_time(encoding):
+def test_scores_may_arrive_a_byte_at_a_time(encoding, monkeypatch):
     data = io.BytesIO(SCORES.encode(encoding) if encoding else Path("scores.npy").read_bytes())
 
     class Trickle(io.RawIOBase):
@@ -142,7 +143,8 @@ def test_scores_may_arrive_a_byte_at_a_time(encoding):
         def readinto(self, buffer):
             return data.readinto(memoryview(buffer)[:1])
 
-    with open_scores(io.BufferedReader(Trickle()), "pipe", read_manifest("shield.py")) as source:
+    monkeypatch.setattr(opening, "reading", lambda _: io.BufferedReader(Trickle()))
+    with open_scores("pipe", read_manifest("shield.py"), False, print) as source:
         assert [block.scores.tolist() for block in source.blocks()] == [ARRAY.tolist()]
 
 

@@ -1,12 +1,14 @@
 """`shieldc apply`."""
 
 import csv
+import io
 import json
 import os
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import torch
 from click.testing import CliRunner
@@ -15,7 +17,7 @@ from support import compile_ordered
 
 import shieldc
 from shieldc.compiler.cli.main import main
-from shieldc.compiler.scores import blocks
+from shieldc.compiler.scores import tables
 
 RULES = "labels cat dog café\nnot cat or not dog\ncafé :- cat\n"
 BEFORE = 'id,dog,note,café,cat\n#1,0.625,"a, ""b""\nc",0.250,0.75\n007,1e-1, Zoë ,0.30,0.2\n'
@@ -51,38 +53,58 @@ def saved(text, **options):
     return shield
 
 
+def cells(text, delimiter=","):
+    return list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_the_other_cells_and_the_encoding_are_kept(pets, encoding, ending):
+    found = applied(pets, BEFORE.replace("\n", ending).rstrip().encode(encoding))
+    assert found.startswith("id".encode(encoding))
+    assert cells(found.decode(encoding)) == cells(AFTER.replace("\n", ending))
+
+
 @pytest.mark.parametrize(
-    "save",
+    ("save", "delimiter"),
     [
-        str.encode,
-        lambda text: text.encode("utf-8-sig"),
-        lambda text: text.encode("utf-16"),
-        lambda text: ("\ufeff" + text).encode("utf-16-be"),
-        lambda text: text.encode("cp1252"),
-        lambda text: text.replace("\n", "\r\n").encode(),
-        lambda text: text.replace("\n", "\r").rstrip().encode(),
-        lambda text: text.replace(",", "\t").encode(),
-        lambda text: text.replace(",", ";").replace(".", ",").encode(),
-        lambda text: f"Scores, run 7\n\n{text},,,,\n# the end\n".encode(),
-        lambda text: (text + text).encode(),
-        lambda text: text.replace("dog", " DOG ").replace("cat", '"cat"').replace("café", "cafe\u0301").encode(),
-        lambda text: text.replace("dog", "1").replace("cat", "y_0").replace("café", "2").encode(),
+        (lambda text: text.replace(",", "\t"), "\t"),
+        (lambda text: text.replace(",", "|"), "|"),
+        (lambda text: text.replace(",", ";").replace(".", ","), ";"),
+        (lambda text: text.replace("dog", " DOG ").replace("cat", '"cat"').replace("café", "cafe\u0301"), ","),
+        (lambda text: text.replace("dog", "1").replace("cat", "y_0").replace("café", "2"), ","),
     ],
 )
-def test_only_the_changed_scores_are_rewritten(pets, save):
-    assert applied(pets, save(BEFORE)) == save(AFTER)
+def test_only_the_changed_scores_are_rewritten(pets, save, delimiter):
+    assert cells(applied(pets, save(BEFORE).encode()).decode(), delimiter) == cells(save(AFTER), delimiter)
+
+
+def test_titles_comments_and_repeated_headers_are_left_out(pets):
+    found = applied(pets, f"Scores, run 7\n\n{BEFORE},,,,\n# the end\n\ufeff{BEFORE}".encode())
+    assert cells(found.decode()) == cells(AFTER) + cells(AFTER)[1:]
+
+
+def test_bytes_of_any_code_page_pass_through_however_late_they_come(pets):
+    rows = b"cat,dog,caf\xc3\xa9,note\n" + b"0.5e-1,0,1,a\n" * 2000
+    assert applied(pets, rows + "0,0,0,、東京\n".encode("cp932")) == rows + "0,0,0,、東京\n".encode("cp932")
+    Path("in").write_bytes(rows + "0,0,0,Zoë\n".encode("cp1252"))
+    assert run(pets, "in", "out.parquet").exit_code == 0
+    assert pq.read_table("out.parquet")["note"][-1].as_py() == "Zoë"
 
 
 @pytest.mark.parametrize(
     ("before", "after"),
     [
         ("0.75,0.625,0.9\n", "0.75,0.25,0.9\n"),
-        ("Title\n0.75 0.625 0.9\n", "Title\n0.75 0.25 0.9\n"),
+        ("Title\n0.75 0.625 0.9\n", "0.75 0.25 0.9\n"),
         ("# dog,cat,café\n0.625,0.75,0.9\n", "# dog,cat,café\n0.25,0.75,0.9\n"),
+        ("# dog cat café\n0.625 0.75 0.9\n", "# dog cat café\n0.25 0.75 0.9\n"),
+        (",0,1,2\n0,0.75,0.625,0.9\n", ",0,1,2\n0,0.75,0.25,0.9\n"),
+        ('"cat" "dog" "café"\n"1" 0.75 0.625 0.9\n', '"cat" "dog" "café"\n1 0.75 0.25 0.9\n'),
         ('"0,75","0,625",0\n', '"0,75","0,25","0,75"\n'),
         ("1;0;0\n0,75;0;0\n", "1;0;1\n0,75;0;0,75\n"),
         ("cat,dog,café\n", "cat,dog,café\n"),
-        ('id,cat,dog,café,x\n# 7,1,0,0,"a\nb"\n', 'id,cat,dog,café,x\n# 7,1,0,1,"a\nb"\n'),
+        ('id,cat,dog,café,x\n# 7,1,0,0,"a\nb"\n', 'id,cat,dog,café,x\n"# 7","1","0","1","a\nb"\n'),
     ],
 )
 def test_other_layouts(pets, before, after):
@@ -109,8 +131,9 @@ def test_the_summary_ranks_broken_rules(pets):
             "in:4:5: error: row 1 (counted from 0), column dog: the score is NaN",
         ),
         ("0.1,,0.3\n", "row 0 (counted from 0), column dog: the score is missing"),
-        ("cat,dog,café\n0.1,0.2\n", "column café: the score is missing"),
+        ("cat,dog,café\n0.1,0.2\n", "in:2:1: error: this row has 2 cells, not 3"),
         ("0.1,0.2,0.3\n" * 40 + "0.1,1.5,0.3\n", "row 40 (counted from 0), column dog: 1.5 is not a probability"),
+        ("0.1,-0.02,0.3\n", "-0.02 is not a probability in [0, 1]; clip or rescale scores such as cosines"),
         ("0.1,0.2,0.3\n0.1,0_1,0.3\n", "expected a number, found `0_1`"),
         ("#DIV/0!,0.2,0.3\n0.1,0.2,0.3\n", "row 0 (counted from 0), column cat: expected a number"),
         ("0.1,0.2,0.3\n#N/A,#N/A,#N/A\n", "found `#N/A`"),
@@ -123,18 +146,19 @@ def test_the_summary_ranks_broken_rules(pets):
         ("0.1,0.2,0.3,0.4\n", "4 cells for 3 labels"),
         ("1,2,3\n0.1,0.2,0.3\n", "counts from 1"),
         ('cat,dog,café,note\n0.1,0.2,0.3,"open\n0.1,0.2,0.3,x\n', "in:2:1: error: cannot read this row: a double"),
+        ('cat,dog,café,note\n0.1,0.2,0.3,"open\n0.1,0.2,0.3,"x"\n', "a double quote in it is never closed"),
         ("", "no header and no scores"),
         ("PK\x03\x04", "a zip archive"),
         ("ab\x00\x01", "binary data"),
         (np.array([[0.1, 0.2, 0.3]] * 20 + [[0.1, 0.2, np.nan]]), "row 20 (counted from 0), column café"),
         (np.zeros((2, 4)), "shape (..., 3), found (2, 4)"),
-        (np.array([[None] * 3]), "found object"),
-        (np.zeros((2, 2, 3), order="F"), "Fortran order"),
+        (np.array([[None] * 3]), "Python objects"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "array",
 )
 def test_faults_are_named_and_leave_the_old_output(pets, data, message, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_VALUES", 1)
+    monkeypatch.setattr(tables, "BATCH_VALUES", 1)
+    monkeypatch.setattr(tables, "FEWEST_ROWS", 16)
     with open("in", "wb") as stream:
         stream.write(data.encode()) if isinstance(data, str) else np.save(stream, data)
     Path("out").write_text("old")
@@ -163,10 +187,18 @@ def test_ambiguous_files_are_refused():
 
 @pytest.mark.parametrize(
     ("shape", "stored", "order"),
-    [((50, 3), "<f2", "C"), ((50, 3), ">f4", "F"), ((5, 9, 3), "<f8", "C"), ((3,), "<f4", "C"), ((0, 3), "<f4", "C")],
+    [
+        ((50, 3), "<f2", "C"),
+        ((50, 3), ">f4", "F"),
+        ((5, 9, 3), "<f8", "C"),
+        ((5, 9, 3), "<f8", "F"),
+        ((3,), "<f4", "C"),
+        ((0, 3), "<f4", "C"),
+    ],
 )
 def test_arrays_come_back_as_the_shield_gives_them(pets, shape, stored, order, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_VALUES", 1)
+    monkeypatch.setattr(tables, "BATCH_VALUES", 1)
+    monkeypatch.setattr(tables, "FEWEST_ROWS", 16)
     scores = np.random.default_rng(0).random(shape).round(1).astype(stored[1:])
     np.save("in.npy", scores.astype(stored, order=order))
     assert run(pets, "in.npy", "out.npy").exit_code == 0
@@ -210,7 +242,8 @@ def test_written_names_are_no_formulas_and_are_read_back(suffix):
 
 
 def test_memory_does_not_grow_with_the_file(pets, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_VALUES", 1500)
+    monkeypatch.setattr(tables, "BATCH_VALUES", 1500)
+    monkeypatch.setattr(tables, "FEWEST_ROWS", 16)
     peaks = []
     applied(pets, b"0.1,0.2,0.3")  # Loads the modules.
     for rows in (1500, 15_000):

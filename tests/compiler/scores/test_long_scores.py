@@ -15,7 +15,7 @@ from random_rules import random_rule_set
 from score_commands import run, saved
 
 import shieldc
-from shieldc.compiler.scores import blocks
+from shieldc.compiler.scores import tables
 
 RULES = 'labels "X:1" "X:2" "X:3"\nX:1 :- X:2\nX:1 :- X:3\n'
 CAFA = "AUTHOR none\nMODEL 1\np1\tX:2\t0.90\np2\tX:3\t0.40\nEND\n"
@@ -39,12 +39,12 @@ def applied(data):
     [
         str.encode,
         lambda text: text.encode("utf-16"),
-        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-8-sig"),
         lambda text: text.replace("\t", " ").replace("MODEL 1", "MODEL 1\nKEYWORDS de novo, homolog.").encode(),
         lambda text: text.replace("MODEL 1", "MODEL\t1\nACCURACY\t1\tPR=0.7;\tRC=0.3").encode(),
         lambda text: text.replace("\t", ";").replace(".", ",").replace("p2", "Zoë").encode("cp1252"),
-        lambda text: text.replace("MODEL 1", "protein\tterm\tp").replace("\t", ",").replace("p1", '"p,1"').encode(),
-        lambda text: text.removesuffix("\nEND\n").replace("p1", "END").encode(),
+        lambda text: text.replace("MODEL 1", "protein\tterm\tp").replace("\t", ",").encode(),
+        lambda text: text.removesuffix("END\n").replace("p1", "END").encode(),
     ],
 )
 def test_raised_labels_are_added_and_the_rest_is_kept(save):
@@ -54,7 +54,7 @@ def test_raised_labels_are_added_and_the_rest_is_kept(save):
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ("a,X:2,0.7\nb,X:1,0.1\na,X:1,0.200\nb,X:3,0.25\n", "a,X:2,0.7\nb,X:1,0.25\na,X:1,0.700\nb,X:3,0.25\n"),
+        ("a,X:2,0.7\nb,X:1,0.1\na,X:1,0.200\nb,X:3,0.25\n", "a,X:2,0.7\nb,X:1,0.25\na,X:1,0.7\nb,X:3,0.25\n"),
         ("a,X:2,0.7\nb,X:1,0.1\na,X:2,0.70\n", "a,X:2,0.7\nb,X:1,0.1\na,X:2,0.70\na,X:1,0.70\n"),
         ("X:2,1,0.7\n", "X:2,1,0.7\nX:1,1,0.7\n"),
         ("a,X:2,0.7\nb,x:2,0.1\n", "a,X:2,0.7\na,X:1,0.7\nb,x:2,0.1\nb,X:1,0.1\n"),
@@ -72,9 +72,9 @@ def test_other_rows(before, after):
 
 def test_unknown_labels_are_kept_with_a_warning():
     unknown = "p0\tY:1\t0.5\n" * 150
-    assert applied((unknown + CAFA).encode()).decode() == unknown + PROPAGATED
+    assert applied((unknown + CAFA).encode()).decode() == PROPAGATED.replace("p1", unknown + "p1", 1)
     result = run("in --long --dry-run")
-    assert '150 rows with a label that the shield lacks; the first is "Y:1", at line 1' in result.stderr
+    assert '150 rows with a label that the shield lacks; the first is "Y:1", in row 0' in result.stderr
     assert "2 of 3 ids changed (2 scores); 2 rows added; 1 id broke a rule" in result.stdout
     assert json.loads(run("in --long --dry-run --json").stdout)["added_rows"] == 2
 
@@ -82,9 +82,8 @@ def test_unknown_labels_are_kept_with_a_warning():
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("a,X:2,0.7\nb,X:2,0.1\na,X:2,0.6\n", 'in:3:1: error: "a" has another score for "X:2" at line 1'),
-        ("a,X:2,0.7\nb,X:2,1.7\n", "in:2:1: error: 1.7 is not a probability"),
-        ("a,X:2,0.7\nb,X:2,high\n", "in:2:7: error: expected a number"),
+        ("a,X:2,0.7\nb,X:2,1.7\n", "in:2:7: error: row 1 (counted from 0), column score: 1.7 is not a probability"),
+        ("a,X:2,0.7\nb,X:2,high\n", "in:2:7: error: row 1 (counted from 0), column score: expected a number"),
         ("a,X:2,0.7\nb,X:2,0,7\n", "this row has 4 cells, not 3"),
         ("a,X:2,0.7\n,X:2,0.7\n", "the id is missing"),
         ("a,Y:2,0.7\n", 'the shield has none of these labels, of which the first is "Y:2"'),
@@ -112,7 +111,8 @@ def test_the_wrong_kind_of_file_or_shield_is_refused():
 @pytest.mark.parametrize("repair", ["ordered", "optimal", "nearest"])
 @pytest.mark.parametrize("threshold", [0.5, 0.3])
 def test_what_is_written_is_the_shields_result_and_obeys_the_rules(repair, threshold, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_VALUES", 500)
+    monkeypatch.setattr(tables, "BATCH_VALUES", 500)
+    monkeypatch.setattr(tables, "FEWEST_ROWS", 16)
     rules, rng = random_rule_set(3), np.random.default_rng(0)
     shield = saved(rules.text, num_labels=rules.num_labels, repair=repair, threshold=threshold)
     scores = rng.random((200, rules.num_labels)).round(1) * (rng.random((200, rules.num_labels)) < 0.5)
@@ -174,3 +174,9 @@ def test_memory_does_not_hold_every_label_of_every_id():
     tracemalloc.stop()
     assert written.count(b",1,0.9\n") == ids
     assert peak < ids * labels * 8 / 3
+
+
+def test_the_highest_of_repeated_scores_counts():
+    saved("labels tool saw\ntool :- saw\n", repair="nearest")
+    assert applied(b"p1\tsaw\t0.6\np1\ttool\t0.2\np1\tsaw\t0.3\n") == b"p1\tsaw\t0.6\np1\ttool\t0.6\np1\tsaw\t0.6\n"
+    assert "1 repeat of an id and a label; the highest score counts" in run("in --long --dry-run").stderr

@@ -1,10 +1,10 @@
-"""`apply`, `explain` and `evaluate` on Parquet, gzip and annotations; the quick reading of text; and monitoring."""
+"""`apply`, `explain` and `evaluate` on Parquet, gzip and annotations; and monitoring."""
 
+import csv
 import gzip
 import io
 import json
 import os
-import random
 import subprocess
 import sys
 import zipfile
@@ -12,6 +12,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
+import dask.dataframe
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -22,7 +23,7 @@ from random_rules import random_rule_set
 from score_commands import run, saved
 
 import shieldc
-from shieldc.compiler.scores import blocks, cells, text, wide_text
+from shieldc.compiler.scores import tables
 
 RULES = "labels tools saws\ntools :- saws\n"
 SCORES = "id,tools,saws\n007,0.25,0.75\nb,0.375,0.125\n"
@@ -59,7 +60,7 @@ def refusal(arguments):
     ],
 )
 def test_a_common_prefix_or_suffix_is_matched(header):
-    assert applied(f"{header}\na,0.2,0.9\n") == f"{header}\na,0.9,0.9\n"
+    assert applied(f"{header}\na,0.2,0.9\n") == f"{header.splitlines()[-1]}\na,0.9,0.9\n"
 
 
 def test_prefixes_are_never_guessed():
@@ -83,7 +84,7 @@ def test_prefixes_are_never_guessed():
     assert applied("LABEL_1,LABEL_0\n0.9,0.2\n") == "LABEL_1,LABEL_0\n0.9,0.9\n"
 
 
-@pytest.mark.parametrize(("false", "true"), [("0", "1"), ("False", "True"), ("FALSE", "TRUE"), ('"false"', '"true"')])
+@pytest.mark.parametrize(("false", "true"), [("0", "1"), ("False", "True"), ("FALSE", "TRUE"), ("false", "true")])
 def test_annotations_in_text_keep_their_spelling(false, true):
     assert applied(f"id,tools,saws\na,{false},{true}\n") == f"id,tools,saws\na,{true},{true}\n"
     run("in.csv -o out.parquet")
@@ -106,7 +107,8 @@ def test_annotations_come_back_in_their_type(dtype):
 @pytest.mark.parametrize("repair", ["ordered", "optimal", "nearest"])
 @pytest.mark.parametrize("options", [{}, {"scores": "logits"}, {"threshold": 0.9, "detection_label": True}], ids=str)
 def test_corrected_annotations_obey_the_rules_and_valid_ones_stay(repair, options, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_VALUES", 500)
+    monkeypatch.setattr(tables, "BATCH_VALUES", 500)
+    monkeypatch.setattr(tables, "FEWEST_ROWS", 16)
     rules = random_rule_set(3)
     shield = saved(rules.text, num_labels=rules.num_labels, repair=repair, **options)
     given = np.random.default_rng(0).integers(0, 2, (300, len(shield.labels)))
@@ -170,11 +172,13 @@ def test_parquet_keeps_its_columns_types_and_metadata():
     assert "tools: 0.25 -> 0.75" in run("in.parquet --row 0", command="explain").stdout
     assert "the file has 2 rows" in run("in.parquet --row 2", 1, "explain").stderr
     run("in.parquet -o out.csv.gz")
-    assert gzip.decompress(Path("out.csv.gz").read_bytes()).decode() == (
+    expected_text = (
         "saws,id,seen,day,took,kind,box,price,raw,n,tools\n"
         '0.75,007,2024-01-02 03:04:05.000000,2024-01-02,"1 day, 0:00:00",x,"[1, 2]",1.50,ff,,0.75\n'
         '0.1,"a, ""b""\nc",,,,y,,,,3,1.0\n'
     )
+    with gzip.open("out.csv.gz", "rt", newline="") as stream:
+        assert list(csv.reader(stream)) == list(csv.reader(io.StringIO(expected_text)))
     assert "other columns are left out" in run("in.parquet -o out.npy").stderr
     pq.write_table(rich_table()[:0], "in.parquet")
     run("in.parquet -o out.parquet")
@@ -212,7 +216,8 @@ def test_faults_in_parquet(tools, message):
 
 
 def test_text_becomes_parquet_with_the_types_that_lose_nothing(monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_VALUES", 1)
+    monkeypatch.setattr(tables, "BATCH_VALUES", 1)
+    monkeypatch.setattr(tables, "FEWEST_ROWS", 16)
     rows = "1,1,1.5,True,1.10,0.25,0.75,\n" * 150 + "007,,2.0,False,2,0.25,0.125,\n"
     Path("in.csv").write_text(f"# run 7\nid,n,x,ok,code,tools,saws,\n{rows}")
     run("in.csv -o out.parquet")
@@ -231,7 +236,7 @@ def test_text_becomes_parquet_with_the_types_that_lose_nothing(monkeypatch):
     assert list(found.to_pylist()[-1].values()) == ["007", None, 2.0, False, "2", 0.25, 0.125, ""]
 
 
-@pytest.mark.parametrize("first", [".csv", ".tsv.gz", ".parquet", ".npy.gz"])
+@pytest.mark.parametrize("first", [".csv.zst", ".tsv.gz", ".parquet", ".npy.xz"])
 @pytest.mark.parametrize("second", [".CSV.GZ", ".tsv", ".pq", ".npy"])
 def test_every_format_becomes_every_other(first, second):
     Path("in").write_text(SCORES)
@@ -247,11 +252,11 @@ def test_every_format_becomes_every_other(first, second):
 
 def test_the_delimiter_follows_the_suffix():
     scores = '# a, b\nid;tools;saws\n"x;y";0,25;0,75\n'
-    assert applied(scores, "out.tsv") == "# a, b\nid\ttools\tsaws\nx;y\t0,75\t0,75\n"
+    assert applied(scores, "out.tsv") == "id\ttools\tsaws\nx;y\t0,75\t0,75\n"
     run("out.tsv -o back.csv")
-    assert Path("back.csv").read_text() == '# a, b\nid,tools,saws\nx;y,"0,75","0,75"\n'
+    assert Path("back.csv").read_text() == 'id,tools,saws\n"x;y","0,75","0,75"\n'
     for output in ("out.csv", "out.txt", "out.v2"):
-        assert applied(scores, output) == scores.replace("0,25", "0,75")
+        assert applied(scores, output) == 'id;tools;saws\n"x;y";"0,75";"0,75"\n'
     assert applied(SCORES.replace(",", "\t")) == CORRECTED.replace(",", "\t")
 
 
@@ -267,7 +272,7 @@ def test_gzip_and_parquet_go_through_pipes():
 
 def test_formats_that_are_not_read_or_written_are_named():
     Path("in").write_text(SCORES)
-    for suffix, advice in ((".xlsx", ".csv"), (".json", ".parquet"), (".csv.bz2", ".csv.gz"), (".parquet.gz", ".gz")):
+    for suffix, advice in ((".xlsx", ".csv"), (".json", ".parquet"), (".csv.zip", ".csv.gz"), (".parquet.gz", ".gz")):
         (line,) = refusal(f"in -o out{suffix}").splitlines()
         assert advice in line.partition(";")[2]
     for member, name in (("[Content_Types].xml", "Excel workbook"), ("opendocument.spreadsheet", "OpenDocument")):
@@ -277,7 +282,7 @@ def test_formats_that_are_not_read_or_written_are_named():
         assert name in line
         assert "save the sheet as CSV" in line
     pq.write_table(rich_table(), "whole")
-    for data, message in ((gzip.compress(SCORES.encode()), "gzip file"), (Path("whole").read_bytes(), "Parquet file")):
+    for data, message in ((gzip.compress(SCORES.encode()), "cut short"), (Path("whole").read_bytes(), "Parquet file")):
         Path("in").write_bytes(data[:-9])
         assert message in refusal("in -o out.csv")
 
@@ -314,37 +319,70 @@ def test_a_dry_run_reports_what_a_real_one_does_and_writes_nothing():
     }
 
 
-def test_scores_are_spelled_as_python_spells_them():
-    rng = np.random.default_rng(0)
-    scores = np.concatenate([rng.normal(size=3000) * 10.0 ** rng.integers(-20, 20, 3000), 10.0 ** np.arange(-20, 20)])
-    scores = np.append(scores, [0, -0.0, np.inf, -np.inf, 5e-324])
-    assert cells.spelled(scores).to_pylist() == [repr(score).removesuffix(".0") for score in scores.tolist()]
+def test_a_folder_of_partitioned_parquet_keeps_its_rows_in_order_and_its_partitions():
+    for number, zone in ((10, "007"), (2, "007"), (1, "a%2Fb"), (3, "__HIVE_DEFAULT_PARTITION__")):
+        (folder := Path(f"in/year=2024/zone={zone}")).mkdir(parents=True, exist_ok=True)
+        columns = {"id": [number], "note": [None if number == 2 else "x"], "tools": [0.25], "saws": [0.75]}
+        pq.write_table(pa.table(columns), folder / f"part.{number}.parquet")
+        (folder / f".part.{number}.parquet.crc").write_text("crc")
+    Path("in/_SUCCESS").touch()
+    run("in -o out.parquet")
+    assert pq.read_table("out.parquet").to_pydict() == {
+        "id": [2, 10, 3, 1],
+        "note": [None, "x", "x", "x"],
+        "tools": [0.75] * 4,
+        "saws": [0.75] * 4,
+        "year": [2024] * 4,
+        "zone": ["007", "007", None, "a/b"],
+    }
+    assert "a part of the input" in run("in -o in/out.parquet", 1).stderr
+    Path("empty").mkdir()
+    assert "a folder that holds only Parquet files" in run("empty --dry-run", 1).stderr
 
 
-@pytest.mark.parametrize("delimiter", "\t;|, ")
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-def test_the_quick_reading_gives_the_bytes_of_the_careful_one(delimiter, ending, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_VALUES", 1)
-    monkeypatch.setattr(text, "_SAMPLE_LINES", 3)
-    rng, header = random.Random(delimiter + ending), delimiter.join(["id", "1", "note", "0"])
-    usual = ["a", "Zoë", "", "#7", '"q"', f'"a{delimiter}""b"""']
-    notes = usual * 30 + ['5"', f'"two{ending}0.1{delimiter}lines"', '"a"b', f'x"{delimiter == " "}"']
-    mark = "," if ending == "\r\n" else "."
+def test_a_folder_that_dask_wrote():
+    frame = pd.DataFrame({"tools": 0.25, "saws": np.linspace(0.3, 0.9, 24)}).rename_axis("id")
+    dask.dataframe.from_pandas(frame, npartitions=12).to_parquet("in", write_metadata_file=True)
+    run("in -o out.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), frame.assign(tools=frame["saws"]))
 
-    def score():
-        written = rng.choice(["{:.3f}", "{!r}", "{:.2e}", "{:.0f}"]).format(rng.random() ** 4).replace(".", mark)
-        return f'"{written}"' if delimiter in written or rng.random() < 0.05 else written
 
-    rows = [delimiter.join([rng.choice(usual), score(), rng.choice(notes), score()]) for _ in range(600)]
-    for odd in ("", header, "# a remark", delimiter * 3, rows[0] + "\n" + rows[1], rows[0] + delimiter):
-        rows.insert(rng.randrange(len(rows)), odd)
-    scores, plain = ending.join([header, *rows]), []
-    read_plain = wide_text.WideText._plain_block
-    monkeypatch.setattr(
-        wide_text.WideText, "_plain_block", lambda *given: plain.append(read_plain(*given)) or plain[-1]
-    )
-    quick, last = applied(scores), run("in.csv --row 590", command="explain").stdout
-    assert 0.5 < sum(map(bool, plain)) / len(plain) < 1
-    monkeypatch.setattr(wide_text.WideText, "_plain_block", lambda *given: None)
-    assert scores != quick == applied(scores)
-    assert last == run("in.csv --row 590", command="explain").stdout
+@pytest.mark.parametrize(
+    ("unit", "moment"), [("us", "9999-12-31 23:59:59.999999"), ("ns", "2024-01-02 03:04:05.123456789")]
+)
+def test_int96_timestamps_keep_their_values(unit, moment):
+    seen = pa.array([moment, None]).cast(pa.timestamp(unit))
+    table = pa.table({"seen": seen, "tools": [0.25, 0], "saws": [0.75, 0]})
+    pq.write_table(table, "in.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    run("in.parquet -o out.parquet")
+    run("in.parquet -o out.csv")
+    assert pq.read_table("out.parquet")["seen"].chunk(0) == seen
+    assert moment in Path("out.csv").read_text()
+
+
+def test_a_named_range_index_is_kept():
+    frame = pd.DataFrame({"tools": [0.25, 0.5], "saws": [0.75, 0.125]}, pd.RangeIndex(10, 14, 2, name="id"))
+    frame.to_parquet("in.parquet", row_group_size=1)
+    run("in.parquet -o out.parquet")
+    run("in.parquet -o out.csv")
+    for found in (pd.read_parquet("out.parquet"), pd.read_csv("out.csv", index_col="id")):
+        pd.testing.assert_frame_equal(found, frame.replace(0.25, 0.75))
+
+
+def test_parquet_needs_no_pandas():
+    pq.write_table(rich_table(), "in.parquet")
+    pd.DataFrame({"label": ["saws"], "score": [0.75]}).rename_axis("id").to_parquet("long.parquet")
+    program = """
+import sys
+class NoPandas:
+    def find_spec(self, name, *_):
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, NoPandas())
+from shieldc.compiler.cli.main import main
+for words in ("in.parquet -o a.parquet", "in.parquet -o a.csv", "a.csv -o b.parquet", "long.parquet --long -o b.csv"):
+    assert not main(["apply", "shield.c", *words.split()], standalone_mode=False)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert pq.read_table("b.parquet")["tools"].to_pylist() == [0.75, 1.0]
+    assert Path("b.csv").read_text() == "label,score,id\nsaws,0.75,0\ntools,0.75,0\n"

@@ -1,0 +1,138 @@
+"""Reads true labels, as a column for each label, a softmax head's class, or lists of names. It needs no rules."""
+
+import ast
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...runtime.stored.format_rules import format_name
+from ...runtime.stored.rules import Labels, Softmax
+from ..driver.column_names import HeadingMatcher, headings
+from ..driver.score_values import first_truth_fault, number_in, truth_in
+from ..scores.cells import NumberColumns, distinct_texts
+from ..scores.tables import Batch, Table
+from ..scores.wide import label_columns
+from .inputs import Rows, array_rows, is_table, opened
+
+_SAYS_TRUTH = re.compile("true|truth|gold|target|actual", re.IGNORECASE)
+_LIST_HEADINGS = ("label", "labels", "tags", "class", "classes", "target", "truth")
+_QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*["]""")
+
+
+def read_truth(given: Any, labels: Labels | None = None) -> Rows:
+    """From a path, a frame, an array or a list, as 1, 0, or -1 for unknown. Without `labels`, it finds them there."""
+    if isinstance(given, list) and any(isinstance(each, str) for row in given for each in np.ravel(row)):
+        given = _ListColumn(labels=[row if isinstance(row, str) else repr(list(map(str, row))) for row in given])
+    if not is_table(given):
+        rows = array_rows(given, "truth", labels)
+        rows.check(first_truth_fault(rows.values.double().numpy()))
+        rows.values = rows.values.nan_to_num(-1).sign().to(torch.int8)
+        return rows
+    with opened(given, "truth", HeadingMatcher(labels).is_header if labels else lambda _: None) as (table, first, rest):
+        batches = rest if labels else list(rest)
+        matcher = HeadingMatcher(labels := labels or _labels_in(table, list(batches)))
+        named = _name_columns(table, first, matcher)
+        plain = sorted(set(range(labels.count)).difference(*(head.classes for head in named.values())))
+        names = headings(labels)
+        own = HeadingMatcher(Labels(len(plain), tuple(names[each] for each in plain))) if named else matcher
+        positions = label_columns(table, own, partial(holds_truth, first)) if plain else []
+        columns, parts = NumberColumns(table, positions, truth_in, math.inf), []
+        rows = Rows(table.name, labels, torch.empty(0), [*positions, *named], empty_rows=table.empty_rows)
+        for batch in batches:
+            parts.append(values := np.zeros((len(batch.data), labels.count), np.int8))
+            if plain:
+                numbers, _ = columns.read(batch.data)
+                columns.check(batch, first_truth_fault(numbers), own.labels)
+                values[:, plain] = np.sign(np.nan_to_num(numbers, nan=-1))
+            for position, head in named.items():
+                values[:, list(head.classes)] = _read_names(table, batch, position, head, matcher)
+            rows.keep_others(batch)
+    rows.values = torch.from_numpy(np.concatenate(parts))
+    return rows
+
+
+def holds_truth(first: Batch, pattern: str, positions: Sequence[int]) -> bool:
+    """Whether a set of columns, such as `true_*`, holds true labels rather than scores or predictions."""
+    if _SAYS_TRUTH.search(pattern) or re.search("pred|prob|score", pattern, re.IGNORECASE):
+        return bool(_SAYS_TRUTH.search(pattern))
+    values = (truth_in(text) for position in positions for text in distinct_texts(first.data.column(position))[0])
+    return all(value is not None and (math.isnan(value) or value in (0, 1, -1, -100)) for value in values)
+
+
+class _ListColumn(dict[str, list[str]]):
+    columns = ("labels",)
+
+
+def _name_columns(table: Table, first: Batch, matcher: HeadingMatcher) -> dict[int, Softmax]:
+    """By position, the columns that give labels by name: one for a head, or one of lists for all the labels."""
+    labels, names = matcher.labels, table.schema.names
+    if any(holds_truth(first, *each) for each in matcher.complete_sets(names).items()):
+        return {}
+    if heads := {names.index(head.name): head for head in labels.softmax if head.name and head.name in names}:
+        return heads
+    lists = [position for position, name in enumerate(names) if name.casefold() in _LIST_HEADINGS]
+    for position in () if lists else range(len(names)):
+        listed = {name for text in distinct_texts(first.data.column(position))[0] for name in _names_in(text, matcher)}
+        if 2 * sum(number_in(name) is None and matcher.label_of(name) is not None for name in listed) > len(listed):
+            lists.append(position)
+    if len(lists) > 1:
+        found = " and ".join(format_name(names[each]) for each in lists)
+        raise table.error(f"the columns {found} could each hold the true labels; head only that one `labels`")
+    whole = (head for head in labels.softmax if len(head.classes) == labels.count)
+    return dict.fromkeys(lists, next(whole, Softmax("", 0, tuple(range(labels.count)))))
+
+
+def _read_names(table: Table, batch: Batch, position: int, head: Softmax, matcher: HeadingMatcher) -> Any:
+    """The values of the head's classes. A softmax head's class may also be a number, or empty if unknown."""
+    (texts, codes), is_head = distinct_texts(batch.data.column(position)), head in matcher.labels.softmax
+    values, places = np.zeros((len(texts), len(head.classes)), np.int8), {at: n for n, at in enumerate(head.classes)}
+    for code, text in enumerate(texts):
+        for name in _names_in(text, matcher) or ([""] if is_head else []):
+            found = (matcher.label_of(each) for each in (f"{head.name}:{name}", name))
+            place, number = next((places[each] for each in found if each in places), None), truth_in(name)
+            if place is None and is_head and number in range(len(head.classes)):
+                place = int(number or 0)
+            if place is not None:
+                values[code, place] = 1
+            elif number is not None and not number >= 0:
+                values[code] = -1
+            else:
+                message = f"`{name[:40]}` is no {'class of this head' if is_head else 'label'}; respell or remove it"
+                heading = format_name(table.schema.names[position])
+                raise table.cell_error(batch, int((codes == code).argmax()), position, heading, message)
+    return values[codes]
+
+
+def _names_in(text: str, matcher: HeadingMatcher | None = None) -> list[str]:
+    """Of one name, a list as Python or JSON writes it, or names between bars, semicolons, commas or spaces."""
+    if matcher and matcher.label_of(text) is not None:
+        return [text]
+    if re.fullmatch(r"[\[({].*[\])}]", text, re.DOTALL) and (quoted := _QUOTED.findall(text := text[1:-1])):
+        with suppress(SyntaxError, ValueError):
+            return list(map(ast.literal_eval, quoted))
+    separator = next((each for each in "|;," if each in text), None)
+    return [name.strip() for name in text.split(separator) if name.strip()]
+
+
+def _labels_in(table: Table, batches: list[Batch]) -> Labels:
+    """The columns of true labels, or else the names that a column of lists holds."""
+    names = table.schema.names
+    if not table.has_header:
+        return Labels(len(names))
+    lists = [position for position, name in enumerate(names) if name.casefold() in _LIST_HEADINGS]
+    if len(lists) == 1 and not holds_truth(batches[0], "*", lists):
+        texts = (text for batch in batches for text in distinct_texts(batch.data.column(lists[0]))[0])
+        found = sorted({name for text in texts for name in _names_in(text)})
+    else:
+        found = [
+            name for at, name in enumerate(names) if name and all(holds_truth(each, "*", [at]) for each in batches)
+        ]
+    if not found:
+        raise table.error("found no columns of 0 and 1, and no column of names headed `labels`")
+    return Labels(len(found), tuple(found))

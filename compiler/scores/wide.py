@@ -1,0 +1,131 @@
+"""Scores in a table with a column for each label."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...runtime.stored.format_rules import format_label
+from ...runtime.stored.manifest import Manifest
+from ...runtime.text import counted
+from ..driver.column_names import BadHeader, HeadingMatcher, headings, text_headings
+from ..driver.score_values import Mask, Matrix, first_fault, first_head_fault, number_in
+from .binary_tables import ArrayTable
+from .cells import NumberColumns
+from .tables import Batch, Table
+from .text_tables import TextTable
+
+_OPENING_ROWS = 100
+_MOST_RULE_CHECKS = 1 << 24
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows for the shield. `annotated` marks the scores that must come back as 0 or 1."""
+
+    first_row: int
+    scores: Matrix
+    annotated: Mask | None
+    # What the file needs to write them back.
+    origin: Any = None
+
+
+Results = Iterable[tuple[Block, Matrix]]
+
+
+class WideScores:
+    def __init__(self, table: Table, manifest: Manifest, positions: list[int]) -> None:
+        self.table, self.manifest, self.columns = table, manifest, NumberColumns(table, positions)
+        self.rows, self.warnings = table.rows, list[str]()
+        # For the columns of text that hold annotations, the types that they should have in Parquet.
+        self.whole_types: dict[int, str] = {}
+        dtypes = self.columns.dtypes
+        # Scores are corrected in the widest type, and only float32 is allowed for when they are narrowed again.
+        is_mixed = any(len({dtypes[label] for label in head.classes}) > 1 for head in manifest.labels.softmax)
+        if is_mixed or (np.float16 in dtypes and self.columns.dtype != np.float16):
+            raise table.error("these scores could not be rounded safely; cast the labels' columns to one type")
+
+    def blocks(self, batches: Iterable[Batch] | None = None) -> Iterator[Block]:
+        takes_logits, is_text = self.manifest.settings.scores == "logits", self.table.format == "text"
+        opens_whole = all_whole = False
+        for batch in batches or self.table.batches(1 + _MOST_RULE_CHECKS // (1 + len(self.manifest.statements))):
+            scores, annotated = self.columns.read(batch.data)
+            if is_text and not batch.first_row and len(scores):
+                opens_whole = all_whole = np.isin(scores[:_OPENING_ROWS], (0, 1)).all().item()
+                for label, position in enumerate(self.columns.positions):
+                    is_word = annotated is not None and annotated[0, label]
+                    if is_word or (opens_whole and not takes_logits):
+                        self.whole_types[position] = "bool" if is_word else "int64"
+            if opens_whole:
+                whole_rows = np.broadcast_to(np.isin(scores, (0, 1)).all(axis=1, keepdims=True), scores.shape)
+                all_whole = all_whole and annotated is None and bool(whole_rows.all())
+                if not takes_logits:
+                    annotated = whole_rows if annotated is None else annotated | whole_rows
+            fault = first_fault(scores, self.manifest, annotated) or first_head_fault(scores, self.manifest, annotated)
+            self.columns.check(batch, fault, self.manifest.labels)
+            yield Block(batch.first_row, scores, annotated, batch)
+        if self.table.empty_rows:  # This is also how pandas writes a row of NaNs.
+            self.warnings.append(f"{counted(len(self.table.empty_rows), 'empty row')} held no scores to correct")
+        if all_whole and takes_logits:
+            advice = "if they are annotations, compile without --scores logits"
+            self.warnings.append(f"every score is 0 or 1, and was read as a logit; {advice}")
+
+    def block_of(self, row: int) -> tuple[Block, str]:
+        """The block of that row alone, and where it is in a text file."""
+
+        def batches() -> Iterator[Batch]:
+            for batch in self.table.batches():
+                yield Batch(batch.first_row, batch.data[: row + 1 - batch.first_row], batch.lines)
+
+        for block in self.blocks(batches()):
+            if (rows := block.first_row + len(block.scores)) > row:
+                lines, annotated = block.origin.lines, None if block.annotated is None else block.annotated[-1:]
+                place = f"line {lines[row - block.first_row][0]} of the file" if lines else ""
+                return Block(row, block.scores[-1:], annotated), place
+        raise self.table.error(f"there is no row {row}: the file has {counted(rows, 'row')}, counted from 0")
+
+    def place_of(self, row: int) -> str:
+        return f"row {row} (counted from 0)"
+
+    def written(self, results: Results, as_text: bool) -> Iterator[pa.RecordBatch]:
+        table, labels = self.table, self.manifest.labels
+        named = dict(zip(self.columns.positions, (text_headings if as_text else headings)(labels), strict=True))
+        for block, corrected in results:
+            columns = self.columns.written(block.origin.data, block.scores, corrected, as_text)
+            if table.format == "parquet":
+                yield pa.record_batch(columns, schema=table.schema)
+                continue
+            if table.format == "npy" and as_text and self.columns.dtypes[0].kind == "f":
+                columns = [each.cast(pa.float64()) for each in columns]  # Its text reads back to the very same values.
+            names = table.schema.names if table.has_header else [named.get(each, "") for each in range(len(columns))]
+            yield pa.record_batch(columns, names)
+
+
+def label_columns(
+    table: Table, matcher: HeadingMatcher, prefers: Callable[[str, list[int]], bool] | None = None
+) -> list[int]:
+    """The position of each label's column. `prefers` chooses among several sets, as for `HeadingMatcher.columns`."""
+    count, names = matcher.labels.count, table.schema.names
+    sample = table.sample if isinstance(table, TextTable) else []
+    if isinstance(table, ArrayTable) and len(names) != count:
+        raise table.error(f"expected the shape (..., {count}), found {table.shape}")
+    digits = all(cell.isdigit() for cells in (names, *sample) for cell in cells)
+    if table.format == "text" and digits and set(names) <= {"0", "1"}:
+        raise table.error("the first row could be a header or scores; start the file with a header of y_0, y_1...")
+    if not table.has_header and count > 1 and sample[:1] == [[str(label + 1) for label in range(count)]]:
+        raise table.error("the first row looks like a header that counts from 1; labels count from 0")
+    filled = [position for position in range(len(names)) if any(any(cells[position:][:1]) for cells in sample)]
+    is_long = "label" in names or any(
+        len(cells) > 2 and number_in(cells[1]) is None and matcher.label_of(cells[1]) is not None for cells in sample
+    )
+    try:
+        if table.has_header:
+            return matcher.columns(names, prefers)
+        if count in (len(names), len(filled)) and not is_long:
+            return list(range(count)) if len(names) == count else filled
+        found = f"the first row has {counted(len(names), 'cell')} for {counted(count, 'label')}"
+        raise BadHeader(f"{found}, and no header names them; add one, with {format_label(0, matcher.labels)} and so on")
+    except BadHeader as error:
+        raise table.error(f"{error}; for rows of id, label and score, add --long" if is_long else str(error)) from None
