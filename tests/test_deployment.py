@@ -40,13 +40,22 @@ def folder(tmp_path_factory):
     return folder
 
 
-# test_export_in_a_model.py runs the one that quantises.
-@pytest.mark.parametrize("heading", [each for each in SNIPPETS if "python" in SNIPPETS[each] and each != "Quantising"])
-def test_python_snippet(heading, folder):
-    if heading == "TorchScript":
+@pytest.mark.parametrize("target", ["shield.pt", "Shield()", "shield.pt2"])
+def test_pytorch_snippet(target, folder):
+    """Each `print` runs alone, since not every torch has every target."""
+    if target == "shield.pt":
         require_torchscript()
-    if heading == "torch.export":
+    if target == "shield.pt2":
         require_pt2()
+    program = re.sub(rf"^print(?!.*{re.escape(target)}\W).*", "", SNIPPETS["PyTorch"]["python"], flags=re.MULTILINE)
+    assert numbers(run(folder, sys.executable, "-c", WITHOUT_SHIELDC + program)) == CORRECTED
+
+
+# test_export_in_a_model.py runs the one that quantises.
+@pytest.mark.parametrize(
+    "heading", [each for each in SNIPPETS if "python" in SNIPPETS[each] and each not in ("PyTorch", "Quantising")]
+)
+def test_python_snippet(heading, folder):
     opening = "" if heading == "Inside your own model" else WITHOUT_SHIELDC
     assert numbers(run(folder, sys.executable, "-c", opening + SNIPPETS[heading]["python"])) == CORRECTED
 

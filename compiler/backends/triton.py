@@ -1,6 +1,6 @@
 """`backend="triton"`: a whole shield or its likelihood in one GPU kernel, and the gradient in one more.
 
-See docs/gpu.md.
+See docs/backends.md.
 """
 
 from importlib import import_module
