@@ -16,7 +16,7 @@ from ..frontend.source import decode_source
 from ..frontend.spreadsheets import refuse_spreadsheet
 from .boolean_circuit import Logic
 from .option_differences import option_differences
-from .written import cite, enforced_rules, format_labelling, heads_of, read_written, renumbered, with_heads
+from .written import cite, format_labelling, heads_of, read_written, renumbered, stored_rules, with_heads
 
 _MOST_EXAMPLES = 20
 
@@ -26,7 +26,7 @@ def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tup
     files = Artefact(old_path), Artefact(new_path)
     for file in files:
         refuse_spreadsheet(file.name, file.data)
-    stored = {file: enforced_rules(file) for file in files if file.is_shield}
+    stored = {file: stored_rules(file.manifest, file.name) for file in files if file.is_shield}
     parsed = {file: RuleFile(decode_source(file.name, file.data)) for file in files if file not in stored}
     overrides = bool(names)
     names = names or next((rules.labels.names for rules in stored.values() if rules.labels.names), ())

@@ -6,7 +6,7 @@ from ...runtime.errors import ShieldError
 from ...runtime.files import StrPath, file_error
 from ...runtime.stored.archive import Artefact, unpack
 from ...runtime.stored.integrity import check_plan
-from ...runtime.stored.manifest import Manifest, Repair
+from ...runtime.stored.manifest import FORMAT, Manifest, Repair
 from ...runtime.text import printable
 from ..driver.saving import torchscript
 from ..frontend.ir import RuleSet
@@ -26,15 +26,19 @@ from .written import (
     OTHER_HEADS,
     OTHER_STATEMENTS,
     heads_of,
-    is_faithful,
     on_columns,
     own_labels,
+    read_stored_text,
     read_written,
-    stored_rules,
+    stored_statements,
 )
 
 _PROOFS: dict[Repair, type[Proof]] = {"ordered": OrderedProof, "optimal": OptimalProof, "nearest": NearestProof}
 
+_OLD_TEXT = (
+    "The rule text in this shield of an older format does not give its stored statements when it is read today. "
+    "The statements are what the shield enforces, and `shieldc inspect --strata` lists them."
+)
 _OTHER_TARGET = (
     "only a .pt file can be verified, and this is another target; `shieldc convert SHIELD -o shield.pt` makes "
     "one from its manifest, but verifying that proves nothing about the code in this file"
@@ -63,7 +67,10 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
     manifest = shield.unchecked_manifest
     if not shield.is_torchscript:
         raise file_error(shield.name, _OTHER_TARGET)
-    rules = own = on_columns(stored_rules(manifest, "<stored rules>"), manifest)
+    from_text = read_stored_text(manifest, "<stored rules>")
+    if not from_text and manifest.format == FORMAT:
+        return _failed(OTHER_STATEMENTS)
+    rules = own = on_columns(from_text or stored_statements(manifest, "<stored rules>"), manifest)
     unstated: list[str] = []
     if rules_path is not None:
         labels, file = own_labels(manifest), RuleFile(read_source(rules_path))
@@ -75,8 +82,6 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
             return _failed(*differences)
         others = option_differences(file, written, manifest, only_stated=False)
         unstated = [f"The shield has an option that the rule file does not state. {each}" for each in others]
-    if not is_faithful(own, manifest):
-        return _failed(OTHER_STATEMENTS)
     if heads_of(rules.labels) != heads_of(own.labels):
         return _failed(OTHER_HEADS)
     if unusable := list(unusable_assumptions(rules, own, manifest.settings.fixed)):
@@ -94,7 +99,9 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
         return Verdict((), (), tuple(failures), (), True)
     claims = narrowed(proof.claims(), rules, manifest.settings)
     tested = *claims.tested, *tested_claims(manifest, rules is own)
-    return Verdict(tuple(claims.proved), tested, (), (*unstated, *claims.limits), True)
+    return Verdict(
+        tuple(claims.proved), tested, (), (*([] if from_text else [_OLD_TEXT]), *unstated, *claims.limits), True
+    )
 
 
 def _altered_part(shield: Artefact) -> str:

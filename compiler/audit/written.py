@@ -1,4 +1,4 @@
-"""The rules as their author wrote them, read afresh from a file or from the text in an artefact."""
+"""Reads the rules of a rule file or of a compiled shield, and numbers them by a shield's columns."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,15 +9,16 @@ from msgspec import structs
 from ...runtime.files import StrPath, file_error
 from ...runtime.stored.archive import Artefact
 from ...runtime.stored.format_rules import format_label, format_named
-from ...runtime.stored.manifest import Manifest
+from ...runtime.stored.manifest import FORMAT, Manifest
 from ...runtime.stored.rules import Labels, Softmax, Statement, is_negated, label_of, literal_of
 from ...runtime.text import printable
 from ..driver.effective_options import EffectiveOptions
 from ..driver.option_lines import stated_options
 from ..driver.options import Options
+from ..frontend.formulas import ASSUMED
 from ..frontend.ir import RuleSet
 from ..frontend.reader import RuleFile
-from ..frontend.source import text_source
+from ..frontend.source import Source, text_source
 from ..passes.assumptions import split_assumptions
 from ..support.diagnostics import CompileError, Diagnostic
 from ..support.limits import DEFAULT_MAX_RULES, Budget
@@ -33,13 +34,12 @@ def read_written(file: RuleFile, names: tuple[str, ...], count: int | None = Non
 
     Otherwise `names` and `count` serve a file that has no names of its own.
     """
-    if not file.declares_labels and (overrides or "labels" not in stated_options(file)):
+    if not file.declares("labels") and (overrides or "labels" not in stated_options(file)):
+        options = Options(labels=names, num_labels=count) if count else Options(labels=names)
         try:
-            return EffectiveOptions(
-                file, Options(labels=names, num_labels=count) if count else Options(labels=names)
-            ).rules(_ignore)
+            return EffectiveOptions(file, options).rules(_ignore)
         except CompileError:
-            if not file.declares_classes:
+            if not file.declares("softmax"):
                 raise
     return EffectiveOptions(file, Options()).rules(_ignore)
 
@@ -55,42 +55,54 @@ def own_labels(manifest: Manifest) -> Labels:
 
 
 def stored_rules(manifest: Manifest, name: str) -> RuleSet:
-    labels = own_labels(manifest)
+    """The rules that a shield enforces, numbered as in its rule file.
+
+    The text in an older format may read differently today, so there the stored statements decide.
+    """
+    if rules := read_stored_text(manifest, name):
+        return rules
+    if manifest.format == FORMAT:
+        raise file_error(name, f"its manifest is damaged: {OTHER_STATEMENTS}")
+    return stored_statements(manifest, name)
+
+
+def read_stored_text(manifest: Manifest, name: str) -> RuleSet | None:
+    """None unless the text gives the stored labels and statements."""
+    labels, stored = own_labels(manifest), (manifest.statements, manifest.assumed)
     # The budget that the shield was compiled with is not stored, but it was enough for these statements.
-    literals = sum(len(each.literals) + len(each.condition) for each in manifest.statements + manifest.assumed)
-    return stored_file(manifest, name).rules(
-        labels.names, labels.count, _ignore, Budget.of(10 * DEFAULT_MAX_RULES + literals)
-    )
-
-
-def stored_file(manifest: Manifest, name: str) -> RuleFile:
-    return RuleFile(text_source(name, manifest.text), manifest.includes, is_plain=manifest.format == 1)
-
-
-def enforced_rules(shield: Artefact) -> RuleSet:
-    """The rule text that a shield carries. It is refused unless that text is what its plan enforces."""
-    manifest = shield.manifest
+    literals = sum(len(each.literals) + len(each.condition) for part in stored for each in part)
     with suppress(CompileError):
-        rules = stored_rules(manifest, shield.name)
-        if is_faithful(on_columns(rules, manifest), manifest):
+        file = RuleFile(text_source(name, manifest.text), manifest.includes)
+        rules = file.rules(labels.names, labels.count, _ignore, Budget.of(10 * DEFAULT_MAX_RULES + literals))
+        moved = on_columns(rules, manifest)
+        if (rules.labels, moved.statements, moved.assumed) == (labels, *stored):
             return rules
-    raise file_error(shield.name, f"its manifest is damaged: {OTHER_STATEMENTS}")
+    return None
 
 
-def is_faithful(rules: RuleSet, manifest: Manifest) -> bool:
-    """Whether the manifest holds the statements and heads of its own text, read onto its columns."""
-    stored = manifest.statements, manifest.assumed, manifest.labels.softmax
-    return (rules.statements, rules.assumed, rules.labels.softmax) == stored
+def stored_statements(manifest: Manifest, name: str) -> RuleSet:
+    """Without what the detection options added: a label in each condition, and statements with no line."""
+    shift, end = manifest.settings.has_detection_column, -1 if manifest.settings.detection_label else None
+    enforced = (
+        structs.replace(each, condition=each.condition[:end], tag="" if each.tag == ASSUMED else each.tag)
+        for each in manifest.statements
+        if each.line
+    )
+    source = Source(name, manifest.text, {key: Source(key, text) for key, text in manifest.includes.items()})
+    columns = range(-shift, manifest.labels.count)
+    rules = renumbered(RuleSet(source, manifest.labels, (*enforced, *manifest.assumed)), columns, own_labels(manifest))
+    order = tuple(column - shift for column in manifest.order if column >= shift)
+    return replace(rules, ordering={"given": order, "rev-given": order[::-1]}.get(manifest.settings.order, ()))
 
 
 def heads_of(labels: Labels) -> set[tuple[int, ...]]:
     return {head.classes for head in labels.softmax}
 
 
-def read_faithful_manifest(path: StrPath) -> Manifest:
+def read_checked_manifest(path: StrPath) -> Manifest:
     """As `read_manifest`, which has no parser, and checks the rule text and the labels' names too."""
     shield = Artefact(path)
-    enforced_rules(shield)
+    stored_rules(shield.manifest, shield.name)
     return shield.manifest
 
 
@@ -134,8 +146,7 @@ def on_columns(rules: RuleSet, manifest: Manifest) -> RuleSet:
             columns[label] = column + settings.has_detection_column
     shifted = (("",) if settings.has_detection_column else ()) + rules.labels.names
     rules = renumbered(rules, columns, manifest.labels if by_name else Labels(manifest.labels.count, shifted))
-    if manifest.format > 1:
-        rules = split_assumptions(rules, settings.fixed, _ignore)
+    rules = split_assumptions(rules, settings.fixed, _ignore)
     if not settings.detection_label:
         return rules
     detected = literal_of(0)

@@ -6,7 +6,7 @@ from functools import partial
 import click
 
 from ...runtime.text import printable
-from ..audit.written import read_faithful_manifest
+from ..audit.written import read_checked_manifest
 from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 
 
@@ -34,7 +34,7 @@ def command(shield: str, scores: str, output: str | None, is_long: bool, is_dry:
     refuse_to_read_twice(shield, scores)
     if output is not None:
         refuse_to_overwrite(output, shield, scores)
-    manifest = read_faithful_manifest(shield)
+    manifest = read_checked_manifest(shield)
     from tqdm import tqdm
 
     from ..scores.applying import apply_to_file

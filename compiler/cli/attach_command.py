@@ -6,7 +6,7 @@ import click
 
 from ...runtime.files import file_error
 from ...runtime.stored.format_rules import format_name
-from ..audit.written import read_faithful_manifest
+from ..audit.written import read_checked_manifest
 from ..driver.saving import target_for
 from ..driver.summary import describe_size
 from ..support.diagnostics import Diagnostic
@@ -30,7 +30,7 @@ def command(model: str, shield: str, path: str, output: str | None, dim: int | N
     target_for(path, ".onnx")  # Says how to install onnx, if it is missing.
     from ..driver.attaching import attach
 
-    manifest = read_faithful_manifest(shield)
+    manifest = read_checked_manifest(shield)
     name, warnings = attach(model, manifest, output, dim, path)
     for warning in warnings:
         click.echo(Diagnostic("warning", warning, model).headline, err=True)

@@ -2,7 +2,7 @@
 
 import click
 
-from ..audit.written import read_faithful_manifest
+from ..audit.written import read_checked_manifest
 from ..driver.summary import describe_size
 from ..support.writing import check_writable, replacing
 from .common import chosen_target, target_options
@@ -17,7 +17,7 @@ def command(shield: str, output: str, target: str | None) -> None:
     refuse_to_overwrite(output, shield)
     check_writable(output)
     generate = chosen_target(output, target)
-    manifest = read_faithful_manifest(shield)
+    manifest = read_checked_manifest(shield)
     data = generate(manifest)
     with replacing(output) as stream:
         stream.write(data)

@@ -4,7 +4,7 @@ from functools import partial
 
 import click
 
-from ..audit.written import read_faithful_manifest
+from ..audit.written import read_checked_manifest
 from .paths import refuse_to_read_twice
 
 
@@ -24,7 +24,7 @@ from .paths import refuse_to_read_twice
 def command(shield: str, scores: str, row: int, is_long: bool) -> None:
     """Show why each score in one row of SCORES changes."""
     refuse_to_read_twice(shield, scores)
-    manifest = read_faithful_manifest(shield)
+    manifest = read_checked_manifest(shield)
     from ..scores.applying import explain_row
 
     click.echo(explain_row(manifest, scores, row, is_long, partial(click.echo, err=True)))

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...runtime.errors import ShieldError
-from ..frontend.reader import RuleFile
+from ..frontend.reader import OptionLine, RuleFile
 from ..frontend.source import Source
-from ..frontend.syntax import OptionLine
 from ..support.diagnostics import CompileError, Diagnostic, raise_if_any
 from .options import DEFAULTS, SCHEMA, bad_option, checked, flag_of
 

@@ -87,9 +87,7 @@ class Shield(ShieldModule):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({key: value for key, value in state.items() if key != "_anchor"})  # type: ignore[no-untyped-call]
         manifest = decode(state["_manifest"].encode())
-        # The first release's ShieldLoss holds a shield that was never resolved, and so has no plan to check.
-        if manifest.format > 1 or manifest.plan.correct.strata:
-            check_plan(manifest)
+        check_plan(manifest)
         self._generate(manifest)
         self._generated.to(state["_anchor"].device)
 

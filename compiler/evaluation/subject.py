@@ -6,11 +6,12 @@ from typing import Any
 from ...runtime.files import StrPath
 from ...runtime.stored.archive import Artefact
 from ...runtime.stored.manifest import Manifest
-from ..audit.written import enforced_rules, stored_file, stored_rules
+from ..audit.written import stored_rules
 from ..driver.effective_options import EffectiveOptions
 from ..driver.options import DEFAULTS, Options, checked
 from ..driver.pipeline import read
 from ..frontend.ir import RuleSet
+from ..frontend.reader import RuleFile
 from ..frontend.source import Source, decode_source
 from ..frontend.spreadsheets import refuse_spreadsheet
 from ..passes.assumptions import split_assumptions
@@ -31,7 +32,7 @@ def subject_at(path: StrPath, options: Options, observer: Observer) -> Subject:
     file = Artefact(path)
     refuse_spreadsheet(file.name, file.data)
     if file.is_shield:
-        return _stored(file.manifest, enforced_rules(file), options, observer)
+        return _stored(file.manifest, stored_rules(file.manifest, file.name), options, observer)
     return subject_in(decode_source(file.name, file.data), options, observer)
 
 
@@ -46,9 +47,9 @@ def subject_of(manifest: Manifest, options: Options, observer: Observer) -> Subj
 def _stored(manifest: Manifest, rules: RuleSet, options: Options, observer: Observer) -> Subject:
     if {"labels", "num_labels"} & options.keys():
         raise rules.source.error("a compiled shield has its own labels; leave out --labels and --num-labels")
-    # Every option is set, so that no `option` line of the stored text opens a file.
+    # Every option is set, so the stored text's `option` lines are not needed.
     choices = EffectiveOptions(
-        stored_file(manifest, rules.source.name), checked({**DEFAULTS, **_options_of(manifest), **options})
+        RuleFile(Source(rules.source.name, "")), checked({**DEFAULTS, **_options_of(manifest), **options})
     )
     settings, order = choices.resolve(rules, observer.warn)
     rules = split_assumptions(rules, [each - settings.has_detection_column for each in settings.fixed], lambda _: None)

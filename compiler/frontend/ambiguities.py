@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .trees import Tree
+from .syntax_tree import Tree
 
 # With these, `a, b or c` means the same as a list of two as it does as a list of three.
 _HARMLESS = {("any", "or"), ("none", "or"), ("all", "and")}
@@ -10,8 +10,8 @@ _HARMLESS = {("any", "or"), ("none", "or"), ("all", "and")}
 
 def ambiguities(tree: Tree) -> Iterator[tuple[Tree, str]]:
     """Each with the part that it speaks of. Parentheses settle all of them."""
-    if doubt := _negated_rule(tree) or _rule_in_equivalence(tree) or _list_in_prose(tree):
-        yield tree, doubt
+    if message := _negated_rule(tree) or _rule_in_equivalence(tree) or _list_in_prose(tree):
+        yield tree, message
     for arg in tree.args:
         yield from ambiguities(arg)
 
@@ -28,7 +28,7 @@ def _rule_in_equivalence(tree: Tree) -> str | None:
     if tree.op != "<->":
         return None
     left, right = tree.args
-    if left.op == "->" and str(left.token).casefold() == "if" and not left.is_enclosed:
+    if left.op == "->" and left.token.casefold() == "if" and not left.is_enclosed:
         meant = left._replace(args=(left.args[0], tree._replace(args=(left.args[1], right))))
     elif right.op == ":-" and not right.is_enclosed:
         meant = right._replace(args=(tree._replace(args=(left, right.args[0])), right.args[1]))
@@ -40,7 +40,7 @@ def _rule_in_equivalence(tree: Tree) -> str | None:
 def _list_in_prose(tree: Tree) -> str | None:
     if tree.op != "group" or (last := tree.args[-1]).op not in ("and", "or") or last.is_enclosed:
         return None
-    if (str(tree.token).casefold(), last.op) in _HARMLESS or any(len(each.args) > 1 for each in tree.args[:-1]):
+    if (tree.token.casefold(), last.op) in _HARMLESS or any(len(each.args) > 1 for each in tree.args[:-1]):
         return None
     listed = tree._replace(args=(*tree.args[:-1], *last.args))
     enclosed = str(tree).removesuffix(f"{last})") + f"({last}))"

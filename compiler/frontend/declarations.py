@@ -1,51 +1,70 @@
-"""The columns that `labels` and `softmax` lines declare, squared with those of --labels."""
+"""Reads the `labels`, `softmax` and `ordering` lines, and checks them against --labels."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import pairwise
+from contextlib import contextmanager
+from itertools import groupby, pairwise
 
 from lark import Token
 
 from ...runtime.stored.format_rules import INDEX, format_name, in_quotes
 from ...runtime.stored.rules import Softmax
 from ...runtime.text import counted
-from ..support.diagnostics import Diagnostic, Warn, raise_if_any
-from .label_files import Placed, check_names
-from .names import BadLabel, Columns, folded, place_of, read_name, repeated, reporting, short_names
+from ..support.diagnostics import CompileError, Diagnostic, Warn, raise_if_any
+from .includes import Joined
+from .label_files import Placed, check_names, count_labels
+from .names import BadLabel, Columns, error_at, folded, place_of, read_name, repeated, short_names
 from .source import Source
-from .syntax import Declaration, Entry, Line, Range, SoftmaxLine, code_of
+from .syntax_tree import Declaration, Range
 
-Declared = tuple[tuple[str, ...], list[Softmax]]
-
-
-def is_labels_line(line: Line) -> bool:
-    return isinstance(line, Declaration) and line.keyword.type == "LABELS"
+# The names of all columns, and the heads whose lines declare their classes.
+_Declared = tuple[tuple[str, ...], list[Softmax]]
 
 
-def _declares(line: Declaration | SoftmaxLine) -> bool:
-    return line.declares if isinstance(line, SoftmaxLine) else is_labels_line(line)
+def read_declarations(
+    source: Joined,
+    lines: Sequence[Declaration],
+    given: tuple[str, ...],
+    num_labels: int | None,
+    errors: list[Diagnostic],
+    warn: Warn,
+) -> tuple[Columns, tuple[Softmax, ...], tuple[int, ...]]:
+    """The columns, the softmax heads and the ordering. It adds to `errors`, and raises them if names may be missing."""
+    lines = _without_repeats(lines)
+    try:
+        names, declared = _declared_columns(source, lines, given, warn)
+        if any(error.text.lstrip().casefold().startswith(("labels", "softmax")) for error in errors):
+            raise CompileError  # Every use of the names on that line would be reported too.
+    except CompileError as error:
+        raise_if_any([*errors, *error.diagnostics])
+        raise
+    columns = Columns(names, count_labels(source, names, num_labels), declared)
+    heads = _all_heads(source, lines, declared, columns, errors)
+    if len(heads) > len(declared):
+        columns = Columns(names, columns.count, heads)
+    return columns, heads, _ordering(source, lines, columns, errors)
 
 
-def without_repeats(lines: Sequence[tuple[int, Line]]) -> list[tuple[int, Line]]:
-    """Less each `labels` or `softmax` line that repeats an earlier one, as files that are used together often do."""
-    kept: dict[object, tuple[int, Line]] = {}
-    for number, line in lines:
-        key: object = number
-        if isinstance(line, SoftmaxLine) or (isinstance(line, Declaration) and is_labels_line(line)):
-            key = (
-                isinstance(line, SoftmaxLine) and (line.name, line.declares),
-                *(folded(str(each).strip('"')) for each in line.entries),
-            )
-        kept.setdefault(key, (number, line))
+@contextmanager
+def _reporting(source: Source, token: Token, errors: list[Diagnostic]) -> Iterator[None]:
+    try:
+        yield
+    except BadLabel as error:
+        errors.append(error_at(source, token, str(error)))
+
+
+def _without_repeats(lines: Sequence[Declaration]) -> list[Declaration]:
+    """Files that are used together often have the same `labels` and `softmax` lines."""
+    kept: dict[object, Declaration] = {}
+    for line in lines:
+        key = line.kind, line.name, *(folded(each.strip('"')) for each in line.entries)
+        kept.setdefault(line.keyword.line if line.kind == "ordering" else key, line)
     return list(kept.values())
 
 
-def declared_columns(source: Source, lines: Sequence[tuple[int, Line]], given: tuple[str, ...], warn: Warn) -> Declared:
-    """The names of all columns, and the heads whose lines declare their classes."""
-    placed, heads = _read_declarations(source, lines)
+def _declared_columns(source: Source, lines: Sequence[Declaration], given: tuple[str, ...], warn: Warn) -> _Declared:
+    placed, heads = _new_names(source, [line for line in lines if line.kind in ("labels", "softmax")], warn)
     names = check_names(source, placed)
-    _refuse_prose(source, lines, warn)
     short = short_names(names, heads)
     plain = tuple(name for column, name in enumerate(names) if column not in short)
     taken = set(plain)
@@ -62,76 +81,97 @@ def declared_columns(source: Source, lines: Sequence[tuple[int, Line]], given: t
     return names, heads
 
 
-def _read_declarations(source: Source, lines: Sequence[tuple[int, Line]]) -> tuple[list[Placed], list[Softmax]]:
+def _new_names(source: Source, lines: Sequence[Declaration], warn: Warn) -> tuple[list[Placed], list[Softmax]]:
     errors: list[Diagnostic] = []
     placed: list[Placed] = []
     heads = []
-    quoted = set()
-    for number, line in lines:
-        if isinstance(line, Declaration) and is_labels_line(line):
-            for entry in line.entries:
-                with reporting(source, number, entry, errors):
-                    placed.append((_new_name(entry), *place_of(number, entry)))
-                    if str(entry).startswith('"'):
-                        quoted.add(len(placed) - 1)
-        elif isinstance(line, SoftmaxLine) and line.declares:
-            name, start = head_name(source, number, line, errors), len(placed)
-            for entry in line.entries:
-                with reporting(source, number, entry, errors):
-                    placed.append((f"{name}:{_new_class(entry, name)}", *place_of(number, entry)))
-            heads.append(Softmax(name, number, tuple(range(start, len(placed)))))
+    firsts: dict[str, tuple[int, bool]] = {}
+    for line in lines:
+        head, start = _head_name(source, line, errors), len(placed)
+        for entry in line.entries:
+            with _reporting(source, entry, errors):
+                name = f"{head}:{_new_name(entry, head)}" if head else _new_name(entry, head)
+                placed.append((name, *place_of(entry)))
+                # A name that is typed twice would move every later column, so only quotes let it repeat.
+                first, is_class = firsts.setdefault(name, (len(placed) - 1, bool(head)))
+                if first < len(placed) - 1 and (head or is_class or entry.type != "QUOTED"):
+                    advice = "" if head or is_class else f"; if two columns share this name, write {in_quotes(name)}"
+                    raise BadLabel(f"{format_name(name)} already names column {first}{advice}")
+        if line.kind == "softmax":
+            heads.append(Softmax(head, place_of(line.keyword)[0], tuple(range(start, len(placed)))))
+        _check_commas(source, line, warn)
     raise_if_any(errors)
-    raise_if_any(_slips(source, placed, quoted, {column for head in heads for column in head.classes}))
     return placed, heads
 
 
-def _slips(source: Source, placed: Sequence[Placed], quoted: set[int], classes: set[int]) -> Iterator[Diagnostic]:
-    """A name that is typed twice would move every later column, so only quotes let a label's name repeat."""
-    firsts: dict[str, int] = {}
-    for column, (name, line, start) in enumerate(placed):
-        first = firsts.setdefault(name, column)
-        if first != column and (column not in quoted or first in classes):
-            advice = f"; if two columns share this name, write {in_quotes(name)}" * classes.isdisjoint((first, column))
-            yield source.at(line, start, f"{format_name(name)} already names column {first}{advice}")
-
-
-def _refuse_prose(source: Source, lines: Sequence[tuple[int, Line]], warn: Warn) -> None:
-    """In `labels a, b and c` and in `labels traffic light, car`, each word is a column."""
-    for number, line in lines:
-        if not (isinstance(line, (Declaration, SoftmaxLine)) and _declares(line)):
-            continue
-        place = source.at(number, 1, "")
-        code = code_of(place.text).rstrip().removesuffix(",")
-        on_line = [each for each in line.entries if isinstance(each, Token) and each.line == 1]
-        for left, right in pairwise(on_line) if "," in code else ():
-            if "," not in code[left.end_pos : right.start_pos]:
+def _check_commas(source: Source, line: Declaration, warn: Warn) -> None:
+    """In `labels a, b and c` and in `labels traffic light, car`, each word would be a column."""
+    for _, group in groupby(line.items, lambda item: item.line):
+        items = list(group)
+        for left, right in pairwise(items) if any(each.type == "COMMA" for each in items[:-1]) else ():
+            if "COMMA" not in (left.type, right.type):
                 message = f"`{left} {right}` could be two columns or one; put a comma between them, or quote the name"
-                warn(replace(place, message=message, column=left.column or 1))
-                break
+                warn(error_at(source, left, message))
+                return
 
 
-def head_name(source: Source, number: int, line: SoftmaxLine, errors: list[Diagnostic]) -> str:
+def _head_name(source: Source, line: Declaration, errors: list[Diagnostic]) -> str:
     if line.name is not None:
-        with reporting(source, number, line.name, errors):
+        with _reporting(source, line.name, errors):
             return read_name(str(line.name))
     return ""
 
 
-def _new_name(entry: Entry) -> str:
+def _new_name(entry: Token, head: str) -> str:
+    if head and (isinstance(entry, Range) or INDEX.fullmatch(entry)):
+        advice = f"for a head over existing columns, write `softmax {format_name(head)} of ...`"
+        raise BadLabel(f'`{entry}` is no new name; {advice}, and to use it as a name, "{entry}"')
     if isinstance(entry, Range):
         raise BadLabel("a range stands for columns that are already declared; list the new names")
     return read_name(str(entry))
 
 
-def _new_class(entry: Entry, head: str) -> str:
-    try:
-        return _new_name(entry)
-    except BadLabel as error:
-        if isinstance(entry, Range) or INDEX.fullmatch(entry):
-            raise BadLabel(
-                f"{error}, or for a head over existing columns, `softmax {format_name(head)} of ...`"
-            ) from None
-        raise
+def _all_heads(
+    source: Joined, lines: Sequence[Declaration], declared: list[Softmax], columns: Columns, errors: list[Diagnostic]
+) -> tuple[Softmax, ...]:
+    """In the order of their lines, each with its place in its own file."""
+    owners = {column: head.line for head in declared for column in head.classes}
+    classes = {head.line: list(head.classes) for head in declared}
+    named: dict[str, int] = {}
+    heads = {}
+    for line in (line for line in lines if line.kind.startswith("softmax")):
+        number, name = place_of(line.keyword)[0], _head_name(source, line, errors)
+        if line.name and name and named.setdefault(name, number) != number:
+            message = f"{format_name(name)} already names the head at {source.cite(named[name])}"
+            errors.append(error_at(source, line.name, message))
+        for entry in line.entries if line.kind == "softmax of" else ():
+            with _reporting(source, entry, errors):
+                for label in columns.labels(entry):
+                    if other := owners.get(label):
+                        where = "this head twice" if other == number else f"the head at {source.cite(other)} too"
+                        raise BadLabel(f"{columns.spelled([label])} is in {where}")
+                    owners[label] = number
+                    classes.setdefault(number, []).append(label)
+        key, _, own_line = source.locate(number)
+        heads[number] = Softmax(name, own_line, tuple(sorted(classes.get(number, ()))), key)
+    return tuple(heads[number] for number in sorted(heads))
+
+
+def _ordering(
+    source: Joined, lines: Sequence[Declaration], columns: Columns, errors: list[Diagnostic]
+) -> tuple[int, ...]:
+    found = [line for line in lines if line.kind == "ordering"]
+    for line in found[1:]:
+        message = f"there is already an `ordering` line, at {source.cite(place_of(found[0].keyword)[0])}"
+        errors.append(error_at(source, line.keyword, message))
+    labels: dict[int, None] = {}
+    for entry in found[0].entries if found else ():
+        with _reporting(source, entry, errors):
+            for label in columns.labels(entry):
+                if label in labels:
+                    raise BadLabel(f"{columns.spelled([label])} is in the order twice")
+                labels[label] = None
+    return tuple(labels)
 
 
 def _check_agreement(source: Source, placed: Sequence[Placed], short: dict[int, str], given: tuple[str, ...]) -> None:
@@ -146,7 +186,7 @@ def _check_agreement(source: Source, placed: Sequence[Placed], short: dict[int, 
 
 def _among_given(
     source: Source, placed: Sequence[Placed], heads: Sequence[Softmax], given: tuple[str, ...], warn: Warn
-) -> Declared:
+) -> _Declared:
     """For a file that declares only classes: --labels holds all of them, by either name, or none."""
     own = [name for name, _, _ in placed]
     short = short_names(own, heads)

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from ...runtime.stored.rules import Labels, Statement, literal_of
 from ...runtime.text import counted
@@ -21,8 +21,7 @@ _INTEGER = re.compile(r"([+-]?)([0-9]+)")
 _TOKEN = re.compile(r"[^\s\x1a]+")
 
 
-@dataclass(frozen=True)
-class _Header:
+class _Header(NamedTuple):
     line: int = 0
     variables: int | None = None
     clauses: int | None = None
@@ -31,8 +30,7 @@ class _Header:
     top: str | None = None
 
 
-@dataclass(frozen=True)
-class _Token:
+class _Token(NamedTuple):
     text: str
     line: int
     column: int
@@ -42,9 +40,7 @@ def is_dimacs(source: Source) -> bool:
     return any(_OPENING.match(text) for _, text in islice(_content(source), 1))
 
 
-def read_dimacs(
-    source: Source, names: tuple[str, ...], num_labels: int | None, warn: Warn, reads_names: bool
-) -> RuleSet:
+def read_dimacs(source: Source, names: tuple[str, ...], num_labels: int | None, warn: Warn) -> RuleSet:
     """`names` go before those in comments, which never change the number of columns."""
     lines = list(_content(source))
     header = _read_header(source, *lines[0])
@@ -75,16 +71,10 @@ def read_dimacs(
         else:
             warn(source.at(header.line, 1, message, "warning"))
     labels = settle_labels(source, names, count, statements)
-    if reads_names:
-        body = range(statements[0].line, statements[-1].line) if statements else ()
-        own = comment_names(source, header.variables or labels.count, len(statements), body, _ignore if names else warn)
-        refuse_if_moved(source, own, names, warn)
-        labels = Labels(labels.count, names or tuple(own[: labels.count]))
-    return RuleSet(source, labels, tuple(statements))
-
-
-def _ignore(warning: Diagnostic) -> None:
-    pass
+    body = range(statements[0].line, statements[-1].line) if statements else ()
+    own = comment_names(source, header.variables or labels.count, len(statements), body, None if names else warn)
+    refuse_if_moved(source, own, names, warn)
+    return RuleSet(source, Labels(labels.count, names or tuple(own[: labels.count])), tuple(statements))
 
 
 def _content(source: Source) -> Iterator[tuple[int, str]]:

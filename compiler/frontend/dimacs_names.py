@@ -17,7 +17,9 @@ _COUNT = re.compile(r"(?:hard |soft )?(?:variable|var|label|clause|rule|constrai
 _UNUSED = "these comments name no columns, since they do not number the variables from 1, each once; give --labels"
 
 
-def comment_names(source: Source, variables: int, clauses: int, among_clauses: Container[int], warn: Warn) -> list[str]:
+def comment_names(
+    source: Source, variables: int, clauses: int, among_clauses: Container[int], warn: Warn | None
+) -> list[str]:
     """They name every variable, or else with one word each the first few, as where the others are auxiliary."""
     numbered: dict[int, list[Placed]] = defaultdict(list)
     for line, text in enumerate(source.lines, 1):
@@ -33,7 +35,7 @@ def comment_names(source: Source, variables: int, clauses: int, among_clauses: C
     is_first_few = len(placed) > 1 and sorted(words) == sorted(numbered) == list(range(1, len(placed) + 1))
     if len(placed) == variables or is_first_few:
         return list(check_names(source, placed))
-    if len(words) > 1 and not {1, 2}.isdisjoint(words) and max(words) - min(words) < 2 * len(words) - 1:
+    if warn and len(words) > 1 and not {1, 2}.isdisjoint(words) and max(words) - min(words) < 2 * len(words) - 1:
         warn(source.at(numbered[words[0]][0][1], 1, _UNUSED, "warning"))
     return []
 

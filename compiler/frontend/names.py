@@ -6,14 +6,17 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+
+from lark import Token
 
 from ...runtime.stored.format_rules import INDEX, KEYWORDS, format_label, format_name, is_word
 from ...runtime.stored.rules import Labels, Softmax, literal_of
 from ...runtime.text import abridged, counted
 from ..support.diagnostics import Diagnostic
-from ..support.limits import MAX_LABELS
+from ..support.limits import MAX_LABELS, MAX_LABELS_IN_RANGES
 from .source import Source
-from .syntax import Entry, explain_character
+from .syntax_tree import Range, StatementError
 
 # Each suggestion reads every name, which would take minutes for a large file with the wrong label list.
 _MOST_SUGGESTIONS = 20
@@ -24,17 +27,20 @@ class BadLabel(Exception):
     """Raised without a location; whoever knows where the text stood turns it into a diagnostic."""
 
 
-def place_of(line: int, entry: Entry) -> tuple[int, int]:
-    """For an entry of the statement that starts on that line."""
-    return line + (entry.line or 1) - 1, entry.column or 1
+def place_of(token: Token) -> tuple[int, int]:
+    return token.line or 1, token.column or 1
+
+
+def error_at(source: Source, token: Token, message: str) -> Diagnostic:
+    return source.at(*place_of(token), message)
 
 
 @contextmanager
-def reporting(source: Source, line: int, entry: Entry, errors: list[Diagnostic]) -> Iterator[None]:
+def located(token: Token) -> Iterator[None]:
     try:
         yield
     except BadLabel as error:
-        errors.append(source.at(*place_of(line, entry), str(error)))
+        raise StatementError(token, str(error)) from None
 
 
 def composed(name: str) -> str:
@@ -68,6 +74,17 @@ def read_name(written: str) -> str:
     return name
 
 
+def explain_character(char: str) -> str:
+    if char == '"':
+        return "this quote is never closed"
+    if char in "\u201c\u201d\u201e\u2018\u2019'":
+        return 'names are quoted with straight double quotes (")'
+    shown = f"`{char}`"
+    if not (char.isascii() and char.isprintable()):
+        shown = f"character U+{ord(char):04X} {unicodedata.name(char, '')}".rstrip()
+    return f"unexpected {shown}; a name that holds it needs double quotes"
+
+
 def read_number(digits: str) -> int:
     """Capped, since int() refuses very long input and every limit lies far below."""
     return int(digits.lstrip("0")[:18] or "0")
@@ -98,8 +115,9 @@ class Columns:
     """The declared `names`, and the `count` of labels if it is known. A full name goes before a short one."""
 
     def __init__(self, names: Sequence[str], count: int | None, heads: Sequence[Softmax] = ()) -> None:
-        self._labels = Labels(count or MAX_LABELS, tuple(names))
-        self._count = count
+        self.full_names, self.count = tuple(names), count
+        self._labels = Labels(count or MAX_LABELS, self.full_names)
+        self._in_ranges = 0
         self._heads = {folded(head.name): head for head in heads if head.name}
         self._short: dict[str, list[int]] = defaultdict(list)
         for label, name in short_names(names, heads).items():
@@ -112,10 +130,10 @@ class Columns:
                 self._alike[folded(name)].append(label)
         self._suggestions_left = _MOST_SUGGESTIONS
 
-    @property
-    def names(self) -> list[str]:
-        """Short ones too."""
-        return [*self._exact, *self._short]
+    @cached_property
+    def one_a_line(self) -> str:
+        """All names, short ones too, for a regular expression to search."""
+        return "\n".join([*self._exact, *self._short])
 
     @property
     def has_names(self) -> bool:
@@ -149,9 +167,22 @@ class Columns:
             raise BadLabel(f"expected a label, found the negation `{written}`")
         return label
 
+    def labels(self, entry: Token) -> Sequence[int]:
+        """Of a name, an index or a range."""
+        if not isinstance(entry, Range):
+            return [self.label(str(entry))]
+        labels = span(*(self.label(str(end)) for end in entry.ends))
+        self._in_ranges += len(labels)
+        if self._in_ranges > MAX_LABELS_IN_RANGES:
+            raise BadLabel(f"the ranges up to this one hold more than the limit of {MAX_LABELS_IN_RANGES:,} labels")
+        return labels
+
+    def literals(self, entry: Token) -> list[int]:
+        return list(map(literal_of, self.labels(entry))) if isinstance(entry, Range) else [self.literal(entry.value)]
+
     def checked(self, index: int) -> int:
-        if self._count is not None and not 0 <= index < self._count:
-            raise BadLabel(f"index {index} is out of range for {counted(self._count, 'label')}, numbered from 0")
+        if self.count is not None and not 0 <= index < self.count:
+            raise BadLabel(f"index {index} is out of range for {counted(self.count, 'label')}, numbered from 0")
         if index >= MAX_LABELS:
             raise BadLabel(f"index {index} is past the limit of {MAX_LABELS:,} labels")
         return index

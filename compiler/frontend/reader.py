@@ -1,79 +1,133 @@
-"""Reads a rule file in whichever format its content shows."""
+"""Reads a rule file, in the rule language or in DIMACS."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from ...runtime.errors import ShieldError
-from ..support.diagnostics import CompileError, Diagnostic, Warn
+from ..support.diagnostics import CompileError, Diagnostic, Warn, raise_if_any
 from ..support.limits import DEFAULT_MAX_RULES, Budget
-from .declarations import is_labels_line
+from .declarations import read_declarations
 from .dimacs import is_dimacs, read_dimacs
 from .includes import Joined
 from .ir import RuleSet
+from .label_files import settle_labels
+from .line_breaks import NO_CODE, SPACE, declaration_tokens
+from .names import error_at, place_of
 from .other_formats import refuse_other_formats
+from .parser import code_of, parse_declaration
 from .source import Source
-from .statements import read_statements
-from .syntax import Include, Line, OptionLine, SoftmaxLine, parse_lines
+from .statements import StatementReader
+from .syntax_tree import Declaration, StatementError
 
 _DEFAULT_BUDGET = Budget.of(DEFAULT_MAX_RULES)
+# `softmax` and `option` may be labels or tags, so they are keywords only before a name, on a line with no `:-`.
+_DECLARATION = re.compile(
+    rf'{SPACE}*+(?:(?:labels|ordering)(?!:?\w)|(softmax|option)\b{SPACE}*+(?=[\w"]|--)'
+    r"(?!(?:or|and|xor|if|iff|implies)(?![\w:])))",
+    re.IGNORECASE,
+)
+# The second form is a path without its quotes.
+_INCLUDE = re.compile(
+    rf"""({SPACE}*+include\s+)(?:"([^"]+)"|'?([\w./\\-]+\.[a-z]\w*)'?)\s*+\.?\s*(?:(?:#|//).*)?""", re.IGNORECASE
+)
+_OPTION_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|(?:#|\s//|\x1a).*')
+_OPTION = re.compile(r"([^\s=:]*)\s*[=:]?\s*(.*)")
+
+
+class OptionLine(NamedTuple):
+    """With the columns where its name and its value start."""
+
+    name: str
+    value: str
+    column: int
+    value_column: int
 
 
 class RuleFile:
-    """Parsed as far as it can be with no name looked up: its `option` lines may say where the names are.
+    """Its declarations are parsed at once. Its rules wait for the labels' names, which an `option` line may locate.
 
-    It opens the files that it includes, unless their texts are `stored`. A text from a shield of the first format
-    `is_plain`: it has no formulas, any word before a rule is a tag, and DIMACS comments name nothing.
+    It opens the files that it includes, unless their texts are `stored`.
     """
 
-    def __init__(self, source: Source, stored: Mapping[str, str] | None = None, is_plain: bool = False) -> None:
-        self.source, self._is_plain = Joined.of(source, stored), is_plain
+    def __init__(self, source: Source, stored: Mapping[str, str] | None = None) -> None:
+        self.source = Joined.of(source, stored)
         self.syntax_errors: list[Diagnostic] = []
+        self.option_lines: list[tuple[int, OptionLine]] = []
+        self._declarations: list[Declaration] = []
+        self._rule_lines: list[int] = []
         self._is_dimacs = is_dimacs(source)
-        self._lines = [] if self._is_dimacs else list(self._parsed(source, 0, ("",)))
+        if not self._is_dimacs:
+            self._scan(source, 0, ("",))
 
-    def _parsed(self, source: Source, offset: int, within: tuple[str, ...]) -> Iterator[tuple[int, Line]]:
+    def declares(self, kind: str) -> bool:
+        return any(each.kind == kind for each in self._declarations)
+
+    def _scan(self, source: Source, offset: int, within: tuple[str, ...]) -> None:
         if self.source.stored is None:
             refuse_other_formats(source, "rules")
-        for number, line in parse_lines(source, self.syntax_errors, self._is_plain):
-            if not isinstance(line, Include):
-                yield offset + number, line
+        last = 0
+        for index, text in enumerate(source.lines):
+            number = offset + index + 1
+            if number <= last or NO_CODE.match(text):
                 continue
-            try:
-                part = self.source.include(line.path, within)
-            except ShieldError as error:
-                # Reading on would report every name that the file declares.
-                found = error.diagnostics if isinstance(error, CompileError) else ()
-                here = source.at(
-                    number, line.column, "included here" if found else str(error), "note" if found else "error"
-                )
-                raise CompileError(*self.syntax_errors, *found, here) from None
-            if part:
-                yield from self._parsed(part.source, part.offset, (*within, part.key))
+            if found := _INCLUDE.fullmatch(text):
+                self._include(found, number, within)
+            elif not (found := _DECLARATION.match(text)) or (found[1] and ":-" in code_of(text)):
+                self._rule_lines.append(number)
+            elif (found[1] or "").casefold() == "option":
+                self.option_lines.append((number, _option_line(text, found.end())))
+            else:
+                try:
+                    tokens = declaration_tokens(source.lines, index, offset)
+                    last, _ = place_of(tokens[-1])
+                    self._declarations.append(parse_declaration(tokens))
+                except StatementError as error:
+                    self.syntax_errors.append(error_at(self.source, error.token, str(error)))
 
-    @property
-    def option_lines(self) -> list[tuple[int, OptionLine]]:
-        return [(number, line) for number, line in self._lines if isinstance(line, OptionLine)]
-
-    @property
-    def declares_labels(self) -> bool:
-        return any(is_labels_line(line) for _, line in self._lines)
-
-    @property
-    def declares_classes(self) -> bool:
-        return any(isinstance(line, SoftmaxLine) and line.declares for _, line in self._lines)
+    def _include(self, line: re.Match[str], number: int, within: tuple[str, ...]) -> None:
+        path, column = line[2] or line[3], line.end(1) + 1
+        if line[3]:
+            self.syntax_errors.append(self.source.at(number, column, f'write `include "{path}"`'))
+        # Reading on after an error would report every name that the file declares.
+        try:
+            part = self.source.include(path, within)
+        except CompileError as error:
+            note = self.source.at(number, column, "included here", "note")
+            raise CompileError(*self.syntax_errors, *error.diagnostics, note) from None
+        except ShieldError as error:
+            raise CompileError(*self.syntax_errors, self.source.at(number, column, str(error))) from None
+        if part:
+            self._scan(part.source, part.offset, (*within, part.key))
 
     def rules(
         self, names: tuple[str, ...], num_labels: int | None, warn: Warn, budget: Budget = _DEFAULT_BUDGET
     ) -> RuleSet:
+        """`names` and `num_labels` come from the options."""
         if self._is_dimacs:
-            rules = read_dimacs(self.source.separate, names, num_labels, warn, reads_names=not self._is_plain)
+            rules = read_dimacs(self.source.separate, names, num_labels, warn)
         else:
-            formulas = None if self._is_plain else budget
-            rules = read_statements(self.source, self._lines, self.syntax_errors, names, num_labels, warn, formulas)
+            errors = list(self.syntax_errors)
+            columns, heads, ordering = read_declarations(
+                self.source, self._declarations, names, num_labels, errors, warn
+            )
+            reader = StatementReader(self.source, columns, budget, errors, warn)
+            statements = tuple(reader.read(self._rule_lines))
+            raise_if_any(errors)
+            listed = [*ordering, *reader.formulas.labels]
+            labels = settle_labels(self.source, columns.full_names, columns.count, statements, listed, heads)
+            rules = RuleSet(self.source.separate, labels, statements, ordering)
         if not rules.statements and not rules.labels.softmax:
             warn(self.source.at(0, 1, "there are no rules, so the shield changes nothing", "warning"))
         return rules
 
 
+def _option_line(text: str, start: int) -> OptionLine:
+    found = _OPTION.match(_OPTION_COMMENT.sub(r"\1", text).rstrip().removesuffix(".").rstrip(), start)
+    assert found is not None
+    return OptionLine(found[1], found[2], found.start(1) + 1, found.start(2) + 1)
+
+
 def read_rules(source: Source, names: tuple[str, ...], num_labels: int | None, warn: Warn) -> RuleSet:
-    """Takes no notice of `option` lines."""
+    """Ignores `option` lines."""
     return RuleFile(source).rules(names, num_labels, warn)

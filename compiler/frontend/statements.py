@@ -1,292 +1,167 @@
-"""Reads the rule language: looks up the names in parsed lines, and leaves to formulas.py what is not plain."""
+"""Turns the rules of a file into statements over numbered labels.
 
+A plain statement is one clause, `head :- body` or group, on one line, with no name, parenthesis or operator but `not`,
+`or` and `:-`. It keeps its literals in the order written. Any other rule is a formula, which formulas.py converts.
+"""
+
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import pairwise
+from contextlib import suppress
+from functools import cache
 from typing import cast
 
 from lark import Token
-from msgspec import structs
 
-from ...runtime.stored.format_rules import INDEX, format_name
-from ...runtime.stored.rules import Bound, Softmax, Statement, label_of, literal_of
-from ..support.diagnostics import CompileError, Diagnostic, Warn, raise_if_any
-from ..support.limits import MAX_LABELS_IN_RANGES, Budget
-from .declarations import declared_columns, head_name, without_repeats
-from .formula_syntax import StatementParser
-from .formulas import ASSUMED, FormulaReader, suggesting
+from ...runtime.stored.format_rules import INDEX
+from ...runtime.stored.rules import Bound, Statement
+from ..support.diagnostics import Diagnostic, Warn
+from ..support.limits import Budget
+from .formulas import FormulaReader
 from .includes import Joined
-from .ir import RuleSet
-from .label_files import count_labels, settle_labels
-from .layout import ends_with, is_before_operator, is_indented_body
-from .names import BadLabel, Columns, place_of, read_number, reporting, span
-from .syntax import Atom, Claim, Declaration, Entry, Line, Range, SoftmaxLine, Unparsed, code_of, indent_of
-from .tags import Tags
-from .trees import Problem
+from .line_breaks import is_before_operator, is_part_of_a_block, rule_lines, seems_to_continue
+from .names import BadLabel, Columns, error_at, place_of, read_number
+from .parser import NAMES, parse_rule
+from .syntax_tree import Define, Range, Rule, StatementError, Tree, flattened
+from .tags import check_tag
 
-Lines = Sequence[tuple[int, Line]]
+_PLAIN_TOKENS = {*NAMES, "NOT", "OR", "COLON_DASH", "COMMA", "BOUND", "OF", "_TO", "DOT"}
 
-
-def read_statements(
-    source: Joined,
-    lines: Lines,
-    syntax_errors: Sequence[Diagnostic],
-    names: tuple[str, ...],
-    num_labels: int | None,
-    warn: Warn,
-    budget: Budget | None,
-) -> RuleSet:
-    """`names` and `num_labels` come from the options. With no `budget` for them, there are no formulas.
-
-    Every bad line is reported, not just the first.
-    """
-    errors, lines = list(syntax_errors), without_repeats(lines)
-    try:
-        names, declared = declared_columns(source, lines, names, warn)
-        if any(error.text.lstrip().casefold().startswith(("labels", "softmax")) for error in errors):
-            raise CompileError  # Every use of the names on that line would be reported too.
-    except CompileError as error:
-        raise_if_any([*errors, *error.diagnostics])
-        raise
-    count = count_labels(source, names, num_labels)
-    reader = _Reader(source, Columns(names, count, declared), errors, warn, budget)
-    heads = reader.heads(lines, declared)
-    if len(heads) > len(declared):
-        reader = _Reader(source, Columns(names, count, heads), errors, warn, budget)
-    ordering = reader.ordering(lines)
-    statements = tuple(reader.statements(lines))
-    raise_if_any(errors)
-    places = (source.locate(head.line) for head in heads)
-    heads = tuple(
-        structs.replace(head, file=key, line=line) for head, (key, _, line) in zip(heads, places, strict=True)
-    )
-    listed = [*ordering, *map(label_of, reader.formulas.literals if reader.formulas else ())]
-    return RuleSet(
-        source.separate, settle_labels(source, names, count, statements, listed, heads), statements, ordering
-    )
+# Large files are mostly `head :- body`, `a or b` and groups, which these read several times faster than the grammar.
+_NAME = r'(?:\w++(?::\w++)*+|"[^"\\]*+")'
+_LITERAL = rf"(?:not ++)?+{_NAME}"
+_LIST = rf"{_LITERAL}(?:(?:, *+| ++){_LITERAL})*+"
+_COMMON_LINE = re.compile(
+    rf" *+(?:([0-9]++\.[0-9]++|[a-z][0-9]++) ++)?(?:(at most|at least|exactly) ([0-9]{{1,9}}) of ({_LIST})"
+    rf"|({_LITERAL}) *+:- *+({_LIST})|({_LITERAL}(?: ++or ++{_LITERAL})*+))\.? *+(?:#.*)?",
+    re.IGNORECASE,
+)
+_COMMON_LITERAL = re.compile(rf"(not +)?({_NAME})", re.IGNORECASE)
 
 
-class _Reader:
-    def __init__(
-        self, source: Joined, columns: Columns, errors: list[Diagnostic], warn: Warn, budget: Budget | None
-    ) -> None:
-        self._source = source
-        self._columns = columns
-        self._errors = errors
-        self._warn = warn
-        self._known: dict[str, int] = {}
-        self._in_ranges = 0
-        self._tags = Tags(columns, is_lenient=budget is None)
-        self.formulas = budget and FormulaReader(source, columns, budget, self._literals_of, warn)
+class StatementReader:
+    """Adds an error to `errors` for each bad rule, and reads on."""
 
-    def heads(self, lines: Lines, declared: Sequence[Softmax]) -> tuple[Softmax, ...]:
-        """All heads, in the order of their lines."""
-        by_line = {head.line: head for head in declared}
-        owners = {column: head.line for head in declared for column in head.classes}
-        named: dict[str, int] = {}
-        for number, line in lines:
-            if not isinstance(line, SoftmaxLine):
-                continue
-            if not line.declares:
-                name = head_name(self._source, number, line, self._errors)
-                by_line[number] = Softmax(name, number, self._classes(number, line.entries, owners))
-            name = by_line[number].name
-            if line.name is not None and name and named.setdefault(name, number) != number:
-                self._fail(
-                    number, line.name, f"{format_name(name)} already names the head at {self._source.cite(named[name])}"
-                )
-        return tuple(by_line[number] for number in sorted(by_line))
+    def __init__(self, source: Joined, columns: Columns, budget: Budget, errors: list[Diagnostic], warn: Warn) -> None:
+        self._source, self._columns, self._errors, self._warn = source, columns, errors, warn
+        self._literal_or_none = cache(self._look_up)
+        self.formulas = FormulaReader(source, columns, budget, warn)
 
-    def _classes(self, line: int, entries: Iterable[Entry], owners: dict[int, int]) -> tuple[int, ...]:
-        """`owners` holds the line of each column's head."""
-        classes = []
-        for entry in entries:
-            with reporting(self._source, line, entry, self._errors):
-                for label in self._labels(entry):
-                    if label in owners:
-                        where = (
-                            "in this head twice"
-                            if owners[label] == line
-                            else f"in the head at {self._source.cite(owners[label])} too"
-                        )
-                        raise BadLabel(f"{self._columns.spelled([label])} is {where}")
-                    owners[label] = line
-                    classes.append(label)
-        return tuple(sorted(classes))
-
-    def ordering(self, lines: Lines) -> tuple[int, ...]:
-        found = [(at, line) for at, line in lines if isinstance(line, Declaration) and line.keyword.type == "ORDERING"]
-        for number, declaration in found[1:]:
-            self._fail(
-                number, declaration.keyword, f"there is already an `ordering` line, at {self._source.cite(found[0][0])}"
-            )
-        labels: dict[int, None] = {}
-        for number, declaration in found[:1]:
-            for entry in declaration.entries:
-                with reporting(self._source, number, entry, self._errors):
-                    for label in self._labels(entry):
-                        if label in labels:
-                            raise BadLabel(f"{self._as_written(entry, label)} is in the order twice")
-                        labels[label] = None
-        return tuple(labels)
-
-    def statements(self, lines: Lines) -> Iterator[Statement]:
-        for number, each in lines:
-            if isinstance(each, Unparsed) and self.formulas:
-                self.formulas.expect(number, each.text)
+    def read(self, numbers: Sequence[int]) -> Iterator[Statement]:
+        """`numbers` are the lines that hold rules, or parts of them."""
         taken = range(0)
-        for (number, line), (below, following) in pairwise([*lines, (0, None)]):
-            if number in taken or not isinstance(line, (Claim, Unparsed)):
+        for number in numbers:
+            if number in taken:
                 continue
-            if self.formulas and (
-                isinstance(line, Unparsed) or self._is_formula(number, line, following, self.formulas)
-            ):
-                statements, taken = self._formula(number, self.formulas)
-                yield from statements
-            elif isinstance(line, Claim):
-                yield self._plain(number, line)
-            if isinstance(following, Claim) and below == number + 1 and below not in taken and self.formulas:
-                self._check_break(below, following)
-
-    def _is_formula(self, number: int, claim: Claim, following: Line | None, formulas: FormulaReader) -> bool:
-        """Whether a line that reads as a plain statement means something else, or goes on."""
-        for _, entry in claim.atoms + claim.condition:
-            if not isinstance(entry, Range) and entry.value not in self._known and formulas.is_special(entry.value):
-                return True
-        if claim.number is not None and not claim.number.isdigit():
-            return True
-        # Before a `:-` rule, any word that changes nothing is a tag.
-        if claim.tag and claim.tag.type == "WORD":
-            tag = claim.tag.value
-            is_idle = claim.has_head and tag.isidentifier() and tag.casefold() != "never"
-            if not is_idle and formulas.is_special(tag):
-                return True
-        is_bodiless = claim.has_head and not claim.condition
-        # `and b` reads as a fact with a tag.
-        first_word = following.tag if isinstance(following, Claim) and not following.has_head else None
-        may_go_on = isinstance(following, Unparsed) or (first_word is not None and formulas.is_special(first_word))
-        if not (is_bodiless or may_go_on):
-            return False
-        lines, index = self._place(number)
-        if is_bodiless:
-            return ends_with(lines[index], ":-") and is_indented_body(lines, index, index)
-        return is_before_operator(lines, index, self._columns.knows)
-
-    def _formula(self, number: int, formulas: FormulaReader) -> tuple[list[Statement], range]:
-        """Its statements, and the lines that it took."""
-        parser, statements = formulas.parser(number), list[Statement]()
-        try:
-            statements, tag = formulas.read(number, parser)
-        except Problem as problem:
-            self._fail(number, problem.token, str(problem))
-        else:
-            if tag:
-                self._check_tag(number, tag, has_head=True, uses_names=self._columns.has_names)
-            self._check_block(number, parser)
-        return statements, range(number, number + parser.taken)
-
-    def _check_block(self, number: int, parser: StatementParser) -> None:
-        """Refuses an indented block that only in part belongs to the line that opens it."""
-        lines, first = self._place(number)
-        last = first + parser.taken - 1
-        # A name on a line of its own may head a block of rules.
-        if last > first and not ends_with(lines[first], ":") and is_indented_body(lines, first, last):
-            message = "the next line is indented as a part of this statement; end this one with a comma or an operator"
-            self._errors.append(self._source.at(number + parser.taken - 1, parser.column, f"{message}, or unindent it"))
-
-    def _check_break(self, number: int, claim: Claim) -> None:
-        """Refuses a fact or a `:-` denial that is laid out as the rest of the statement on the line above."""
-        is_fact = len(claim.atoms) == 1 and not (claim.has_head or claim.bound or claim.tag)
-        if claim.atoms and not is_fact:
-            return
-        lines, index = self._place(number)
-        above = lines[index - 1] if index else lines[index]
-        is_indented = indent_of(lines[index]) > indent_of(above) and not ends_with(above, (".", ":"))
-        # No rule has its own head as its body.
-        is_body = is_fact and ends_with(above, ":-") and not self._ends_in_label_of(above, claim.atoms[0])
-        if is_indented or is_body:
-            advice = "join the two, or end that one with a full stop"
-            message = f"this could be a statement of its own, or a part of the line above; {advice}"
-            self._warn(self._source.at(number, claim.column, message))
-
-    @staticmethod
-    def _ends_in_label_of(line: str, atom: Atom) -> bool:
-        head, label = code_of(line).rstrip().removesuffix(":-").split()[-1:], str(atom.token)
-        return [INDEX.sub(r"\2", word) for word in head] == [INDEX.sub(r"\2", label)]
-
-    def _place(self, number: int) -> tuple[Sequence[str], int]:
-        """The lines of the file that holds this line, and its index there."""
-        _, file, line = self._source.locate(number)
-        return file.lines, line - 1
-
-    def _plain(self, number: int, claim: Claim) -> Statement:
-        errors, tag = len(self._errors), claim.tag.value if claim.tag else ""
-        if tag.casefold() in (ASSUMED, "always") and self.formulas and not self._columns.knows(tag):
-            tag = tag.casefold()
-        elif claim.tag:
-            uses_names = self._columns.has_names and not all(
-                INDEX.fullmatch(str(entry)) for _, entry in claim.atoms + claim.condition
-            )
-            self._check_tag(number, claim.tag, claim.has_head, uses_names)
-        literals = self._literals(number, claim.atoms, is_group=claim.bound is not None)
-        condition = self._literals(number, claim.condition)
-        bound, count = None, 1
-        if claim.bound is not None and claim.number is not None:
-            if claim.number.isascii() and claim.number.isdigit():
-                bound, count = cast(Bound, " ".join(claim.bound.casefold().split())), read_number(claim.number)
+            key, file, line = self._source.locate(number)
+            lines, index, tokens = file.lines, line - 1, list[Token]()
+            if statement := self._common_line(lines, index, key):
+                yield statement
             else:
-                self._fail(number, claim.number, f"expected a whole number in digits, found `{claim.number}`")
-        if len(self._errors) > errors and self.formulas and (reworded := self.formulas.reworded(number)):
-            first = self._errors[errors]
-            self._errors[errors:] = [replace(first, message=suggesting(first.message, reworded))]
-        key, _, line = self._source.locate(number) if len(self._source.parts) > 1 else ("", None, number)
-        return Statement(line, claim.column, literals, condition, bound, count, tag, file=key)
+                try:
+                    for more in rule_lines(lines, index, number - line, self._columns.knows):
+                        tokens += more
+                        taken = range(number, place_of(more[0])[0] + 1)
+                    yield from self._statements(tokens, line, key)
+                except StatementError as error:
+                    self._errors.append(error_at(self._source, error.token, str(error)))
+                    self.formulas.skip_definition(lines[index])
+                    taken = range(number, max(taken.stop if tokens else 0, place_of(error.token)[0] + 1))
+                    continue
+            if not tokens or len(taken) == 1:
+                if seems_to_continue(lines, index):
+                    message = "this could be a statement of its own, or a part of the line above"
+                    column = len(lines[line]) - len(lines[line].lstrip()) + 1
+                    self._warn(file.at(line + 1, column, f"{message}; join the two, or end that one with a full stop"))
+            elif is_part_of_a_block(lines, index, index + len(taken) - 1):
+                message = (
+                    "the next line is indented as a part of this statement; end this one with a comma or an operator"
+                )
+                self._errors.append(self._source.at(taken[-1], place_of(tokens[0])[1], f"{message}, or unindent it"))
 
-    def _check_tag(self, number: int, tag: Token, has_head: bool, uses_names: bool) -> None:
-        if objection := self._tags.objection(tag, has_head, uses_names):
-            message, kind = objection
-            found = self._source.at(number, tag.column or 1, message, "warning" if kind == "warning" else "error")
-            self._errors.append(found) if kind == "error" else self._warn(found)
+    def _common_line(self, lines: Sequence[str], index: int, key: str) -> Statement | None:
+        """None if the grammar must read it: it has another shape, a word that is no label, or something to report."""
+        found = _COMMON_LINE.fullmatch(lines[index])
+        if not found or is_before_operator(lines, index, self._columns.knows):
+            return None
+        tag, bound, count, members, head, body, clause = found.groups("")
+        words, literals = _COMMON_LITERAL.findall(f"{members}{head} {body}{clause}")[:: 2 if clause else 1], []
+        for negation, word in words:
+            if (literal := self._literal_or_none(word)) is None:
+                return None
+            literals.append(literal ^ bool(negation))
+        claim, condition = _distinct(literals[:1] if head else literals), _distinct(literals[1:] if head else [])
+        has_bad_tag = tag and check_tag(tag, bool(head), self._uses_names(word for _, word in words), self._columns)
+        if has_bad_tag or (bound and len(claim) < len(literals)):
+            return None
+        column = found.start(2 if bound else 5 if head else 7) + 1
+        return Statement(index + 1, column, claim, condition, _bound(bound), int(count or 1), tag, file=key)
 
-    def _literals(self, line: int, atoms: Iterable[Atom], is_group: bool = False) -> tuple[int, ...]:
-        """The distinct literals, leaving out those that were reported."""
-        literals: dict[int, None] = {}
-        for negation, entry in atoms:
-            for literal in self._meaning(line, entry, negation is not None):
-                if is_group and literal in literals:
-                    written = self._as_written(entry, label_of(literal))
-                    self._fail(line, entry, f"{written} is in the group twice, so it is unclear how often it counts")
-                    break
-                literals[literal] = None
-        return tuple(literals)
+    def _look_up(self, word: str) -> int | None:
+        with suppress(BadLabel):
+            if INDEX.fullmatch(word) or self._columns.knows(word.strip('"')):
+                return self._columns.literal(word)
+        return None
 
-    def _meaning(self, line: int, entry: Entry, is_negated: bool) -> Iterable[int]:
-        try:
-            if not isinstance(entry, Range):
-                if (literal := self._known.get(entry.value)) is None:
-                    literal = self._known[entry.value] = self._columns.literal(entry.value)
-                return (literal ^ is_negated,)
-            if is_negated:
-                raise BadLabel("`not` before a range could mean none of it or not all of it; list the literals")
-            return map(literal_of, self._labels(entry))
-        except BadLabel as error:
-            self._fail(line, entry, str(error))
-            return ()
+    def _statements(self, tokens: Sequence[Token], line: int, key: str) -> list[Statement]:
+        rule: Rule | Define = parse_rule(tokens)
+        if isinstance(rule, Define):
+            self.formulas.define(rule)
+            return []
+        if statement := self._plain(rule, tokens, line, key):
+            return [statement]
+        if rule.tag and rule.tag.type == "TAG":
+            raise StatementError(
+                tokens[1], f"expected an operator such as `and`, `or` or `:-` after `{rule.tag}`, found `{tokens[1]}`"
+            )
+        self._check_tag(rule.tag, True, self._columns.has_names)
+        return self.formulas.statements(rule, tokens, line, key)
 
-    def _literals_of(self, entry: Entry) -> Iterable[int]:
-        return map(literal_of, self._labels(entry)) if isinstance(entry, Range) else [self._columns.literal(str(entry))]
+    def _plain(self, rule: Rule, tokens: Sequence[Token], line: int, key: str) -> Statement | None:
+        """None if it is a formula."""
+        # Before `head :- body`, these two words are kept as tags.
+        keyword = tokens[0].casefold() if tokens[0].type in ("ASSUME", "ALWAYS") else ""
+        rest = tokens[1:] if keyword or rule.tag else tokens
+        if tokens[0].line != tokens[-1].line or not {token.type for token in rest} <= _PLAIN_TOKENS:
+            return None
+        head, body = rule.tree.args if rule.tree.op == ":-" else (rule.tree, None)
+        is_group, has_arrow = head.op == "group", any(token.type == "COLON_DASH" for token in rest)
+        claim = head.args if is_group or (head.op == "or" and not has_arrow) else (head,)
+        if head.token.type == "COLON_DASH":
+            claim, body = (), head.args[0]
+        condition = flattened(body.args if body.op == "and" else (body,)) if body else []
+        has_head = has_arrow and bool(claim) and not is_group
+        atoms = [each.args[0] if each.op == "not" else each for each in (*claim, *condition)]
+        if (
+            any(each.op != "atom" or self.formulas.defined(each.token) for each in atoms)
+            or (not is_group and any(isinstance(each.token, Range) for each in atoms[: len(claim)]))
+            or (is_group and not (head.counts[0].isascii() and head.counts[0].isdigit()))
+            or (keyword and not has_head)
+        ):
+            return None
+        literals, escapes = self._literals(claim, is_group), self._literals(condition, False)
+        self._check_tag(rule.tag, has_head, self._uses_names(each.token for each in atoms))
+        bound, count = (_bound(head.token), read_number(head.counts[0])) if is_group else (None, 1)
+        tag = keyword or str(rule.tag or "")
+        return Statement(line, place_of(rest[0])[1], literals, escapes, bound, count, tag, file=key)
 
-    def _labels(self, entry: Entry) -> Sequence[int]:
-        if not isinstance(entry, Range):
-            return [self._columns.label(str(entry))]
-        labels = span(*(self._columns.label(str(end)) for end in entry))
-        self._in_ranges += len(labels)
-        if self._in_ranges > MAX_LABELS_IN_RANGES:
-            raise BadLabel(f"the ranges up to this one hold more than the limit of {MAX_LABELS_IN_RANGES:,} labels")
-        return labels
+    def _literals(self, trees: Sequence[Tree], is_group: bool) -> tuple[int, ...]:
+        listed = self.formulas.members(trees) if is_group else self.formulas.listed(trees)
+        return _distinct([node.literal for node in listed])
 
-    def _as_written(self, entry: Entry, label: int) -> str:
-        return self._columns.spelled([label]) if isinstance(entry, Range) else entry
+    def _uses_names(self, words: Iterable[str]) -> bool:
+        return self._columns.has_names and not all(map(INDEX.fullmatch, words))
 
-    def _fail(self, line: int, token: Entry, message: str) -> None:
-        self._errors.append(self._source.at(*place_of(line, token), message))
+    def _check_tag(self, tag: Token | None, has_head: bool, uses_names: bool) -> None:
+        if tag and (found := check_tag(tag, has_head, uses_names, self._columns)):
+            message, kind = found
+            if kind == "error":
+                raise StatementError(tag, message)
+            self._warn(self._source.at(*place_of(tag), message, "warning" if kind == "warning" else "error"))
+
+
+def _bound(words: str) -> Bound | None:
+    return cast(Bound, " ".join(words.casefold().split())) or None
+
+
+def _distinct(literals: list[int]) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(literals))

@@ -11,15 +11,13 @@ import warnings
 import zipfile
 
 import pytest
-import reference
 import torch
 from click.testing import CliRunner
-from random_rules import plain_scores, random_rule_set
+from random_rules import random_rule_set
 from support import ROOT, compile_ordered, compiled, require_torchscript
 
 import shieldc
 from shieldc.compiler.cli.main import main
-from shieldc.runtime.stored.manifest import decode
 
 RULES = "labels cat animal dog\nc7 animal :- cat\n:- cat, dog\n"
 ROW, CORRECTED = [0.75, 0.125, 0.625], [0.75, 0.75, 0.25]
@@ -208,11 +206,6 @@ def as_format_1(manifest):
     del manifest["seal"]
 
 
-def breaks_a_rule(manifest, rules):
-    shield = shieldc.Shield(decode(json.dumps(manifest).encode()))
-    return not reference.obeys(rules.clauses, shield(plain_scores(2000, rules.num_labels)) > 0.5).all()
-
-
 @pytest.mark.parametrize("repair", ["ordered", "optimal"])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_plan_that_is_not_that_of_its_rules_is_refused(seed, repair, tmp_path):
@@ -220,39 +213,34 @@ def test_a_plan_that_is_not_that_of_its_rules_is_refused(seed, repair, tmp_path)
     compiled(rules, repair=repair).save(path)
     contents = members(path)
     manifest = json.loads(contents[MANIFEST])
-    older = {**manifest}
-    as_format_1(older)
-    shieldc.load(rezipped(path, contents | {MANIFEST: json.dumps(older)}))
-    harmful = 0
-    for step in (step for steps in manifest["plan"]["correct"]["strata"] for step in steps if step[0] in OTHER_OP):
+    steps = [step for steps in manifest["plan"]["correct"]["strata"] for step in steps if step[0] in OTHER_OP]
+    assert steps
+    for step in steps:
         step[0] = OTHER_OP[step[0]]
         assert_refused(rezipped(path, contents | {MANIFEST: json.dumps(manifest)}), "not that of its rules")
-        # Format 1 has no seal to give the edit away.
-        if breaks_a_rule(older, rules):
-            harmful += 1
-            assert_refused(rezipped(path, contents | {MANIFEST: json.dumps(older)}), "not that of its rules")
         step[0] = OTHER_OP[step[0]]
-    assert harmful
 
 
-def test_an_older_plan_for_goals_is_checked_too(saved):
+@pytest.mark.parametrize("program", ["correct", "with_goal"])
+def test_a_plan_of_format_1_is_checked_for_its_structure(saved, program):
+    def edit(manifest):
+        manifest["plan"][program]["strata"][-1][-1][1] = 999
+
+    assert shieldc.load(edit_manifest(saved, as_format_1))(torch.tensor(ROW)).tolist() == CORRECTED
+    assert_refused(edit_manifest(saved, edit), "the parts do not fit together")
+
+
+def test_verify_finds_an_edit_to_a_plan_of_format_1(saved, monkeypatch):
     def edit(manifest):
         as_format_1(manifest)
-        step = manifest["plan"]["with_goal"]["strata"][-1][-1]
+        step = manifest["plan"]["correct"]["strata"][-1][-1]
         step[0] = OTHER_OP[step[0]]
 
-    assert_refused(edit_manifest(saved, edit), "not that of its rules")
-
-
-def test_an_older_plan_that_enforces_more_is_refused(tmp_path):
-    def weaken(manifest):
-        as_format_1(manifest)
-        manifest["statements"].pop()
-
-    compile_ordered(text="1 :- 0\n1 :- 0\nexactly 1 of 2 3 :- 0\n4 :- 1\n1 :- 0").save(tmp_path / "shield.pt")
-    shieldc.load(edit_manifest(tmp_path / "shield.pt", weaken))
-    path = edit_manifest(tmp_path / "shield.pt", lambda manifest: manifest["statements"][2].__setitem__(4, "at most"))
-    assert_refused(path, "not that of its rules")
+    require_torchscript()
+    monkeypatch.chdir(edit_manifest(saved, edit).parent)
+    assert CliRunner().invoke(main, ["convert", "shield.pt", "-o", "new.pt"]).exit_code == 0
+    result = CliRunner().invoke(main, ["verify", "new.pt"], catch_exceptions=False)
+    assert (result.exit_code, "can break" in result.output) == (1, True)
 
 
 @pytest.mark.parametrize("part", ["plan", "statements", "text", "names"])

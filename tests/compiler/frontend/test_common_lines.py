@@ -2,11 +2,13 @@
 
 import random
 
-from lark import Token
+import shieldc
+from shieldc.compiler.frontend import statements
+from shieldc.compiler.frontend.reader import read_rules
+from shieldc.compiler.frontend.source import text_source
 
-from shieldc.compiler.frontend import syntax
-
-NAMES = ["0", "17", "n3", "y_4", "c7", "cat", "GO:01", "orange", "nothing", "größe", '"a or b"', '"#, :-"', '""', "or_"]
+NAMES = ["0", "17", "n3", "y_4", "c7", "cat", "GO:01", "orange", "nothing", "größe", '"a or b"', '"#, :-"', "or_", "if"]
+LABELS = ("c7", "cat", "GO:01", "orange", "nothing", "größe", "a or b", "#, :-", "or_", "if", "or", "not")
 ODD = ["1e5", "1E", "0.5", ".", "..", ":", ":-", ",", "#", "//", '"', '"\\""', "\t", "\u2028", "\u200b", "→", "²", "-"]
 KEYWORDS = [
     "not",
@@ -21,13 +23,16 @@ KEYWORDS = [
     "ordering",
     "softmax",
     "option",
+    "and",
+    "never",
+    "if",
 ]
 
 
 def random_line(rng):
     literals = [rng.choice(["", "", "not ", "Not  "]) + rng.choice(NAMES) for _ in range(rng.randint(1, 4))]
-    joins = rng.choice([[" :- ", ", ", " "], [":-", " ", ","], [" or ", " OR ", " or  "]])
-    parts = [rng.choice(["", " ", "0.0 ", "c7 "]), literals[0]]
+    joins = rng.choice([[" :- ", ", ", " "], [":-", " ", ","], [" or ", " OR ", " or  "], [", "] * 3])
+    parts = [rng.choice(["", " ", "0.0 ", "c7 "]), "" if joins[0] != ", " else "at most 1 of ", literals[0]]
     for join, literal in zip(joins, literals[1:], strict=False):
         parts += join, literal
     parts.append(rng.choice(["", ".", " ", ". # a :- b", "#"]))
@@ -37,15 +42,18 @@ def random_line(rng):
     return "".join(parts)
 
 
-def in_full(value):
-    if isinstance(value, Token):
-        return value.type, value.value, value.start_pos, value.line, value.column
-    return (type(value), *map(in_full, value)) if isinstance(value, tuple) else value
+def outcome(line):
+    warnings = []
+    try:
+        return read_rules(text_source("rules", line), LABELS, 20, warnings.append).statements, warnings
+    except shieldc.ShieldError as error:
+        return str(error)
 
 
-def test_the_short_cut_agrees_with_the_grammar():
+def test_the_regular_expression_agrees_with_the_grammar(monkeypatch):
     rng = random.Random(0)
-    common = [found for _ in range(10_000) if (found := syntax._COMMON.fullmatch(random_line(rng)))]
-    assert len(common) > 3000
-    for found in common:
-        assert in_full(syntax._common_claim(found)) == in_full(syntax._parser().parse(found.string, start="start"))
+    lines = [line for _ in range(5000) if statements._COMMON_LINE.fullmatch(line := random_line(rng))]
+    quick = list(map(outcome, lines))
+    assert sum(not isinstance(each, str) for each in quick) > 1000
+    monkeypatch.setattr(statements.StatementReader, "_common_line", lambda *arguments: None)
+    assert quick == list(map(outcome, lines))

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 import shieldc
 from shieldc.compiler.cli.main import main
-from shieldc.compiler.frontend.reader import RuleFile, read_rules
+from shieldc.compiler.frontend.reader import read_rules
 from shieldc.compiler.frontend.source import text_source
 
 NAMED = "c 1 tools\nc 2 saws\np cnf 2 1\n1 -2 0\n"
@@ -59,7 +59,3 @@ def test_options_go_before_comments():
     assert labels_of(NAMED, ("saws", "tools"), warning="calls variable 1 tools") == (2, ("saws", "tools"))
     assert labels_of(NAMED, count=5) == (5, ("tools", "saws"))
     assert labels_of(NAMED.replace("1 -2", "1"), count=1) == (1, ("tools",))
-
-
-def test_a_shield_of_the_first_format_gains_no_names():
-    assert RuleFile(text_source("stored", NAMED), {}, is_plain=True).rules((), 2, pytest.fail).labels.names == ()

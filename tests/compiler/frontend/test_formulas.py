@@ -7,17 +7,13 @@ import warnings
 
 import pytest
 import torch
-from msgspec import UNSET
-from msgspec.structs import replace
 from reference import holds
 from support import ROOT
 
 import shieldc
-from shieldc.compiler.audit.written import read_faithful_manifest
-from shieldc.compiler.frontend.formula_syntax import StatementParser
+from shieldc.compiler.frontend.parser import parse_rule, tokenize
 from shieldc.compiler.frontend.reader import read_rules
 from shieldc.compiler.frontend.source import text_source
-from shieldc.runtime.stored.manifest import digest
 
 LABELS = "labels a b c d e\n"
 TABLE = list(itertools.product([False, True], repeat=5))
@@ -126,7 +122,7 @@ def test_clauses_agree_with_a_truth_table(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_printing_then_parsing_is_the_identity(seed):
     def parsed(text):
-        return StatementParser(text.split("\n"), 0, "abcde".__contains__).parse().tree
+        return parse_rule([each for line in text.split("\n") for each in tokenize(line, 1, "abcde".__contains__)]).tree
 
     rng = random.Random(seed)
     for text, _ in (random_rule(rng) for _ in range(40)):
@@ -283,43 +279,47 @@ def test_an_ambiguous_line_shows_both_readings(line, readings):
 
 
 @pytest.mark.parametrize(
-    ("line", "meant"),
+    ("line", "column", "words"),
     [
-        ("review : - fraud", "review :- fraud"),
-        ("fraud --> review", "fraud -> review"),
-        ("review :- -vip", "review :- not vip"),
-        ("review :- fraud adn new", "review :- fraud and new"),
-        ("if fraud, review", "if fraud then review"),
-        ("approve unless fraud or new", "approve if not (fraud or new)"),
-        ("approve only if vip", "approve -> vip"),
-        ("fraud excludes approve", "fraud -> not (approve)"),
-        ("neither fraud nor new", "none of (fraud, new)"),
-        ("either vip or new", "vip or new"),
-        ("vip != new", "vip xor new"),
-        ("vip = new", "vip <-> new"),
-        ("risky = fraud or new", "define risky = fraud or new"),
-        ("at most 1 vip, new", "at most 1 of vip, new"),
-        ("no more than 1 of vip, new", "at most 1 of vip, new"),
-        ("review :- at least 2 of fraud, new, vip", "review :- at least 2 of (fraud, new, vip)"),
-        ("at least 2 of fraud, new -> review", "at least 2 of (fraud, new) -> review"),
-        ("high-risk and new user -> review", '"high-risk" and "new user" -> review'),
-        ("rule 7.1: fraud -> review", '"rule 7.1": fraud -> review'),
-        ("not both vip and new", "not (vip and new)"),
-        ("vip nand new", "not (vip and new)"),
-        ("neither vip nor new nor fraud", "none of (vip, new, fraud)"),
-        ("either vip or new but not both", "(vip xor new)"),
-        ("at most one of vip, new and fraud", "at most one of vip, new, fraud"),
-        ("exactly one of (vip, new, or fraud)", "exactly one of (vip, new, fraud)"),
-        ("not any of vip, new", "not any of (vip, new)"),
-        ("fraud == 1 -> approve = false", "fraud -> not approve"),
-        ("fraud = 0", "not fraud"),
-        ("(fraud or new -> review", "(fraud or new -> review)"),
-        ("if vip then approve else review", "(vip -> approve) and (not (vip) -> review)"),
+        ("review : - fraud", 10, "`:-` or `->` for an implication"),
+        ("fraud --> review", 7, "`:-` or `->` for an implication"),
+        ("review :- -vip", 11, "write `not` to negate"),
+        ("review :- fraud adn new", 17, "unknown label adn"),
+        ("if fraud, review", 17, "expected `then`"),
+        ("approve unless fraud or new", 9, "found `unless`"),
+        ("approve only if vip", 9, "found `only`"),
+        ("fraud excludes approve", 7, "found `excludes`"),
+        ("neither fraud nor new", 9, "expected an operator"),
+        ("either vip or new", 1, "`either` cannot be a tag"),
+        ("vip != new", 6, "write a label alone or after `not`"),
+        ("vip = new", 5, "`<->` for an equivalence"),
+        ("risky = fraud or new", 7, "`define NAME = ...`"),
+        ("at most 1 vip, new", 11, "expected `of`"),
+        ("no more than 1 of vip, new", 16, "expected an operator"),
+        ("review :- at least 2 of fraud, new, vip", 25, "goes in parentheses"),
+        ("at least 2 of fraud, new -> review", 26, "goes in parentheses"),
+        ("high-risk and new user -> review", 5, "double quotes"),
+        ("new user -> review", 5, "found `user`"),
+        ("(vip new) -> review", 6, "expected an operator"),
+        ("review :- vip (new)", 15, "expected an operator"),
+        ("rule 7.1: fraud -> review", 6, "found `7.1`"),
+        ("my rule: fraud -> review", 8, "in double quotes if it has spaces"),
+        ("not both vip and new", 10, "expected an operator"),
+        ("vip nand new", 5, "found `nand`"),
+        ("either vip or new but not both", 8, "expected an operator"),
+        ("at most one of vip, new and fraud", 25, "goes in parentheses"),
+        ("exactly one of (vip, new, or fraud)", 27, "expected a label"),
+        ("not any of vip, new", 12, "goes in parentheses"),
+        ("fraud == 1 -> approve = false", 7, "write a label alone"),
+        ("(fraud or new -> review", 1, "never closed"),
+        ("if vip then approve else review", 21, "found `else`"),
+        ("% a comment", 1, "starts with `#`"),
     ],
 )
-def test_a_near_miss_shows_the_line_as_it_should_be(line, meant):
-    assert f"did you mean `{meant}`?" in error_of(BUSINESS + line)
-    read(BUSINESS + meant)
+def test_other_ways_to_write_a_rule_get_a_located_error(line, column, words):
+    headline = error_of(BUSINESS + line).splitlines()[0]
+    assert headline.startswith(f"<text>:2:{column}: error: ")
+    assert words in headline
 
 
 @pytest.mark.parametrize(
@@ -333,8 +333,8 @@ def test_a_near_miss_shows_the_line_as_it_should_be(line, meant):
         ("define and = a", "2:8", "found `and`"),
         ("labels: f, g", "2:7", "write `labels a, b, c`"),
         ("a -> b; c -> d", "2:7", "a line of its own"),
-        ("softmax s: x, y\ns != x -> a", "3:3", "did you mean `not s:x -> a`?"),
-        ("labels min\nmin and a --> b", "3:11", "did you mean `min and a -> b`?"),
+        ("define x = a and\n\nb :- x", "2:17", "expected a label"),
+        ("a :- (b\n  c)", "3:3", "expected an operator"),
         ("a -> (b or\n  c\nd :- e", "2:6", "never closed"),
         ("a or\n\nb", "2:5", "expected a label before the end"),
         ("a ->\n   b and x", "3:10", "unknown label x"),
@@ -504,16 +504,6 @@ def test_the_manual_opens_with_a_file_that_compiles(tmp_path):
     scores = torch.rand(100, len(shield.labels))
     scores[:, shield.labels.index("vip")] = scores[:, shield.labels.index("new")] < 0.5  # As the file assumes.
     assert shield.satisfied(shield(scores)).all()
-
-
-def test_the_text_in_a_shield_of_the_first_format_keeps_its_old_reading(tmp_path):
-    shield = shieldc.compile(text="c1234 1 :- 0\nc2 2 :- 1\n3 :-\n\n  4", repair="ordered")
-    text = "never 1 :- 0\nno 2 :- 1\n3 :-\n#\n  4"
-    tags = ["never", "no", "", ""]
-    statements = tuple(replace(each, tag=tag) for each, tag in zip(shield._manifest.statements, tags, strict=True))
-    old = replace(shield._manifest, format=1, seal=UNSET, text=text, sha256=digest(text), statements=statements)
-    shieldc.Shield(old).save(tmp_path / "old.pt")
-    assert read_faithful_manifest(tmp_path / "old.pt").statements == statements
 
 
 def test_a_label_named_include_includes_nothing():

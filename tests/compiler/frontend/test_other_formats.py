@@ -27,15 +27,14 @@ def zipped(*members):
 
 
 REFUSED = [
-    ("OWL in RDF/XML", '<?xml version="1.0"?>\n<!DOCTYPE rdf:RDF []>\n<rdf:RDF xmlns="urn:x">\n</rdf:RDF>\n'),
-    ("OWL in OWL/XML", '<?xml version="1.0"?>\n<Ontology xmlns="urn:x"/>\n'),
-    ("OWL in Turtle", "# tools\n@prefix : <urn:x#> .\n:saw rdfs:subClassOf :tool .\n"),
-    ("OWL in Turtle", "<urn:saw> <urn:subClassOf> <urn:tool> .\n"),
-    ("OWL in functional syntax", "Prefix(:=<urn:x#>)\nOntology(\nSubClassOf(:saw :tool)\n)\n"),
-    ("OWL in Manchester syntax", "Prefix: : <urn:x#>\nClass: saw\n  SubClassOf: tool\n"),
-    ("SKOS in Turtle", "PREFIX skos: <urn:skos#>\n:saw skos:broader :tool .\n"),
+    ("OWL or RDF", '<?xml version="1.0"?>\n<!DOCTYPE rdf:RDF []>\n<rdf:RDF xmlns="urn:x">\n</rdf:RDF>\n'),
+    ("OWL or RDF", '<?xml version="1.0"?>\n<Ontology xmlns="urn:x"/>\n'),
+    ("OWL or RDF", "# tools\n@prefix : <urn:x#> .\n:saw rdfs:subClassOf :tool .\n"),
+    ("OWL or RDF", "<urn:saw> <urn:subClassOf> <urn:tool> .\n"),
+    ("OWL or RDF", "Prefix(:=<urn:x#>)\nOntology(\nSubClassOf(:saw :tool)\n)\n"),
+    ("OWL or RDF", "Prefix: : <urn:x#>\nClass: saw\n  SubClassOf: tool\n"),
+    ("OWL or RDF", "PREFIX skos: <urn:skos#>\n:saw skos:broader :tool .\n"),
     ("XML", '<?xml version="1.0"?>\n<tools><saw/></tools>\n'),
-    ("an SDD", "c ids start at 0\nc\nsdd 1\nL 0 0 1\n"),
     ("YAML", "tools:\n  - saws\n  - drills\n"),
     ("YAML", "path: data\nnames:\n  0: saws\n  1: drills\n"),
     ("YAML", "nc: 2\nnames: [saws, drills]\n"),

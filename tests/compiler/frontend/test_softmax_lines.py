@@ -8,11 +8,11 @@ from support import run_on_rules
 
 import shieldc
 from shieldc import compat
-from shieldc.compiler.audit.written import is_faithful, on_columns, own_labels, stored_rules
+from shieldc.compiler.audit.written import own_labels, read_stored_text
 from shieldc.compiler.cli.main import main
 from shieldc.compiler.driver import pipeline
 from shieldc.compiler.driver.options import Options
-from shieldc.compiler.frontend import statements
+from shieldc.compiler.frontend import names
 from shieldc.compiler.frontend.source import text_source
 from shieldc.compiler.repairs.job import Observer
 from shieldc.runtime.stored.rules import Labels, Softmax
@@ -134,7 +134,7 @@ def test_errors_point_at_the_cause(text, place, words):
 
 
 def test_ranges_cannot_fill_the_memory(monkeypatch):
-    monkeypatch.setattr(statements, "MAX_LABELS_IN_RANGES", 25)
+    monkeypatch.setattr(names, "MAX_LABELS_IN_RANGES", 25)
     assert error_of(":- 0..9\n" * 3).startswith("rules:3:4: error: the ranges up to this one hold more")
 
 
@@ -200,10 +200,9 @@ def test_stored_heads_are_checked_against_the_text(options):
     text = LOANS + "softmax size: small, large"
     manifest = pipeline.compile_source(text_source("rules", text), Options(**options), Observer(pytest.fail))
     assert own_labels(manifest) == read(text).rules.labels
-    rules = on_columns(stored_rules(manifest, "stored"), manifest)
-    assert is_faithful(rules, manifest)
+    assert read_stored_text(manifest, "stored")
     fewer = structs.replace(manifest, labels=structs.replace(manifest.labels, softmax=manifest.labels.softmax[:1]))
-    assert not is_faithful(on_columns(stored_rules(fewer, "stored"), fewer), fewer)
+    assert not read_stored_text(fewer, "stored")
 
 
 @pytest.mark.parametrize(
