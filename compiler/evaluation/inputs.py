@@ -16,7 +16,6 @@ from ...runtime.files import file_error
 from ...runtime.stored.format_rules import format_label
 from ...runtime.stored.rules import Labels
 from ..driver.score_values import Fault
-from ..scores.cells import as_text
 from ..scores.opening import open_table
 from ..scores.tables import Batch, Table
 from ..scores.text_tables import HeaderTest
@@ -36,7 +35,7 @@ class Rows:
     def keep_others(self, batch: Batch) -> None:
         by_heading = {name: position for position, name in enumerate(batch.data.schema.names)}
         for position in set(by_heading.values()).difference(self.positions):
-            self.others.setdefault(batch.data.field(position).name, []).append(as_text(batch.data.column(position)))
+            self.others.setdefault(batch.data.field(position).name, []).append(batch.data.column(position))
 
     def check(self, fault: Fault | None) -> None:
         if fault:

@@ -18,7 +18,7 @@ from ..driver.column_names import HeadingMatcher
 from ..driver.score_values import Indices, first_fault
 from ..driver.shield import generated_module
 from ..scores.applying import open_scores
-from ..scores.cells import distinct_texts
+from ..scores.cells import as_text, distinct_texts
 from ..scores.correcting import as_scores, broken_assumption
 from ..scores.long import LongScores
 from ..scores.wide import WideScores, label_columns
@@ -133,5 +133,5 @@ def _check_ids(scored: Rows, labelled: Rows, rows: Indices) -> None:
 
 def _ids(parts: list[pa.Array], rows: Indices) -> list[str]:
     """A column of integers that has passed through floats still holds the same ids."""
-    texts, codes = distinct_texts(pa.concat_arrays(parts))
+    texts, codes = distinct_texts(pa.concat_arrays(list(map(as_text, parts))))
     return [texts[code].removesuffix(".0") for code in codes[rows]]

@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -27,14 +27,20 @@ _QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*["]""")
 
 def read_truth(given: Any, labels: Labels | None = None) -> Rows:
     """From a path, a frame, an array or a list, as 1, 0, or -1 for unknown. Without `labels`, it finds them there."""
-    if isinstance(given, list) and any(isinstance(each, str) for row in given for each in np.ravel(row)):
+    if isinstance(given, list) and any(
+        isinstance(each, str) for row in given if isinstance(row, str | list | tuple | set) for each in row
+    ):
         given = _ListColumn(labels=[row if isinstance(row, str) else repr(list(map(str, row))) for row in given])
     if not is_table(given):
         rows = array_rows(given, "truth", labels)
         rows.check(first_truth_fault(rows.values.double().numpy()))
         rows.values = rows.values.nan_to_num(-1).sign().to(torch.int8)
         return rows
-    with opened(given, "truth", HeadingMatcher(labels).is_header if labels else lambda _: None) as (table, first, rest):
+    with opened(given, "truth", partial(_is_header, HeadingMatcher(labels) if labels else None)) as (
+        table,
+        first,
+        rest,
+    ):
         batches = rest if labels else list(rest)
         matcher = HeadingMatcher(labels := labels or _labels_in(table, list(batches)))
         named = _name_columns(table, first, matcher)
@@ -61,8 +67,16 @@ def holds_truth(first: Batch, pattern: str, positions: Sequence[int]) -> bool:
     """Whether a set of columns, such as `true_*`, holds true labels rather than scores or predictions."""
     if _SAYS_TRUTH.search(pattern) or re.search("pred|prob|score", pattern, re.IGNORECASE):
         return bool(_SAYS_TRUTH.search(pattern))
-    values = (truth_in(text) for position in positions for text in distinct_texts(first.data.column(position))[0])
-    return all(value is not None and (math.isnan(value) or value in (0, 1, -1, -100)) for value in values)
+    return not any(value is not None and value % 1 > 0 for value in _values(first, positions))
+
+
+def _values(batch: Batch, positions: Sequence[int]) -> Iterator[float | None]:
+    return (truth_in(text) for position in positions for text in distinct_texts(batch.data.column(position))[0])
+
+
+def _is_header(matcher: HeadingMatcher | None, cells: list[str]) -> bool | None:
+    names_lists = all(cells[1:]) and any(cell.casefold() in _LIST_HEADINGS for cell in cells)
+    return names_lists or (matcher.is_header(cells) if matcher else None)
 
 
 class _ListColumn(dict[str, list[str]]):
@@ -121,18 +135,19 @@ def _names_in(text: str, matcher: HeadingMatcher | None = None) -> list[str]:
 
 
 def _labels_in(table: Table, batches: list[Batch]) -> Labels:
-    """The columns of true labels, or else the names that a column of lists holds."""
+    """The names that a column of lists holds, or else the columns of true labels."""
     names = table.schema.names
     if not table.has_header:
         return Labels(len(names))
-    lists = [position for position, name in enumerate(names) if name.casefold() in _LIST_HEADINGS]
-    if len(lists) == 1 and not holds_truth(batches[0], "*", lists):
-        texts = (text for batch in batches for text in distinct_texts(batch.data.column(lists[0]))[0])
-        found = sorted({name for text in texts for name in _names_in(text)})
-    else:
-        found = [
-            name for at, name in enumerate(names) if name and all(holds_truth(each, "*", [at]) for each in batches)
-        ]
+    found = []
+    for position, name in enumerate(names):
+        values = (value for batch in batches for value in _values(batch, [position]))
+        if name and all(value is not None and (value in (0, 1) or not value > 0) for value in values):
+            found.append(name)
+        elif name.casefold() in _LIST_HEADINGS:
+            texts = (text for batch in batches for text in distinct_texts(batch.data.column(position))[0])
+            found = sorted({each for text in texts for each in _names_in(text)})
+            break
     if not found:
         raise table.error("found no columns of 0 and 1, and no column of names headed `labels`")
     return Labels(len(found), tuple(found))

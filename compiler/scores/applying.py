@@ -66,7 +66,7 @@ def apply_to_file(
             with replacing(output) as file:
                 write_scores(file, target, source, results())
         else:
-            deque(source.written(results(), as_text=False) if is_long else results(), maxlen=0)
+            deque(source.written(results(), for_text=False) if is_long else results(), maxlen=0)
     tally.added_rows = source.added_rows if isinstance(source, LongScores) else 0
     if output and target.suffix == ".npy" and len(source.table.schema) > manifest.labels.count:
         warn(Diagnostic("warning", "a .npy file holds only the scores, so the other columns are left out", output))

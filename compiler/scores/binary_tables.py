@@ -25,7 +25,8 @@ class ParquetTable(Table):
             raise self.error("expected a file, or a folder that holds only Parquet files, as Spark and Dask write it")
         with reporting_damage(name, "Parquet file"):
             self._int96_unit = "ns" if _needs_nanoseconds(list(self._parts)) else "us"
-            schemas, counts = zip(*((each.schema_arrow, each.metadata.num_rows) for each in self._files()), strict=True)
+            found = ((each.schema_arrow, each.metadata.num_rows, _range_index(each)) for each in self._files())
+            schemas, counts, indices = zip(*found, strict=True)
             schema = pa.unify_schemas(schemas, promote_options="permissive") if len(schemas) > 1 else schemas[0]
         self._stored = schema
         # Folders such as year=2024 stand for columns. They hold integers only if those read back the same.
@@ -33,7 +34,7 @@ class ParquetTable(Table):
             is_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", keys.get(key) or "0") for keys in self._parts.values())
             schema = schema.append(pa.field(key, pa.int64() if is_whole else pa.string()))
         # pandas stores a RangeIndex in the metadata alone, which would not survive as text or with added rows.
-        for index in _range_index(schema):
+        for index in indices[0]:
             pandas = schema.pandas_metadata | {"index_columns": [index]}
             types = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
             pandas["columns"].append({"name": index, "field_name": index, **types})
@@ -51,7 +52,7 @@ class ParquetTable(Table):
     def _read(self, size: int) -> Iterator[tuple[pa.RecordBatch, tuple[()]]]:
         with reporting_damage(self.name, "Parquet file"):
             for file, keys in zip(self._files(), self._parts.values(), strict=True):
-                row, index = 0, _range_index(file.schema_arrow)
+                row, index = 0, _range_index(file)
                 # A reader of several row groups keeps hold of those that it has passed.
                 for group in range(file.num_row_groups):
                     for data in file.iter_batches(size, [group], use_threads=False):
@@ -103,13 +104,14 @@ def _parts_of(folder: Path) -> dict[Path, dict[str, str | None]]:
     }
 
 
-def _range_index(schema: pa.Schema) -> dict[str, range]:
-    """The name and values of pandas' RangeIndex, if it has a name that no column has."""
-    return {
-        str(each["name"]): range(each["start"], each["stop"], each["step"])
-        for each in (schema.pandas_metadata or {}).get("index_columns", ())
-        if isinstance(each, dict) and each["name"] not in (None, *schema.names)
-    }
+def _range_index(file: pq.ParquetFile) -> dict[str, range]:
+    """The name and values of pandas' RangeIndex, if it has a name that no column has, and fits the file's rows."""
+    schema = file.schema_arrow
+    for index in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] not in (None, *schema.names):
+            values = range(index["start"], index["stop"], index["step"])
+            return {str(index["name"]): values} if len(values) == file.metadata.num_rows else {}
+    return {}
 
 
 def _needs_nanoseconds(paths: list[Path]) -> bool:

@@ -76,10 +76,10 @@ class NumberColumns:
             message = f"expected a number, found `{text[:40]}`" if text else "the score is missing"
         raise self._table.cell_error(batch, row, position, format_label(fault[1], labels), message)
 
-    def written(self, data: pa.RecordBatch, old: Matrix, new: Matrix, keeps_text: bool) -> list[pa.Array]:
+    def written(self, data: pa.RecordBatch, old: Matrix, new: Matrix, for_text: bool) -> list[pa.Array]:
         """All the columns of `data`, with the `new` numbers in place of the `old`."""
         columns: list[pa.Array] = data.columns
-        if not (self._is_text and keeps_text):
+        if not (self._is_text and for_text):
             with np.errstate(over="ignore"):
                 for position, dtype, numbers in zip(self.positions, self.dtypes, new.T, strict=True):
                     columns[position] = pa.array(numbers.astype(dtype))

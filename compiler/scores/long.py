@@ -17,7 +17,7 @@ from ...runtime.text import counted, shortened
 from ..driver.column_names import HeadingMatcher, headings
 from ..driver.score_values import Indices, first_fault, first_head_fault, first_truth_fault, score_in, truth_in
 from . import tables
-from .cells import NumberColumns, distinct_texts, holds_numbers
+from .cells import NumberColumns, as_text, distinct_texts, holds_numbers
 from .tables import Table
 from .text_tables import TextTable
 from .wide import Block, Results
@@ -48,10 +48,16 @@ class LongScores:
             values, is_word = self.columns.read(batch.data) if score else (np.ones((len(batch.data), 1)), None)
             if fault := first_truth_fault(values) if holds_truth else first_fault(values, manifest, is_word):
                 self.columns.check(batch, (*fault[:2], fault[2].partition(", or for logits")[0]), Labels(1, ("score",)))
+            # Arrow cannot take rows from a column of views, and a dictionary may have no room for more labels.
+            columns = [
+                each.cast(pa.large_string()) if each.type == pa.string_view() else each for each in batch.data.columns
+            ]
+            if pa.types.is_dictionary(columns[self._label].type):
+                columns[self._label] = columns[self._label].dictionary_decode()
             for role, position in (("id", self._id), ("label", self._label)):
-                if (row := _plain(batch.data.column(position)).cast(pa.string()).fill_null("").index("").as_py()) >= 0:
+                if (row := as_text(columns[position]).index("").as_py()) >= 0:
                     raise table.cell_error(batch, row, position, role, f"the {role} is missing")
-            batches.append(pa.record_batch(list(map(_plain, batch.data.columns)), table.schema.names))
+            batches.append(pa.record_batch(columns, table.schema.names))
             scores.append(values[:, 0])
             is_words.append(is_word is not None and is_word.all())
         models = [line for line in table.cafa_lines if line[1][:5] == "MODEL"] if isinstance(table, TextTable) else []
@@ -60,7 +66,7 @@ class LongScores:
 
         self._data, self._scores = pa.Table.from_batches(batches).combine_chunks(), np.concatenate(scores)
         is_whole = table.format == "text" and not self.columns.has_fractions and np.isin(self._scores, (0, 1)).all()
-        self._is_annotated = bool(is_whole or all(is_words))
+        self._is_annotated = bool(is_whole or all(is_words)) and not holds_truth
         self.whole_types = dict.fromkeys(score, "bool" if all(is_words) else "int64") if self._is_annotated else {}
         # The fewest decimal places, from six on, that hold every score of a text file.
         fitting = (each for each in range(6, 10) if (self._scores.round(each) == self._scores).all())
@@ -93,7 +99,7 @@ class LongScores:
     def place_of(self, row: int) -> str:
         return f"the id {in_quotes(shortened(self.ids[row], 60))}"
 
-    def written(self, results: Results, as_text: bool) -> Iterator[pa.RecordBatch]:
+    def written(self, results: Results, for_text: bool) -> Iterator[pa.RecordBatch]:
         """A label that rises above 0 gets a row after the last one of its id."""
         scores, last_rows = self._scores.copy(), np.zeros(len(self.ids), np.int64)
         np.maximum.at(last_rows, self._id_of, np.arange(len(scores)))
@@ -114,16 +120,14 @@ class LongScores:
                 for position, column in enumerate(self._data.columns)
             ]
             try:
-                added = pa.array(self._spellings).take(pa.array(labels[chosen], mask=~is_new))
+                added = self._spellings.take(pa.array(labels[chosen], mask=~is_new))
                 columns[self._label] = columns[self._label].fill_null(added.cast(columns[self._label].type))
             except pa.ArrowInvalid:
                 raise self.table.error("a label to add is no integer; cast the labels to strings") from None
             data = pa.record_batch(columns, self._data.column_names)
-            columns = self.columns.written(data, self._scores[rows, None], new[chosen, None], as_text)
-            columns = [
-                each.dictionary_encode() if pa.types.is_dictionary(field.type) else each
-                for each, field in zip(columns, fields, strict=True)
-            ]
+            columns = self.columns.written(data, self._scores[rows, None], new[chosen, None], for_text)
+            if pa.types.is_dictionary(fields[self._label].type):
+                columns[self._label] = columns[self._label].dictionary_encode()
             roles = dict(zip((self._id, self._label, score), _ROLES, strict=True))
             names = [field.name or roles.get(position, "") for position, field in enumerate(fields)]
             yield pa.record_batch(columns, names, metadata=self.table.schema.metadata)
@@ -140,15 +144,20 @@ class LongScores:
 
     def _read_labels(self, matcher: HeadingMatcher) -> Indices:
         """Each row's label, or -1. It also learns how the file spells labels, for the rows that are added."""
-        (texts, codes), labels = distinct_texts(self._data.column(self._label).combine_chunks()), self.manifest.labels
+        column = as_text(self._data.column(self._label).combine_chunks())
+        (texts, codes), labels = distinct_texts(column), self.manifest.labels
         by_name = any(matcher.label_of(text) is not None for text in texts)
         found = [matcher.label_of(text, by_index=not by_name) for text in texts]
-        used = {label: text for text, label in zip(texts[::-1], found[::-1], strict=True) if label is not None}
-        index = "{}" if all(map(str.isdigit, used.values())) else "y_{}"
-        self._spellings = [
-            used.get(label, name if by_name and (labels.name(label) or index != "{}") else index.format(label))
+        first_rows = np.unique(codes, return_index=True)[1]
+        used = {label: code for code, label in reversed(list(enumerate(found))) if label is not None}
+        index = "{}" if all(texts[code].isdigit() for code in used.values()) else "y_{}"
+        spellings: list[str | bytes] = [
+            name if by_name and (labels.name(label) or index != "{}") else index.format(label)
             for label, name in enumerate(headings(labels))
         ]
+        for label, code in used.items():  # As bytes, in the file's own encoding.
+            spellings[label] = column[first_rows[code]].as_buffer().to_pybytes()
+        self._spellings = pa.array(spellings, pa.binary()).view(pa.string())
         label_of = np.array([-1 if label is None else label for label in found], np.int64)[codes]
         if len(unknown := np.flatnonzero(label_of < 0)):
             first = f"{in_quotes(shortened(texts[codes[unknown[0]]], 60))}, in row {unknown[0]} (counted from 0)"
@@ -179,13 +188,6 @@ def _find_roles(table: Table, data: pa.RecordBatch, matcher: HeadingMatcher, hol
         fault = "the columns could be read in two ways" if ways else "found no rows of an id, a label and a score"
         advice = "head the columns id, label and score, and spell labels as the shield does"
         raise table.error(f"{fault}; {advice}, such as {in_quotes(headings(matcher.labels)[-1])}")
-    for role, kind in zip(_ROLES, (_plain(data.column(position)).type for position in ways[0][:2]), strict=False):
-        if not (pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string())):
-            raise table.error(f"the {role}s are of type {kind}; cast them to strings or integers")
+    if pa.types.is_floating(kind := data.field(ways[0][1]).type):
+        raise table.error(f"the labels are of type {kind}; cast them to strings or integers")
     return ways[0]
-
-
-def _plain(column: pa.Array) -> pa.Array:
-    """Arrow cannot take rows from a column of views, and a dictionary may have no room for more labels."""
-    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-    return column.cast(pa.large_string()) if column.type == pa.string_view() else column

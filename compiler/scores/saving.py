@@ -1,10 +1,13 @@
 """Writes corrected scores in the format that the output's suffix names, or else in that of their input."""
 
+import csv
+import io
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import PurePath
 from typing import IO
@@ -69,9 +72,9 @@ def write_scores(file: IO[bytes], output: Output, source: WideScores | LongScore
         if form == "npy":
             _write_array(stream, source, results)
         elif form == "text":
-            _write_text(stream, source.written(results, as_text=True), table, _delimiter(output, table))
+            _write_text(stream, source.written(results, for_text=True), table, _delimiter(output, table))
         else:
-            batches = source.written(results, as_text=False)
+            batches = source.written(results, for_text=False)
             _write_parquet(stream, _typed(batches, source.whole_types) if table.format == "text" else batches)
 
 
@@ -85,24 +88,31 @@ def _delimiter(output: Output, table: Table) -> str:
 
 
 def _write_text(stream: IO[bytes], batches: Iterator[pa.RecordBatch], table: Table, delimiter: str) -> None:
-    def rows(columns: list[pa.Array]) -> str:
-        # Arrow quotes either every string of a batch, or none.
-        texts, sink = pa.record_batch(list(map(as_text, columns)), [""] * len(columns)), pa.BufferOutputStream()
-        try:
-            pyarrow.csv.write_csv(texts, sink, pyarrow.csv.WriteOptions(**options, quoting_style="none"))
-        except pa.ArrowInvalid:
-            pyarrow.csv.write_csv(texts, sink := pa.BufferOutputStream(), pyarrow.csv.WriteOptions(**options))
-        return str(sink.getvalue(), errors="surrogateescape")
-
-    first, options = next(batches), {"include_header": False, "delimiter": delimiter}
-    start, end, encoding = rows([pa.array([name]) for name in first.schema.names]), "", "utf-8"
+    first, start, end, encoding = next(batches), io.StringIO(), "", "utf-8"
+    write_header = csv.writer(start, delimiter=delimiter, lineterminator="\n").writerow
     if isinstance(table, TextTable):
-        header = f"{table.header}\n" if delimiter == table.delimiter else start
-        start = "".join(f"{text}\n" for _, text in table.cafa_lines if not text.startswith("END"))
-        start, encoding = table.bom + start + (header if table.has_header else ""), table.encoding
-        end = "END\n" if any(text.startswith("END") for _, text in table.cafa_lines) else ""
-    for text in chain([start], (rows(batch.columns) for batch in chain([first], batches)), [end]):
+        keywords, encoding = [f"{text}\n" for _, text in table.cafa_lines], table.encoding
+        end = "".join(text for text in keywords if text.startswith("END"))
+        start.writelines([table.bom, *(text for text in keywords if not text.startswith("END"))])
+        if table.has_header and delimiter == table.delimiter:
+            start.write(f"{table.header}\n")
+        elif table.has_header:  # Not the schema's names, which were decoded, unlike the cells.
+            write_header(next(csv.reader([table.header], delimiter=table.delimiter))[-first.num_columns :])
+    else:
+        write_header(first.schema.names)
+    for text in chain([start.getvalue()], (_as_csv(each, delimiter) for each in chain([first], batches)), [end]):
         stream.write(text.encode(encoding, errors="surrogateescape"))
+
+
+def _as_csv(batch: pa.RecordBatch, delimiter: str) -> str:
+    """Arrow quotes every string or none, so a batch has quotes only if some cell needs them."""
+    texts = pa.record_batch(list(map(as_text, batch.columns)), [""] * batch.num_columns)
+    options = partial(pyarrow.csv.WriteOptions, include_header=False, delimiter=delimiter)
+    try:
+        pyarrow.csv.write_csv(texts, sink := pa.BufferOutputStream(), options(quoting_style="none"))
+    except pa.ArrowInvalid:
+        pyarrow.csv.write_csv(texts, sink := pa.BufferOutputStream(), options())
+    return str(sink.getvalue(), errors="surrogateescape")
 
 
 def _write_parquet(stream: IO[bytes], batches: Iterator[pa.RecordBatch]) -> None:

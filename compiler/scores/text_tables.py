@@ -142,7 +142,7 @@ def _find_layout(lines: list[str], is_header: HeaderTest) -> _Layout:
         for line in sorted({first, *lines_to_try} - {0}, key=lambda line: (line in remarks, line)):
             # numpy.savetxt puts "# " before a header.
             for cells in (rows[line], [rows[line][0].removeprefix("# "), *rows[line][1:]]):
-                if (delimiter != " " or not layouts) and is_header(cells):
+                if (delimiter != " " or not layouts) and len(cells) >= min(width, 2) and is_header(cells):
                     return delimiter, line, {line: cells} | {each: body[each] for each in body if each > line}
         is_data = not body or _is_data(body[first]) or is_header(body[first]) is False
         layouts.append((delimiter, 0 if is_data else first, {each: body[each] for each in body if each >= first}))

@@ -89,15 +89,15 @@ class WideScores:
     def place_of(self, row: int) -> str:
         return f"row {row} (counted from 0)"
 
-    def written(self, results: Results, as_text: bool) -> Iterator[pa.RecordBatch]:
+    def written(self, results: Results, for_text: bool) -> Iterator[pa.RecordBatch]:
         table, labels = self.table, self.manifest.labels
-        named = dict(zip(self.columns.positions, (text_headings if as_text else headings)(labels), strict=True))
+        named = dict(zip(self.columns.positions, (text_headings if for_text else headings)(labels), strict=True))
         for block, corrected in results:
-            columns = self.columns.written(block.origin.data, block.scores, corrected, as_text)
+            columns = self.columns.written(block.origin.data, block.scores, corrected, for_text)
             if table.format == "parquet":
                 yield pa.record_batch(columns, schema=table.schema)
                 continue
-            if table.format == "npy" and as_text and self.columns.dtypes[0].kind == "f":
+            if table.format == "npy" and for_text and self.columns.dtypes[0].kind == "f":
                 columns = [each.cast(pa.float64()) for each in columns]  # Its text reads back to the very same values.
             names = table.schema.names if table.has_header else [named.get(each, "") for each in range(len(columns))]
             yield pa.record_batch(columns, names)

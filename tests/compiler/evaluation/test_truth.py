@@ -139,3 +139,10 @@ def test_truth_is_read_without_rules(text, names):
     Path("truth.csv").write_text(text)
     found = read_truth("truth.csv")
     assert (found.labels.names, found.values.tolist()) == (names, [[1, 1], [0, 0], [0, 1]])
+
+
+def test_a_single_column_of_lists_and_a_fault_beside_one():
+    found = values('labels\ntool saw\nsaw tool\n""\naxe\n', "labels tool saw axe\ntool :- saw")
+    assert found == [[1, 1, 0], [1, 1, 0], [0, 0, 0], [0, 0, 1]]
+    with pytest.raises(shieldc.ShieldError, match="found `maybe`"):
+        values("tool,saw,class\n1,maybe,tool\n")

@@ -386,3 +386,20 @@ for words in ("in.parquet -o a.parquet", "in.parquet -o a.csv", "a.csv -o b.parq
     subprocess.run([sys.executable, "-c", program], check=True)
     assert pq.read_table("b.parquet")["tools"].to_pylist() == [0.75, 1.0]
     assert Path("b.csv").read_text() == "label,score,id\nsaws,0.75,0\ntools,0.75,0\n"
+
+
+def test_a_range_index_that_does_not_fit_the_rows_is_not_invented():
+    frame = pd.DataFrame({"tools": 0.25, "saws": [0.75, 0.125], "part": ["b", "a"]}).rename_axis("id")
+    pq.write_table(pa.table(frame)[1:], "in.parquet")
+    run("in.parquet -o out.csv")
+    assert Path("out.csv").read_text() == "tools,saws,part\n0.25,0.125,a\n"
+
+
+def test_a_file_stays_in_one_encoding():
+    saved("labels café thé\ncafé :- thé", order="as-written")
+    Path("in.csv").write_text("café,thé,où\n0.25,0.75,là\n", "cp1252")
+    run("in.csv -o out.tsv")
+    assert Path("out.tsv").read_text("cp1252") == "café\tthé\toù\n0.75\t0.75\tlà\n"
+    Path("in.csv").write_text("a,café,0.25\nb,thé,0.75\n", "cp1252")
+    run("in.csv --long -o out.csv")
+    assert Path("out.csv").read_text("cp1252") == "a,café,0.25\nb,thé,0.75\nb,café,0.75\n"
