@@ -1,4 +1,6 @@
 import os
+import random
+from itertools import groupby
 
 import pytest
 import torch
@@ -8,6 +10,17 @@ torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
 # Importing OpenVINO would otherwise report to its makers.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a test marked `sample(n)`, all but n of the cases are slow."""
+    marked = [item for item in items if item.get_closest_marker("sample")]
+    for _, group in groupby(marked, lambda item: item.function):
+        cases = list(group)
+        random.Random(0).shuffle(cases)
+        for item in cases[cases[0].get_closest_marker("sample").args[0] :]:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)

@@ -55,12 +55,14 @@ def test_pytorch_snippet(target, folder):
 @pytest.mark.parametrize(
     "heading", [each for each in SNIPPETS if "python" in SNIPPETS[each] and each not in ("PyTorch", "Quantising")]
 )
+@pytest.mark.sample(2)
 def test_python_snippet(heading, folder):
     opening = "" if heading == "Inside your own model" else WITHOUT_SHIELDC
     assert numbers(run(folder, sys.executable, "-c", opening + SNIPPETS[heading]["python"])) == CORRECTED
 
 
 @pytest.mark.parametrize(("heading", "language", "compiler"), [("C", "c", "cc"), ("C++", "cpp", "g++")])
+@pytest.mark.sample(1)
 def test_compiled_snippet(heading, language, compiler, folder):
     if not shutil.which(compiler):
         pytest.skip(f"{compiler} is not installed")
@@ -71,6 +73,7 @@ def test_compiled_snippet(heading, language, compiler, folder):
     assert numbers(run(folder, "bash", "-ec", SNIPPETS[heading]["sh"])) == CORRECTED
 
 
+@pytest.mark.slow
 def test_dask_example(folder):
     pytest.importorskip("distributed")
     scores = plain_scores(25_000, 3)

@@ -183,6 +183,7 @@ def test_it_loads(path):
 
 
 @each("*.pt", "*.py", "*.c", "*.onnx")
+@pytest.mark.sample(24)
 def test_it_runs_without_shieldc(path):
     Outputs(path).assert_given_without_shieldc(path)
 
@@ -196,6 +197,7 @@ def test_verify_says_how_to_get_a_file_that_it_covers(path):
 
 
 @each_target
+@pytest.mark.sample(14)
 def test_it_converts_to_a_file_that_verifies(path, tmp_path):
     run("convert", path, "-o", tmp_path / "again.pt")
     run("verify", tmp_path / "again.pt")
@@ -205,6 +207,7 @@ def test_it_converts_to_a_file_that_verifies(path, tmp_path):
 
 @each("*.pt")
 @pytest.mark.parametrize("suffix", [".py", ".c", ".onnx"])
+@pytest.mark.sample(40)
 def test_it_converts_to_the_other_targets(path, suffix, tmp_path):
     if suffix == ".onnx":
         pytest.importorskip("onnx")
@@ -337,6 +340,7 @@ for path in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_pickles_open_before_shieldc_is_imported(tmp_path):
     # The native back end registers an operator with torch, which can be done only once.
     paths = sorted(path for path in FORMATS.glob("*/pickles/*.pickle") if path.stem != "native_shield")
@@ -367,6 +371,7 @@ def test_an_old_pickle_is_saved_again_under_public_names(path):
     assert private_names(pickle.dumps(unpickle(path), 2)) == set()
 
 
+@pytest.mark.slow
 def test_new_pickles_hold_only_public_names(tmp_path):
     require_pt2()
     require_compiler()

@@ -79,6 +79,7 @@ def test_wheel_holds_the_package_and_nothing_else(source, wheel):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git_url"])
+@pytest.mark.sample(1)
 def test_installed_copy_compiles_and_runs_the_example(origin, request, tmp_path):
     site = tmp_path / "site"
     options = ("--no-deps", "--no-index", "--no-build-isolation", "--no-compile", "--target", site)

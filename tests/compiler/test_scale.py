@@ -84,6 +84,7 @@ def test_a_chain_five_thousand_deep(chain, target, tmp_path):
     assert torch.equal(shield(scores, None, 10), torch.cat([expected[:, :11], scores[:, 11:]], 1))
 
 
+@pytest.mark.slow
 def test_a_looped_program_verifies_and_profiles(tmp_path):
     path = str(tmp_path / "shield.pt")
     compile_ordered(text="\n".join(f"exactly 1 of {label} {label + 1}" for label in range(280))).save(path)

@@ -196,6 +196,7 @@ def test_diff_and_verify_cite_a_formula_once():
 
 @REPAIRS
 @pytest.mark.parametrize("options", [{}, {"scores": "logits", "detection_label": True}], ids=["plain", "detection"])
+@pytest.mark.sample(2)
 def test_verify_speaks_of_the_rows_that_obey_the_assumptions(repair, options):
     shield = saved("assuming.txt", repair=repair, **options)
     report = run("verify", shield)

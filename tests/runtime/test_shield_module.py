@@ -193,6 +193,7 @@ def test_compiles_to_one_graph(eager, gradients):
     assert_compiles(eager, "aot_eager", gradients, batches=(5, 9))
 
 
+@pytest.mark.slow
 def test_compiles_with_the_default_backend(shield):
     assert_compiles(shield, "inductor", gradients=False, batches=(5,))
 

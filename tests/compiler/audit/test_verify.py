@@ -85,6 +85,7 @@ def test_random_shields_pass(seed):
         *zip(["hmc/funcat.txt", "hmc/go.txt", "ccn/arts.txt", "ccn/yeast.txt"], itertools.cycle(MODES)),
     ],
 )
+@pytest.mark.sample(3)
 def test_public_rules_pass(file, coherency):
     shieldc.compile(data_file(file), coherency=coherency).save("shield.pt")
     status, output = run("verify", "shield.pt", data_file(file))
@@ -116,6 +117,7 @@ def test_an_optimal_shield_is_proved_against_other_rules():
 
 @pytest.mark.parametrize(("repair", "values"), [("ordered", 3), ("optimal", 1)])
 @pytest.mark.usefixtures("proof_alone")
+@pytest.mark.slow
 def test_every_harmful_change_of_a_table_entry_fails(repair, values):
     members = members_of(repair=repair)
     rng = random.Random(0)
@@ -138,6 +140,7 @@ def test_every_harmful_change_of_a_table_entry_fails(repair, values):
     ("kind", "repair"), [("probabilities", "ordered"), ("logits", "ordered"), ("logits", "optimal")]
 )
 @pytest.mark.usefixtures("proof_alone")
+@pytest.mark.sample(1)
 def test_every_harmful_change_of_an_operator_or_constant_fails(kind, repair):
     members = members_of(scores=kind, repair=repair)
     code = members[CODE].decode()
@@ -234,6 +237,7 @@ def bypassed(code, method, condition):
 
 
 @pytest.mark.parametrize("seed", range(len(OPTIONS)))
+@pytest.mark.sample(20)
 def test_every_mix_of_options_passes_and_fails_once_altered(seed):
     rng = random.Random(seed)
     text = rng.choice(["0 :- 1", "0 :- 1\n:- 1, 2\n2 :- 3", "exactly 1 of 0 1 2 :- 3"])

@@ -156,6 +156,7 @@ def altered_programs(program, rng):
 
 
 @pytest.mark.parametrize("part", ["correct", "decide", "derive"])
+@pytest.mark.sample(1)
 def test_the_proof_objects_to_every_harmful_change_of_a_step(part):
     manifest, harmful = saved(), 0
     program = manifest.plan.correct if part == "correct" else getattr(manifest.plan.nearest, part)
@@ -170,6 +171,7 @@ def test_the_proof_objects_to_every_harmful_change_of_a_step(part):
 
 @pytest.mark.parametrize("kind", ["probabilities", "logits"])
 @pytest.mark.usefixtures("proof_alone")
+@pytest.mark.slow
 def test_the_proof_or_a_trial_objects_to_every_harmful_change_of_the_arithmetic(kind):
     saved(scores=kind)
     with zipfile.ZipFile("shield.pt") as archive:

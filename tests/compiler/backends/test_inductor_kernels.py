@@ -51,6 +51,7 @@ assert torch.equal(corrected, shield(scores))
 """
 
 
+@pytest.mark.slow
 def test_float16_scores_next_to_a_threshold():
     pytest.importorskip("triton")
     require_torch("2.13")

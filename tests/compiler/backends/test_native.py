@@ -70,6 +70,7 @@ def values_and_gradient(shield, scores, *arguments):
 
 
 @pytest.mark.parametrize(("seed", "options"), list(enumerate(OPTIONS.values())), ids=OPTIONS)
+@pytest.mark.sample(4)
 def test_values_and_gradients_equal_torch(seed, options, monkeypatch):
     use_style(monkeypatch, ("looped", "inline")[seed % 2])
     reference, native = (random_shield(seed + 10, **options, backend=backend) for backend in ("torch", "native"))
@@ -243,6 +244,7 @@ def test_an_unusable_cache_is_refused(empty_cache, monkeypatch):
         built_library(TINY_SOURCE)
 
 
+@pytest.mark.slow
 def test_processes_build_at_once_and_run_after_a_fork(empty_cache):
     script = """if True:
         import multiprocessing, shieldc, torch

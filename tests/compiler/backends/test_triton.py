@@ -112,6 +112,7 @@ def random_goal(scores):
 @pytest.mark.usefixtures("long_blocks")
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.sample(4)
 def test_values_and_gradients_equal_the_torch_code(seed, kind):
     rules = random_rule_set(seed)
     coherency = ["strong", "pishield", "none"][seed % 3]
@@ -168,6 +169,7 @@ each_setting = pytest.mark.parametrize(
 
 @pytest.mark.usefixtures("long_blocks")
 @each_setting
+@pytest.mark.sample(4)
 def test_ordered_repair_with_any_setting(dtype, kind, options):
     plain, fused = both(scores=kind, **options)
     scores = hard_scores(plain, dtype)
@@ -183,6 +185,7 @@ def test_ordered_repair_with_any_setting(dtype, kind, options):
 
 @pytest.mark.usefixtures("long_blocks")
 @each_setting
+@pytest.mark.sample(3)
 def test_optimal_repair_with_any_setting(dtype, kind, options):
     plain, fused = both(scores=kind, repair="optimal", **options)
     scores = hard_scores(plain, dtype)
@@ -727,6 +730,7 @@ json.dump(built, sys.stdout)
 """
 
 
+@pytest.mark.slow
 def test_the_launched_kernels_compile_for_cuda(tmp_path):
     plain = {"text": RULES, "num_labels": 6}
     shifted = {**plain, "num_labels": 5, "threshold": THRESHOLDS[:5], "detection_threshold": 0.3}

@@ -105,6 +105,7 @@ def test_an_unknown_tnorm_is_named():
 
 @pytest.mark.parametrize("forced", [False, True])
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.sample(24)
 def test_a_detection_label_joins_every_clause(seed, forced, target, tmp_path):
     rules = random_rule_set(seed)
     clauses = [[(label + 1, positive) for label, positive in clause] + [(0, False)] for clause in rules.clauses]

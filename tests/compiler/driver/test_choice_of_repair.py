@@ -77,6 +77,7 @@ def test_a_large_tree_with_exclusive_siblings_is_weighed():
     assert repair_of(shieldc.compile(text="\n".join(lines))) == "nearest"
 
 
+@pytest.mark.slow
 def test_the_gene_ontology_with_a_wide_clause_still_compiles():
     text = data_file("hmc/go.txt").read_text() + "\n" + " or ".join(f"y_{label}" for label in range(100, 4000, 97))
     with pytest.warns(shieldc.ShieldWarning, match="falling back to ordered repair"):

@@ -144,6 +144,7 @@ def test_blocks_and_leading_shapes_do_not_matter(target, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.sample(12)
 def test_a_prefix_of_the_strata_corrects_only_its_labels(seed, target, tmp_path):
     rules = random_rule_set(seed)
     original = compiled(rules)
@@ -218,6 +219,7 @@ torch.distributed.destroy_process_group()
 """
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_gradients_of_one(tmp_path):
     inputs, labels = problem()
     model = torch.nn.Sequential(torch.nn.Linear(2, 4), torch.nn.Sigmoid(), compile_ordered(text=RULES))
@@ -254,6 +256,7 @@ print(pages(), len(gc.get_objects()))
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("kind", ["shield", "pt"])
+@pytest.mark.slow
 def test_memory_is_flat_over_ten_thousand_steps(kind, tmp_path):
     if kind == "pt":
         require_torchscript()

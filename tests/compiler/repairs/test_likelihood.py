@@ -26,6 +26,7 @@ def goals(case, rows, seed):
 
 @pytest.mark.parametrize(("repair", "with_heads"), SETTINGS)
 @pytest.mark.parametrize("seed", range(24))
+@pytest.mark.sample(36)
 def test_they_equal_enumeration(seed, repair, with_heads):
     case, kind = random_case(seed, with_heads), KINDS[seed // 6 % 2]
     shield = shieldc.compile(text=case.text, num_labels=case.width, repair=repair, scores=kind)

@@ -162,6 +162,7 @@ def test_a_nan_comes_back_at_its_label_and_stays_in_its_row():
 
 @pytest.mark.parametrize("with_heads", [False, True])
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.sample(8)
 def test_gradients_are_those_of_the_agreed_scores(seed, with_heads, tmp_path):
     case, kind = random_case(seed, with_heads), KINDS[seed // 6]
     shield = as_target(nearest(case, scores=kind), ["shield", "pt", "py"][seed // 2 % 3], tmp_path)
@@ -301,6 +302,7 @@ def test_long_statements_are_counted_to_the_same_labellings(seed, monkeypatch):
 
 @pytest.mark.parametrize("with_heads", [False, True])
 @pytest.mark.parametrize("seed", range(1, 37, 2))
+@pytest.mark.sample(12)
 def test_a_goal_acts_on_the_implications(seed, with_heads, tmp_path):
     case, kind = random_case(seed, with_heads), KINDS[seed // 6 % 2]
     fixed, scores, valid = fixable(case, seed) * (seed > 18), case.scores(100, kind, seed), case.valid
@@ -388,6 +390,7 @@ def test_an_explanation_names_each_bound_and_the_lines_between():
 
 @pytest.mark.parametrize("with_heads", [False, True])
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.sample(10)
 def test_every_change_is_explained_by_a_source_that_gives_its_bound(seed, with_heads):
     case, kind = random_case(seed, with_heads), KINDS[seed // 6]
     shield = nearest(case, scores=kind)

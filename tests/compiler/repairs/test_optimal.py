@@ -42,6 +42,7 @@ def test_worked_example(target, tmp_path):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(16))
+@pytest.mark.sample(12)
 def test_scores_gradients_and_loss_equal_enumeration(seed, kind, tmp_path):
     rules = random_rule_set(seed)
     shield = as_target(optimal(rules, scores=kind), ["shield", "pt", "py"][seed % 3], tmp_path)
@@ -217,6 +218,7 @@ def test_the_labelling_is_as_good_as_a_maxsat_solvers(file):
 
 
 @pytest.mark.parametrize(("bound", "count", "size"), [("exactly", 1, 1000), ("at most", 5, 200)])
+@pytest.mark.sample(2)
 def test_large_groups_keep_the_surest_labels(bound, count, size, target, tmp_path):
     text = f"{bound} {count} of " + " ".join(map(str, range(size)))
     shield = as_target(shieldc.compile(text=text, repair="optimal"), target, tmp_path)

@@ -128,7 +128,7 @@ def test_the_report_promises_only_what_optimal_repair_does(pets, tmp_path):
 def test_profile_times_each_stage(pets):
     lines = output("profile", pets, "--batch-size", 2).splitlines()
     assert lines[0].split() == ["stage", "steps", "nodes", "forward", "backward"]
-    assert [line.split()[0] for line in lines[1:]] == ["costs", "choices", "regrets", "in", "total", "peak"]
+    assert [line.split()[0] for line in lines[1:]] == ["costs", "choices", "max-marginals", "in", "total", "peak"]
 
 
 def test_train_epoch_trains_through_the_shield_with_no_goal():

@@ -40,6 +40,7 @@ def require(compiler):
 
 @pytest.mark.parametrize("options", [{"repair": "optimal"}, {"repair": "nearest", "threshold": 0.3}])
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.sample(1)
 def test_loose_arithmetic_is_undone_or_refused(compiler, options, tmp_path):
     require(compiler)
     shield = compile_ordered(text="exactly 1 of 0..3\n4 :- 0\n4 :- 1\nn5 :- 4", **options)

@@ -93,6 +93,7 @@ def test_onnx_export(model, dynamo, opset, tmp_path):
 
 
 @pytest.mark.parametrize("origin", ["attach", "dynamo", "legacy"])
+@pytest.mark.sample(1)
 def test_the_documented_call_quantises_the_network_and_not_its_shield(origin, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shield = shieldc.compile(text=RULES, threshold=0.3)

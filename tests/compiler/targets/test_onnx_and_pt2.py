@@ -109,6 +109,7 @@ def test_an_old_torch_is_told_what_pt2_needs(monkeypatch, tmp_path):
         compile_ordered(text="1 :- 0").save(tmp_path / "shield.pt2")
 
 
+@pytest.mark.slow
 def test_another_process_writes_the_same_bytes_and_needs_no_torch_for_onnx(tmp_path):
     require_pt2()
     rules = tmp_path / "rules.txt"
