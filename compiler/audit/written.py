@@ -26,7 +26,7 @@ from ..support.limits import DEFAULT_MAX_RULES, Budget
 OTHER_STATEMENTS = "the statements in its manifest are not those of the rule text in its manifest"
 OTHER_HEADS = "the softmax heads of the rule file are not those of the shield"
 
-_MOST_LISTED = 60
+_MAX_LISTED = 60
 
 
 def read_written(file: RuleFile, names: tuple[str, ...], count: int | None = None, overrides: bool = False) -> RuleSet:
@@ -107,7 +107,7 @@ def read_checked_manifest(path: StrPath) -> Manifest:
 
 
 def renumbered(rules: RuleSet, columns: Mapping[int, int] | Sequence[int], labels: Labels) -> RuleSet:
-    """The rules keep their own heads, whichever `labels` has."""
+    """Moves each label to its place in `columns`. The rules keep their own heads, whichever `labels` has."""
 
     def moved(literals: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(literal_of(columns[label_of(literal)], is_negated(literal)) for literal in literals)
@@ -127,12 +127,12 @@ def _moved_heads(labels: Labels, columns: Mapping[int, int] | Sequence[int]) -> 
 
 
 def with_heads(rules: RuleSet) -> list[Statement]:
-    """All that is true of a valid labelling: also what each head says, whether or not a rule mentions it."""
+    """The statements, and for each softmax head one that makes exactly one class true."""
     return [*rules.statements, *(head.statement for head in rules.labels.softmax)]
 
 
 def on_columns(rules: RuleSet, manifest: Manifest) -> RuleSet:
-    """What the rules ask of this shield's tensors: labels matched by name, and its detection options applied."""
+    """Renumbers the rules by the shield's columns, matching labels by name, and applies its detection options."""
     own, settings = own_labels(manifest), manifest.settings
     by_name = {own.unique_name(label): label for label in range(len(own.names))}
     columns = {}
@@ -164,6 +164,6 @@ def cite(rules: RuleSet, first: Statement) -> str:
 
 def format_labelling(values: Sequence[bool], labels: Labels) -> str:
     """Complete, however many labels there are: it lists whichever of the true and the false are fewer."""
-    side = sum(values) <= max(len(values) / 2, _MOST_LISTED)
+    side = sum(values) <= max(len(values) / 2, _MAX_LISTED)
     listed = ", ".join(format_label(label, labels) for label, value in enumerate(values) if value == side)
     return f"{'true' if side else 'false'}: {listed or 'none'}; all others {'false' if side else 'true'}"

@@ -112,7 +112,7 @@ class EffectiveOptions:
         return repair
 
     def _blaming(self, name: str) -> AbstractContextManager[None]:
-        return self._stated[name].blamed() if name in self._stated else nullcontext()
+        return self._stated[name].locating_errors() if name in self._stated else nullcontext()
 
 
 def _displaced(given: dict[str, Any]) -> Iterator[str]:

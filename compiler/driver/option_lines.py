@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...runtime.errors import ShieldError
+from ..frontend.names import unquoted
 from ..frontend.reader import OptionLine, RuleFile
 from ..frontend.source import Source
 from ..support.diagnostics import CompileError, Diagnostic, raise_if_any
@@ -17,18 +18,19 @@ from .options import DEFAULTS, SCHEMA, bad_option, checked, flag_of
 _SWITCHES = {"": True, "true": True, "false": False}
 # Each spelling without its dashes and underscores.
 _NAMES = {name.replace("_", ""): name for name in DEFAULTS} | {"norangecheck": "range_check"}
-_OF_ONE_RUN = ("o", "output", "target", "printafter", "backend")
+_COMMAND_LINE_ONLY = ("o", "output", "target", "printafter", "backend")
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,30}")
 
 
 @dataclass(frozen=True)
-class Stated:
+class FileOption:
     """An option that a line of a rule file sets."""
 
     source: Source
     number: int
     line: OptionLine
     name: str
+    place: str
 
     @property
     def path(self) -> str | None:
@@ -36,12 +38,12 @@ class Stated:
         text = self.line.value
         if self.name != "labels" and not (SCHEMA[self.name].reads_file and text.startswith("@")):
             return None
-        path = os.path.join(self.source.folder, _unquoted(text.removeprefix("@")))
+        path = os.path.join(self.source.folder, unquoted(text.removeprefix("@")))
         return "./-" if path == "-" else path
 
     @property
     def value(self) -> Any:
-        text = _unquoted(self.line.value)
+        text = unquoted(self.line.value)
         if isinstance(DEFAULTS[self.name], bool):
             if text.casefold() not in _SWITCHES:
                 raise bad_option(self.name, f"expected true, false or no value, found `{text}`")
@@ -53,14 +55,14 @@ class Stated:
         return int(text) if SCHEMA[self.name].bounds and _WHOLE_NUMBER.fullmatch(text) else self.path or text
 
     def located(self, found: Diagnostic) -> Diagnostic:
-        """Moves to this line what was said of the option's value, but not what was said of a file that it names."""
+        """Moves a message about the option's value to this line. One about a file that it names stays there."""
         if found.file not in (flag_of(self.name), self.source.name):
             return found
         column = self.line.value_column + found.column - 1
         return self.source.at(self.number, column, found.message, found.severity)
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def locating_errors(self) -> Iterator[None]:
         try:
             yield
         except CompileError as error:
@@ -73,9 +75,8 @@ class Stated:
             raise self.source.error(message, self.number, self.line.value_column) from None
 
 
-def stated_options(file: RuleFile) -> dict[str, Stated]:
-    stated: dict[str, Stated] = {}
-    places: dict[str, str] = {}
+def stated_options(file: RuleFile) -> dict[str, FileOption]:
+    stated: dict[str, FileOption] = {}
     errors: list[Diagnostic] = []
     for number, line in file.option_lines:
         name = _NAMES.get(_key(line))
@@ -84,12 +85,11 @@ def stated_options(file: RuleFile) -> dict[str, Stated]:
         elif name in stated and (line.name, line.value) == (stated[name].line.name, stated[name].line.value):
             continue  # Files that are used together may both have it.
         elif name in stated:
-            errors.append(file.source.at(number, line.column, f"this option is already set, at {places[name]}"))
+            errors.append(file.source.at(number, line.column, f"this option is already set, at {stated[name].place}"))
         else:
-            stated[name] = Stated(*file.source.locate(number)[1:], line, name)
-            places[name] = file.source.cite(number)
+            stated[name] = FileOption(*file.source.locate(number)[1:], line, name, file.source.cite(number))
             try:
-                with stated[name].blamed():
+                with stated[name].locating_errors():
                     checked({name: stated[name].value})
             except CompileError as error:
                 errors += error.diagnostics
@@ -102,13 +102,9 @@ def _key(line: OptionLine) -> str:
     return re.sub("[-_]", "", line.name).casefold()
 
 
-def _unquoted(text: str) -> str:
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text
-
-
 def _explain_unknown(line: OptionLine) -> str:
-    if _key(line) in _OF_ONE_RUN:
-        return f"`{line.name}` says what to do with a shield, not what it is, so a rule file cannot set it"
+    if _key(line) in _COMMAND_LINE_ONLY:
+        return f"`{line.name}` cannot be set in a rule file; give it on the command line or in the call"
     spelled = {key: ("no-" if key.startswith("no") else "") + name.replace("_", "-") for key, name in _NAMES.items()}
     close = difflib.get_close_matches(_key(line)[:200], spelled, n=1)
     advice = f"did you mean {spelled[close[0]]}?" if close else "see `shieldc compile --help`"

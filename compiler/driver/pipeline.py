@@ -3,8 +3,8 @@
 from msgspec import structs
 
 from ...runtime.stored.manifest import Manifest
-from ..frontend.counting import check_rule_count
 from ..frontend.reader import RuleFile
+from ..frontend.rule_count import check_rule_count
 from ..frontend.source import Source
 from ..passes.assumptions import split_assumptions
 from ..passes.detection import add_detection

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from .syntax_tree import Tree
 
 # With these, `a, b or c` means the same as a list of two as it does as a list of three.
-_HARMLESS = {("any", "or"), ("none", "or"), ("all", "and")}
+_SAME_EITHER_WAY = {("any", "or"), ("none", "or"), ("all", "and")}
 
 
 def ambiguities(tree: Tree) -> Iterator[tuple[Tree, str]]:
-    """Each with the part that it speaks of. Parentheses settle all of them."""
-    if message := _negated_rule(tree) or _rule_in_equivalence(tree) or _list_in_prose(tree):
+    """A message for each ambiguous part, which shows the parentheses for both readings."""
+    if message := _negated_rule(tree) or _rule_in_equivalence(tree) or _list_with_conjunction(tree):
         yield tree, message
     for arg in tree.args:
         yield from ambiguities(arg)
@@ -37,10 +37,10 @@ def _rule_in_equivalence(tree: Tree) -> str | None:
     return f"`{tree.token}` could join the whole implication, or only one side; write `{tree}` or `{meant}`"
 
 
-def _list_in_prose(tree: Tree) -> str | None:
+def _list_with_conjunction(tree: Tree) -> str | None:
     if tree.op != "group" or (last := tree.args[-1]).op not in ("and", "or") or last.is_enclosed:
         return None
-    if (tree.token.casefold(), last.op) in _HARMLESS or any(len(each.args) > 1 for each in tree.args[:-1]):
+    if (tree.token.casefold(), last.op) in _SAME_EITHER_WAY or any(len(each.args) > 1 for each in tree.args[:-1]):
         return None
     listed = tree._replace(args=(*tree.args[:-1], *last.args))
     enclosed = str(tree).removesuffix(f"{last})") + f"({last}))"

@@ -3,12 +3,13 @@
     a or b -> c and not d       ->      c :- a;  c :- b;  not d :- a;  not d :- b
 
 Tseitin's encoding is linear, but needs variables that the network gives no scores for. So the work is counted, and
-a formula that passes the limits is refused. A group of literals that a rule claims outright stays a group.
+a formula that passes the limits is refused. A group of literals that is a whole rule or a head is kept.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, combinations
 from typing import Literal, NamedTuple
 
@@ -18,9 +19,9 @@ from ..support.limits import Budget
 # Each is a set of literals.
 _Clauses = list[frozenset[int]]
 _FALSE: _Clauses = [frozenset()]
-_MOST_COMPARED = 64
+_MAX_FOR_SUBSUMPTION = 64
 # What a call costs, as literals copied.
-_CALL = 20
+_COST_OF_A_CALL = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,10 @@ class Node:
     allowed: range = range(0)
     depth: int = 0
 
+    def literals(self) -> Iterator[int]:
+        """In the order written."""
+        return chain.from_iterable(map(Node.literals, self.args)) if self.args else iter([self.literal])
+
 
 class Part(NamedTuple):
     """The fields of a `Statement`."""
@@ -44,7 +49,7 @@ class Part(NamedTuple):
 
 
 class TooLarge(Exception):
-    """With the limit, in words."""
+    """Its message names the limit."""
 
 
 class Clausifier:
@@ -53,7 +58,7 @@ class Clausifier:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._rules = self._literals = self._work = 0
-        self._known: dict[tuple[Node, bool], _Clauses] = {}
+        self._of = cache(self._clauses)
 
     def parts(self, node: Node) -> list[Part]:
         """Empty if it is always true."""
@@ -65,8 +70,8 @@ class Clausifier:
         return found
 
     def _parts(self, node: Node, escapes: _Clauses, seen: set[Node]) -> Iterator[Part]:
-        """Of the claim that the node is true or all of `escapes` are. Literals from bodies stay in the conditions."""
-        self._spend(_CALL)
+        """Statements for "the node or all of `escapes`". Literals from bodies stay in the conditions."""
+        self._spend(_COST_OF_A_CALL)
         if node in seen or not escapes:
             return
         seen.add(node)
@@ -76,7 +81,7 @@ class Clausifier:
         elif node.op == "implies":
             yield from self._parts(node.args[1], self._any([escapes, self._of(node.args[0], False)]), set())
         elif groups := list(_groups(node)):
-            self._spend(len(escapes) * (len(groups[0].literals) + max(map(len, escapes)) + _CALL))
+            self._spend(len(escapes) * (len(groups[0].literals) + max(map(len, escapes)) + _COST_OF_A_CALL))
             yield from (group._replace(condition=_negated(each)) for each in escapes for group in groups)
         elif node.op == "not" and node.args[0].op == "and":
             yield from (Part((), _negated(each)) for each in self._any([escapes, self._of(node, True)]))
@@ -89,27 +94,18 @@ class Clausifier:
                     Part(tuple(sorted(claim)), _negated(each - claim)) for each in escapes if opposed.isdisjoint(each)
                 )
 
-    def _of(self, node: Node, is_true: bool) -> _Clauses:
+    def _clauses(self, node: Node, is_true: bool) -> _Clauses:
         if node.op == "literal":
             return [frozenset([node.literal ^ (not is_true)])]
-        if (node, is_true) not in self._known:
-            self._known[node, is_true] = self._worked_out(node, is_true)
-        return self._known[node, is_true]
-
-    def _worked_out(self, node: Node, is_true: bool) -> _Clauses:
         if node.op == "not":
             return self._of(node.args[0], not is_true)
         if node.op == "xor":
             return self._parity(node.args)[is_true]
         if node.op == "count":
             size, fewest, most = len(node.args), node.allowed.start, node.allowed.stop - 1
-            if is_true:
-                return self._all(
-                    [self._at_least(fewest, node.args, True), self._at_least(size - most, node.args, False)]
-                )
-            return self._any(
-                [self._at_least(size - fewest + 1, node.args, False), self._at_least(most + 1, node.args, True)]
-            )
+            counts = (fewest, size - most) if is_true else (size - fewest + 1, most + 1)
+            bounds = [self._at_least(counts[0], node.args, is_true), self._at_least(counts[1], node.args, not is_true)]
+            return self._all(bounds) if is_true else self._any(bounds)
         args = [self._of(arg, is_true != (node.op == "implies" and not at)) for at, arg in enumerate(node.args)]
         return self._all(args) if (node.op == "and") == is_true else self._any(args)
 
@@ -129,14 +125,14 @@ class Clausifier:
             return [] if count <= 0 else _FALSE
         size = len(args) - count + 1
         # With a smaller side over 64 the number is past any limit, and slow to work out.
-        self._spend(math.comb(len(args), min(size, len(args) - size, 64)) * (size + _CALL // 2))
+        self._spend(math.comb(len(args), min(size, len(args) - size, 64)) * (size + _COST_OF_A_CALL // 2))
         members = [self._of(arg, is_true) for arg in args]
         return self._all(self._any(chosen) for chosen in combinations(members, size))
 
     def _all(self, operands: Iterable[_Clauses]) -> _Clauses:
         clauses = list(dict.fromkeys(chain.from_iterable(operands)))
         self._spend(len(clauses))
-        if len(clauses) > _MOST_COMPARED:
+        if len(clauses) > _MAX_FOR_SUBSUMPTION:
             return clauses
         self._spend(len(clauses) ** 2 // 4)
         return [clause for clause in clauses if not any(map(clause.__gt__, clauses))]
@@ -164,7 +160,7 @@ class Clausifier:
 
 
 def _groups(node: Node) -> Iterator[Part]:
-    """If it counts distinct literals, or denies a count that has one bound."""
+    """The node as groups, if it counts distinct literals or negates a count that has one bound."""
     counting = node.args[0] if node.op == "not" else node
     literals = tuple(arg.literal for arg in counting.args if arg.op == "literal")
     if counting.op != "count" or len(set(literals)) < len(counting.args):

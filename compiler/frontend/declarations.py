@@ -10,34 +10,32 @@ from lark import Token
 from ...runtime.stored.format_rules import INDEX, format_name, in_quotes
 from ...runtime.stored.rules import Softmax
 from ...runtime.text import counted
-from ..support.diagnostics import CompileError, Diagnostic, Warn, raise_if_any
-from .includes import Joined
+from ..support.diagnostics import Diagnostic, Warn, raise_if_any
+from .includes import JoinedSource
 from .label_files import Placed, check_names, count_labels
-from .names import BadLabel, Columns, error_at, folded, place_of, read_name, repeated, short_names
+from .names import BadLabel, Columns, error_at, folded, place_of, read_name, repeated, short_names, unquoted
 from .source import Source
 from .syntax_tree import Declaration, Range
 
+_Names = tuple[str, ...]
 # The names of all columns, and the heads whose lines declare their classes.
-_Declared = tuple[tuple[str, ...], list[Softmax]]
+_Declared = tuple[_Names, list[Softmax]]
 
 
 def read_declarations(
-    source: Joined,
+    source: JoinedSource,
     lines: Sequence[Declaration],
-    given: tuple[str, ...],
+    given: _Names,
     num_labels: int | None,
     errors: list[Diagnostic],
     warn: Warn,
 ) -> tuple[Columns, tuple[Softmax, ...], tuple[int, ...]]:
     """The columns, the softmax heads and the ordering. It adds to `errors`, and raises them if names may be missing."""
     lines = _without_repeats(lines)
-    try:
-        names, declared = _declared_columns(source, lines, given, warn)
-        if any(error.text.lstrip().casefold().startswith(("labels", "softmax")) for error in errors):
-            raise CompileError  # Every use of the names on that line would be reported too.
-    except CompileError as error:
-        raise_if_any([*errors, *error.diagnostics])
-        raise
+    placed, declared = _new_names(source, [line for line in lines if line.kind in ("labels", "softmax")], errors, warn)
+    if any(not error.text.lstrip().casefold().startswith(("ordering", "include")) for error in errors):
+        raise_if_any(errors)  # Every use of the names on a bad line would be reported too.
+    names, declared = _declared_columns(source, placed, declared, given, warn)
     columns = Columns(names, count_labels(source, names, num_labels), declared)
     heads = _all_heads(source, lines, declared, columns, errors)
     if len(heads) > len(declared):
@@ -57,13 +55,14 @@ def _without_repeats(lines: Sequence[Declaration]) -> list[Declaration]:
     """Files that are used together often have the same `labels` and `softmax` lines."""
     kept: dict[object, Declaration] = {}
     for line in lines:
-        key = line.kind, line.name, *(folded(each.strip('"')) for each in line.entries)
+        key = line.kind, line.name, *(folded(unquoted(each)) for each in line.entries)
         kept.setdefault(line.keyword.line if line.kind == "ordering" else key, line)
     return list(kept.values())
 
 
-def _declared_columns(source: Source, lines: Sequence[Declaration], given: tuple[str, ...], warn: Warn) -> _Declared:
-    placed, heads = _new_names(source, [line for line in lines if line.kind in ("labels", "softmax")], warn)
+def _declared_columns(
+    source: Source, placed: list[Placed], heads: list[Softmax], given: _Names, warn: Warn
+) -> _Declared:
     names = check_names(source, placed)
     short = short_names(names, heads)
     plain = tuple(name for column, name in enumerate(names) if column not in short)
@@ -81,8 +80,9 @@ def _declared_columns(source: Source, lines: Sequence[Declaration], given: tuple
     return names, heads
 
 
-def _new_names(source: Source, lines: Sequence[Declaration], warn: Warn) -> tuple[list[Placed], list[Softmax]]:
-    errors: list[Diagnostic] = []
+def _new_names(
+    source: Source, lines: Sequence[Declaration], errors: list[Diagnostic], warn: Warn
+) -> tuple[list[Placed], list[Softmax]]:
     placed: list[Placed] = []
     heads = []
     firsts: dict[str, tuple[int, bool]] = {}
@@ -100,7 +100,6 @@ def _new_names(source: Source, lines: Sequence[Declaration], warn: Warn) -> tupl
         if line.kind == "softmax":
             heads.append(Softmax(head, place_of(line.keyword)[0], tuple(range(start, len(placed)))))
         _check_commas(source, line, warn)
-    raise_if_any(errors)
     return placed, heads
 
 
@@ -132,7 +131,11 @@ def _new_name(entry: Token, head: str) -> str:
 
 
 def _all_heads(
-    source: Joined, lines: Sequence[Declaration], declared: list[Softmax], columns: Columns, errors: list[Diagnostic]
+    source: JoinedSource,
+    lines: Sequence[Declaration],
+    declared: list[Softmax],
+    columns: Columns,
+    errors: list[Diagnostic],
 ) -> tuple[Softmax, ...]:
     """In the order of their lines, each with its place in its own file."""
     owners = {column: head.line for head in declared for column in head.classes}
@@ -158,7 +161,7 @@ def _all_heads(
 
 
 def _ordering(
-    source: Joined, lines: Sequence[Declaration], columns: Columns, errors: list[Diagnostic]
+    source: JoinedSource, lines: Sequence[Declaration], columns: Columns, errors: list[Diagnostic]
 ) -> tuple[int, ...]:
     found = [line for line in lines if line.kind == "ordering"]
     for line in found[1:]:
@@ -174,7 +177,7 @@ def _ordering(
     return tuple(labels)
 
 
-def _check_agreement(source: Source, placed: Sequence[Placed], short: dict[int, str], given: tuple[str, ...]) -> None:
+def _check_agreement(source: Source, placed: Sequence[Placed], short: dict[int, str], given: _Names) -> None:
     for column, ((here, *place), there) in enumerate(zip(placed, given, strict=False)):
         if folded(there) not in (folded(here), folded(short.get(column, here))):
             detail = f"column {column} is {format_name(here)} here and {format_name(there)} there"
@@ -185,7 +188,7 @@ def _check_agreement(source: Source, placed: Sequence[Placed], short: dict[int, 
 
 
 def _among_given(
-    source: Source, placed: Sequence[Placed], heads: Sequence[Softmax], given: tuple[str, ...], warn: Warn
+    source: Source, placed: Sequence[Placed], heads: Sequence[Softmax], given: _Names, warn: Warn
 ) -> _Declared:
     """For a file that declares only classes: --labels holds all of them, by either name, or none."""
     own = [name for name, _, _ in placed]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,16 +19,10 @@ from .source import Source
 _OPENING = re.compile(r"\s*(?:p\s+w?cnf\b(?!\s*:-)|(?:h|-?[0-9]+)(?:\s+-?[0-9]+)*\s+0\s*$|h(?:\s+-?[0-9]+)+\s*$)", re.I)
 _HEADER = re.compile(r"\s*p\s+(?:cnf|(wcnf))\s+([0-9]+)\s+([0-9]+)(?(1)(?:\s+([0-9]+))?)\s*", re.I)
 _INTEGER = re.compile(r"([+-]?)([0-9]+)")
+_ZERO = re.compile(r"[+-]?0+")
+_SOFT = "this is a soft clause, and a shield enforces only hard ones; remove it or make it hard"
+_NO_HEADER = " (if the file is plain CNF, it lacks its `p cnf` header)"
 _TOKEN = re.compile(r"[^\s\x1a]+")
-
-
-class _Header(NamedTuple):
-    line: int = 0
-    variables: int | None = None
-    clauses: int | None = None
-    weighted: bool = True
-    # The weight from which a clause is hard. Without one, only `h` marks a hard clause.
-    top: str | None = None
 
 
 class _Token(NamedTuple):
@@ -43,36 +38,41 @@ def is_dimacs(source: Source) -> bool:
 def read_dimacs(source: Source, names: tuple[str, ...], num_labels: int | None, warn: Warn) -> RuleSet:
     """`names` go before those in comments, which never change the number of columns."""
     lines = list(_content(source))
-    header = _read_header(source, *lines[0])
-    count = count_labels(source, names, num_labels) or header.variables
-    highest = min(limit for limit in (count, header.variables, MAX_LABELS) if limit is not None)
+    first, text = lines[0]
+    header = _HEADER.fullmatch(text)
+    if not header and text.lstrip()[0] in "pP":
+        raise source.error("expected `p cnf VARIABLES CLAUSES` or `p wcnf VARIABLES CLAUSES TOP`", first)
+    variables = read_number(header[2]) if header else MAX_LABELS
+    if header and variables > MAX_LABELS:
+        raise source.error(f"this is past the limit of {MAX_LABELS:,} labels", first, header.start(2) + 1)
+    count = count_labels(source, names, num_labels) or (variables if header else None)
+    is_weighted, highest = not header or bool(header[1]), min(count or variables, variables)
     tokens = (
         _Token(found[0], number, found.start() + 1)
-        for number, text in lines
-        if number != header.line
+        for number, text in lines[1 if header else 0 :]
         for found in _TOKEN.finditer(text)
     )
     errors: list[Diagnostic] = []
     statements = []
-    for clause in _clauses(tokens, header.weighted):
+    for clause in _clauses(tokens, is_weighted):
         start = clause[0]
-        if header.weighted and not _is_hard(clause.pop(0).text, header.top):
-            errors.append(source.at(start.line, start.column, _explain_soft(header)))
-        elif not clause or not _is_zero(clause.pop().text):
+        if is_weighted and not _is_hard(clause.pop(0).text, header[4] if header else None):
+            errors.append(source.at(start.line, start.column, _SOFT if header else _SOFT + _NO_HEADER))
+        elif not clause or not _ZERO.fullmatch(clause.pop().text):
             errors.append(source.at(start.line, start.column, "this clause has no closing 0; is the file cut short?"))
         else:
             literals = dict.fromkeys(_literal(source, token, highest, errors) for token in clause)
             statements.append(Statement(start.line, start.column, tuple(literals)))
     raise_if_any(errors)
-    if header.clauses not in (None, len(statements)):
-        message = f"the header promises {counted(header.clauses or 0, 'clause')}, but there are {len(statements):,}"
-        if len(statements) < (header.clauses or 0):
-            warn(source.at(header.line, 1, f"{message}; if the file is not cut short, correct the header"))
+    if header and (promised := read_number(header[3])) != len(statements):
+        message = f"the header promises {counted(promised, 'clause')}, but there are {len(statements):,}"
+        if len(statements) < promised:
+            warn(source.at(first, 1, f"{message}; if the file is not cut short, correct the header"))
         else:
-            warn(source.at(header.line, 1, message, "warning"))
+            warn(source.at(first, 1, message, "warning"))
     labels = settle_labels(source, names, count, statements)
     body = range(statements[0].line, statements[-1].line) if statements else ()
-    own = comment_names(source, header.variables or labels.count, len(statements), body, None if names else warn)
+    own = comment_names(source, variables if header else labels.count, len(statements), body, None if names else warn)
     refuse_if_moved(source, own, names, warn)
     return RuleSet(source, Labels(labels.count, names or tuple(own[: labels.count])), tuple(statements))
 
@@ -86,44 +86,22 @@ def _content(source: Source) -> Iterator[tuple[int, str]]:
             yield number, text
 
 
-def _read_header(source: Source, line: int, text: str) -> _Header:
-    if text.lstrip()[0] not in "pP":
-        return _Header()
-    found = _HEADER.fullmatch(text)
-    if not found:
-        raise source.error("expected `p cnf VARIABLES CLAUSES` or `p wcnf VARIABLES CLAUSES TOP`", line)
-    variables = read_number(found[2])
-    if variables > MAX_LABELS:
-        raise source.error(f"this is past the limit of {MAX_LABELS:,} labels", line, found.start(2) + 1)
-    return _Header(line, variables, read_number(found[3]), bool(found[1]), found[4])
-
-
 def _clauses(tokens: Iterator[_Token], weighted: bool) -> Iterator[list[_Token]]:
     clause: list[_Token] = []
     for token in tokens:
         clause.append(token)
-        if _is_zero(token.text) and len(clause) > weighted:
+        if _ZERO.fullmatch(token.text) and len(clause) > weighted:
             yield clause
             clause = []
     if clause:
         yield clause
 
 
-def _is_zero(text: str) -> bool:
-    return text.lstrip("+-")[:1] == "0" and not text.strip("+-0")
-
-
 def _is_hard(weight: str, top: str | None) -> bool:
+    """A clause is hard from the weight `top` on, or if `h` marks it."""
     if top is None or not (weight.isascii() and weight.isdigit()):
         return weight in ("h", "H")
-    # Weights run to 64 bits and beyond, so they are compared as digits.
-    weight, top = weight.lstrip("0"), top.lstrip("0")
-    return (len(weight), weight) >= (len(top), top)
-
-
-def _explain_soft(header: _Header) -> str:
-    message = "this is a soft clause, and a shield enforces only hard ones; remove it or make it hard"
-    return message if header.line else f"{message} (if the file is plain CNF, it lacks its `p cnf` header)"
+    return Decimal(weight) >= Decimal(top)  # int() refuses very long input.
 
 
 def _literal(source: Source, token: _Token, highest: int, errors: list[Diagnostic]) -> int:
@@ -131,8 +109,6 @@ def _literal(source: Source, token: _Token, highest: int, errors: list[Diagnosti
     variable = read_number(found[2]) if found else 0
     if found and 1 <= variable <= highest:
         return literal_of(variable - 1, negated=found[1] == "-")
-    problem = (
-        f"variable {variable} is past the last, {highest}" if found else f"expected a number, found `{token.text}`"
-    )
-    errors.append(source.at(token.line, token.column, problem))
+    error = f"variable {variable} is past the last, {highest}" if found else f"expected a number, found `{token.text}`"
+    errors.append(source.at(token.line, token.column, error))
     return 0

@@ -8,7 +8,7 @@ from itertools import count, takewhile
 from ...runtime.stored.format_rules import format_name
 from ..support.diagnostics import Warn
 from .label_files import Placed, check_names
-from .names import folded
+from .names import folded, unquoted
 from .source import Source
 
 # A $ marks a variable that an encoder added.
@@ -29,7 +29,7 @@ def comment_names(
             is_count = number in (variables, clauses) and noun and (noun[1] or number == 1)
             # With no letter, it may be a clause that was commented out.
             if number <= variables and any(map(str.isalpha, name)) and not is_count:
-                numbered[number].append((_unquoted(name), line, found.start(2) + 1))
+                numbered[number].append((unquoted(name), line, found.start(2) + 1))
     placed = [numbered[number][0] for number in takewhile(lambda each: len(numbered.get(each, ())) == 1, count(1))]
     words = [number for number, names in numbered.items() if any(" " not in name for name, _, _ in names)]
     is_first_few = len(placed) > 1 and sorted(words) == sorted(numbered) == list(range(1, len(placed) + 1))
@@ -45,12 +45,6 @@ def refuse_if_moved(source: Source, own: list[str], given: tuple[str, ...], warn
     columns = {name: column for column, name in enumerate(given)}
     for variable, (name, other) in enumerate(zip(own, given, strict=False), 1):
         if name != other and name in columns:
-            message = (
-                f"a comment calls variable {variable} {format_name(name)}, but --labels makes it {format_name(other)}"
-            )
+            message = f"a comment calls variable {variable} {format_name(name)}, but --labels has {format_name(other)}"
             warn(source.at(0, 1, f"{message}; leave out --labels to keep the file's names, or delete those comments"))
             return
-
-
-def _unquoted(name: str) -> str:
-    return name[1:-1] if name[0] == name[-1] == '"' else name

@@ -1,7 +1,7 @@
 """Looks up the labels and definitions in a formula, and makes statements of its clauses."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -13,9 +13,10 @@ from ..support.diagnostics import Warn
 from ..support.limits import MAX_FORMULA_DEPTH, Budget
 from .ambiguities import ambiguities
 from .clauses import Clausifier, Node, Part, TooLarge
-from .includes import Joined
+from .includes import JoinedSource
 from .line_breaks import SPACE
-from .names import BadLabel, Columns, error_at, folded, located, place_of, read_name, read_number
+from .names import BadLabel, Columns, error_at, folded, place_of, read_name, read_number, unquoted
+from .parser import EXPECTED_OPERATOR
 from .syntax_tree import Define, Range, Rule, StatementError, Tree, ambiguous
 
 ASSUMED = "assume"
@@ -29,7 +30,7 @@ _NO_NAMES = ("never", "no", "assume", "if", "unless", "define", "softmax", "opti
 class FormulaReader:
     """Its methods raise `StatementError`."""
 
-    def __init__(self, source: Joined, columns: Columns, budget: Budget, warn: Warn) -> None:
+    def __init__(self, source: JoinedSource, columns: Columns, budget: Budget, warn: Warn) -> None:
         self._source, self._columns, self._warn = source, columns, warn
         self._clausifier = Clausifier(budget)
         self._definitions: dict[str, Node] = {}
@@ -40,38 +41,38 @@ class FormulaReader:
     def _definition_lines(self) -> dict[str, int]:
         """For error messages: the first line that defines each name."""
         lines = enumerate((text for part in self._source.parts for text in part.source.lines), 1)
-        found = [(_key(match[1]), number) for number, text in lines if (match := _DEFINITION.match(text))]
+        found = [(folded(unquoted(match[1])), number) for number, text in lines if (match := _DEFINITION.match(text))]
         return dict(reversed(found))
 
     def skip_definition(self, text: str) -> None:
         """After an error on this line, so that the uses of a name that it defines are not reported too."""
-        if (found := _DEFINITION.match(text)) and not self._columns.knows(_key(found[1])):
-            self._definitions.setdefault(_key(found[1]), Node("literal"))
+        if (found := _DEFINITION.match(text)) and not self._columns.knows(unquoted(found[1])):
+            self._definitions.setdefault(folded(unquoted(found[1])), Node("literal"))
 
     def defined(self, token: Token) -> Node | None:
-        return self._definitions.get(_key(token)) if self._definitions and not INDEX.fullmatch(token) else None
+        return (
+            self._definitions.get(folded(unquoted(token))) if self._definitions and not INDEX.fullmatch(token) else None
+        )
 
     def define(self, definition: Define) -> None:
-        token, node = definition.name, self._meaning(definition.tree)
-        with located(token):
-            name = read_name(token)
-            if self._columns.knows(name):
-                raise BadLabel(f"{token} is a label; to tie it to a formula, write `{token} <-> ...`")
-            if self.defined(token):
-                raise BadLabel(f"{token} is already defined, at {self._place_of_definition(token)}")
-        self._definitions[_key(token)] = node
+        token, node = definition.name, self.meaning(definition.tree)
+        if self._columns.knows(_name(token)):
+            raise StatementError(token, f"{token} is a label; to tie it to a formula, write `{token} <-> ...`")
+        if self.defined(token):
+            raise StatementError(token, f"{token} is already defined, at {self._place_of_definition(token)}")
+        self._definitions[folded(unquoted(token))] = node
 
     def _place_of_definition(self, token: Token) -> str:
-        number = self._definition_lines.get(_key(token))
+        number = self._definition_lines.get(folded(unquoted(token)))
         return self._source.cite(number) if number else ""
 
     def statements(self, rule: Rule, tokens: Sequence[Token], line: int, key: str) -> list[Statement]:
-        name, node = self._rule_name(rule.name, rule.tree) if rule.name else "", self._meaning(rule.tree)
+        name, node = self._rule_name(rule.name, rule.tree) if rule.name else "", self.meaning(rule.tree)
         try:
             parts = self._clausifier.parts(node) or [_always_true(node)]
         except TooLarge as error:
             advice = "split it into smaller rules, or give a part of it a label of its own"
-            raise StatementError(tokens[0], f"spelling out this formula as clauses passes {error}; {advice}") from None
+            raise StatementError(tokens[0], f"expanding this formula to clauses passes {error}; {advice}") from None
         tag, text = ASSUMED if rule.assume else str(rule.tag or ""), _one_line(tokens[2:] if rule.name else tokens)
         return [
             Statement(line, place_of(tokens[0])[1], *part, tag, name, key, "" if at else text, continues=at > 0)
@@ -85,10 +86,9 @@ class FormulaReader:
             raise ambiguous(name, f"`{name}:`, since {name} is a label,", f"{name} :- {tree}", f'"{name}": {tree}')
         if name.casefold() in _NO_NAMES and not is_label:
             raise StatementError(name, f'`{name}:` would only name the rule; drop the colon, or write `"{name}":`')
-        with located(name):
-            return read_name(name) if name.type == "QUOTED" else str(name)
+        return _name(name) if name.type == "QUOTED" else str(name)
 
-    def _meaning(self, tree: Tree) -> Node:
+    def meaning(self, tree: Tree) -> Node:
         self._whole = tree
         node = self._node(tree)
         for part, message in ambiguities(tree):
@@ -109,20 +109,16 @@ class FormulaReader:
         if token.type == "COMMA" and not body_of:
             readings = (_with_commas_as(each, self._whole, tree) for each in ("and", "or"))
             raise ambiguous(token, "a comma outside a body", *readings)
-        if op == "unseparated" and (str(body_of) != ":-" or tree.args[0].token.line != tree.args[-1].token.line):
-            raise StatementError(token, f"expected an operator such as `and`, `or` or `:-`, found `{token}`")
-        if (
-            op == "not"
-            and token.type != "COLON_DASH"
-            and tree.args[0].op == "atom"
-            and isinstance(listed := tree.args[0].token, Range)
-        ):
+        if op == "unseparated" and (str(body_of) != ":-" or _spans_lines(tree)):
+            raise StatementError(token, f"{EXPECTED_OPERATOR}, found `{token}`")
+        is_negation = op == "not" and token.type != "COLON_DASH"
+        if is_negation and tree.args[0].op == "atom" and isinstance(listed := tree.args[0].token, Range):
             raise StatementError(listed, "`not` before a range could mean none of it or not all of it; write `none of`")
         if op in ("->", ":-"):
             body, head = tree.args if op == "->" else reversed(tree.args)
             return _node_of(tree, "implies", self._node(body, token), self._node(head))
         args = [self._node(arg, token if token.type == "COLON_DASH" else body_of) for arg in tree.args]
-        if op == "not" and args[0].op == "literal":
+        if is_negation and args[0].op == "literal":
             return Node("literal", literal=args[0].literal ^ 1)
         if op == "<->":
             return _node_of(tree, "and", _node_of(tree, "implies", *args), _node_of(tree, "implies", *args[::-1]))
@@ -135,43 +131,38 @@ class FormulaReader:
             literals = self._columns.literals(token)
         except BadLabel as error:
             place = self._place_of_definition(token)
-            raise StatementError(
-                token, f"{token} is used before its definition, at {place}" if place else str(error)
-            ) from None
+            message = f"{token} is used before its definition, at {place}" if place else str(error)
+            raise StatementError(token, message) from None
         self.labels.update(map(label_of, literals))
         return [Node("literal", literal=each) for each in literals]
 
-    def listed(self, trees: Iterable[Tree]) -> list[Node]:
-        """A node for each, or for each label of a range."""
-        return [
-            node for tree in trees for node in (self._atom(tree.token) if tree.op == "atom" else [self._node(tree)])
-        ]
-
-    def members(self, trees: Iterable[Tree]) -> list[Node]:
-        """As `listed`, for a group."""
-        members: dict[object, Node] = {}
-        for tree in trees:
-            for node in self.listed([tree]):
-                if (key := node.literal if node.op == "literal" else node) in members:
-                    what = self._columns.spelled([label_of(node.literal)]) if isinstance(tree.token, Range) else tree
-                    raise StatementError(
-                        tree.token, f"{what} is in the group twice, so it is unclear how often it counts"
-                    )
-                members[key] = node
-        return list(members.values())
-
     def _group(self, tree: Tree) -> Node:
-        members, counts = self.members(tree.args), list(map(_count, tree.counts)) or [0]
+        members: dict[object, Node] = {}
+        for arg in tree.args:
+            for node in self._atom(arg.token) if arg.op == "atom" else [self._node(arg)]:
+                if (key := node.literal if node.op == "literal" else node) in members:
+                    what = self._columns.spelled([label_of(node.literal)]) if isinstance(arg.token, Range) else arg
+                    raise StatementError(arg.token, f"{what} is in the group twice, so its count is unclear")
+                members[key] = node
+        counts = list(map(_count, tree.counts)) or [0]
         fewest, most, size = counts[0], counts[-1], len(members)
         if fewest > most:
             raise StatementError(tree.counts[0], "these counts run backwards; swap them")
         spans = {"at most": (0, most), "at least": (fewest, max(size, fewest)), "any": (1, size), "all": (size, size)}
         fewest, most = spans.get(" ".join(tree.token.casefold().split()), (fewest, most))
-        return _node_of(tree, "count", *members, allowed=range(fewest, most + 1))
+        return _node_of(tree, "count", *members.values(), allowed=range(fewest, most + 1))
 
 
-def _key(name: str) -> str:
-    return folded(name.strip('"'))
+def _spans_lines(literals: Tree) -> bool:
+    """Whether only a line break separates two of them."""
+    return any((left.args or [left])[0].token.line != right.token.line for left, right in pairwise(literals.args))
+
+
+def _name(token: Token) -> str:
+    try:
+        return read_name(token)
+    except BadLabel as error:
+        raise StatementError(token, str(error)) from None
 
 
 def _one_line(tokens: Sequence[Token]) -> str:

@@ -1,4 +1,4 @@
-"""A rule file and those that it includes, as one source whose lines are numbered straight through."""
+"""A rule file and those that it includes, as one source with consecutive line numbers."""
 
 import os
 import posixpath
@@ -22,14 +22,14 @@ class _Part:
 
 
 @dataclass(frozen=True)
-class Joined(Source):
-    """`stored` has the included texts of an artefact, which opens no file."""
+class JoinedSource(Source):
+    """`stored` has the included texts of a compiled shield, which opens no file."""
 
     stored: Mapping[str, str] | None = None
     parts: list[_Part] = field(default_factory=list)
 
     @classmethod
-    def of(cls, source: Source, stored: Mapping[str, str] | None) -> "Joined":
+    def of(cls, source: Source, stored: Mapping[str, str] | None) -> "JoinedSource":
         return cls(source.name, source.text, {}, stored, [_Part(0, "", source)])
 
     @property
@@ -50,7 +50,7 @@ class Joined(Source):
         return f"{key} line {number}".lstrip()
 
     def include(self, path: str, within: tuple[str, ...]) -> _Part | None:
-        """`within` has the keys of the files that led here. None if that file is in already. Raises `ShieldError`."""
+        """`within` has the keys of the files that led here. None if that file is already included. Raises `ShieldError`."""
         if PureWindowsPath(path).anchor:
             raise ShieldError("write the path relative to this file, so that a shield stores no absolute path")
         key = posixpath.normpath(posixpath.join(posixpath.dirname(within[-1]), path.replace("\\", "/")))

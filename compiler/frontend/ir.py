@@ -11,7 +11,7 @@ from ...runtime.stored.rules import Labels, Rule, Statement, is_negated, label_o
 from ..support.diagnostics import CompileError, Diagnostic, Severity
 from .source import Source
 
-_MOST_CITED = 20
+_MAX_CITED = 20
 # A label of this name would be spelled in quotes.
 _DETECTION = "<detection score>"
 
@@ -27,7 +27,7 @@ class RuleSet:
     statements: tuple[Statement, ...]
     ordering: tuple[int, ...] = ()
     has_detection_column: bool = False
-    # What is taken to hold of the fixed labels. A row that breaks it is refused, and not corrected.
+    # Assumptions about the fixed labels. A row that breaks one is refused, and not corrected.
     assumed: tuple[Statement, ...] = ()
 
     @cached_property
@@ -73,7 +73,7 @@ class RuleSet:
             message = f"{format_rule_name(statement)}: {message}"
         return self.source.file(statement.file).at(statement.line, statement.column, message, severity)
 
-    def error(self, message: str, origins: Iterable[int], note: str, most: int = _MOST_CITED) -> CompileError:
+    def error(self, message: str, origins: Iterable[int], note: str, most: int = _MAX_CITED) -> CompileError:
         """An error at the first of some rules, with a `note` at each of the others."""
         first, *others = self.distinct(origins)
         notes = [self.at(origin, note, "note") for origin in others[:most]]

@@ -1,13 +1,13 @@
 """Finds where a statement ends, from its last token, the next line and the indentation. Lines are indexed from 0."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from lark import Token
 
 from ...runtime.stored.format_rules import INDEX
-from .parser import NAMES, code_of, tokenize
+from .parser import NAMES, OPERAND_ENDS, code_of, tokenize
 from .syntax_tree import StatementError
 
 SPACE = r"[\s\u200b\ufeff\x1a]"
@@ -15,39 +15,30 @@ NO_CODE = re.compile(rf"{SPACE}*+(?:#|//|$)")
 
 _DECLARATION = re.compile(r'\s*(?:labels|ordering|option|softmax|include|define)\s+["\w]', re.IGNORECASE)
 _OPERATOR = re.compile(r"\s*+(?:(then|and|or|xor|implies|iff)(?![\w:])|[&|∧∨⊕→⇒←↔⇔]|[-=]>|<-|<=>)", re.IGNORECASE)  # noqa: RUF001
-_FACT_OR_DENIAL = re.compile(
-    r'\s*+(?::-[\w\s,:."]++|(?:not\s++)?+(?!exactly\b)(\w++(?::\w++)*+|"[^"]*+")[\s.]*+)(?:#|//|$)', re.IGNORECASE
-)
+_FACT = r'(?:not\s++)?+(?!(?:not|exactly)\b)(\w++(?::\w++)*+|"[^"]*+")[\s.]*+'
+_FACT_OR_DENIAL = re.compile(rf'\s*+(?:{_FACT}|:-[\w\s,:."]*[\w."](?<!\bnot)\s*+)(?:#|//|$)', re.IGNORECASE)
 
 
-def rule_lines(lines: Sequence[str], first: int, offset: int, is_label: Callable[[str], bool]) -> Iterator[list[Token]]:
-    """The tokens of each line of the rule that starts at `first`. `offset` is added to their line numbers."""
-    index, unclosed = first, list[Token]()
+def rule_tokens(lines: Sequence[str], first: int, offset: int, is_label: Callable[[str], bool]) -> list[Token]:
+    """Of the rule that starts at `first`. `offset` is added to their line numbers."""
+    index, tokens, depth = first, list[Token](), 0
     while True:
-        tokens = tokenize(lines[index], offset + index + 1, is_label)
-        yield tokens
-        for token in tokens:
-            if token.type == "LPAR":
-                unclosed.append(token)
-            elif token.type == "RPAR":
-                del unclosed[-1:]
-        following = _next_code(lines, index, skips_blanks=bool(unclosed))
-        if following is None and unclosed:
-            raise StatementError(unclosed[-1], "this parenthesis is never closed")
-        if following is None or not (unclosed or _continues(lines, first, index, following, tokens[-1], is_label)):
-            return
+        more = tokenize(lines[index], offset + index + 1, is_label)
+        tokens += more
+        depth += sum((token.type == "LPAR") - (token.type == "RPAR") for token in more)
+        following = _next_code(lines, index, skips_blanks=depth > 0)
+        if following is None:
+            return tokens
+        if tokens[-1].type == "COLON_DASH":
+            continues = _has_indented_body(lines, first, index)
+        elif tokens[-1].type in OPERAND_ENDS:
+            continues = is_before_operator(lines, index, is_label)
+        else:
+            # A whole rule at the same depth is more likely to follow an unfinished one than to finish it.
+            continues = ":-" not in code_of(lines[following]) or _indent(lines[following]) > _indent(lines[first])
+        if not (continues or depth > 0):
+            return tokens
         index = following
-
-
-def _continues(
-    lines: Sequence[str], first: int, index: int, following: int, last: Token, is_label: Callable[[str], bool]
-) -> bool:
-    if last.type == "COLON_DASH":
-        return _has_indented_body(lines, first, index)
-    if last.type in (*NAMES, "RPAR", "DOT"):
-        return is_before_operator(lines, index, is_label)
-    # A whole rule at the same depth is more likely to follow an unfinished one than to finish it.
-    return ":-" not in code_of(lines[following]) or _indent(lines[following]) > _indent(lines[first])
 
 
 def is_before_operator(lines: Sequence[str], index: int, is_label: Callable[[str], bool]) -> bool:

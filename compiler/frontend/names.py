@@ -4,8 +4,7 @@ import difflib
 import json
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from lark import Token
@@ -16,15 +15,15 @@ from ...runtime.text import abridged, counted
 from ..support.diagnostics import Diagnostic
 from ..support.limits import MAX_LABELS, MAX_LABELS_IN_RANGES
 from .source import Source
-from .syntax_tree import Range, StatementError
+from .syntax_tree import Range
 
 # Each suggestion reads every name, which would take minutes for a large file with the wrong label list.
-_MOST_SUGGESTIONS = 20
-_MOST_LISTED = 10
+_MAX_SUGGESTIONS = 20
+_MAX_LISTED = 10
 
 
 class BadLabel(Exception):
-    """Raised without a location; whoever knows where the text stood turns it into a diagnostic."""
+    """Raised without a location; the caller, who knows the place, turns it into a diagnostic."""
 
 
 def place_of(token: Token) -> tuple[int, int]:
@@ -35,21 +34,17 @@ def error_at(source: Source, token: Token, message: str) -> Diagnostic:
     return source.at(*place_of(token), message)
 
 
-@contextmanager
-def located(token: Token) -> Iterator[None]:
-    try:
-        yield
-    except BadLabel as error:
-        raise StatementError(token, str(error)) from None
-
-
 def composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
 def folded(name: str) -> str:
-    """The form in which names are matched, blind to how an editor stores accents and spaces."""
+    """Normalises accents and spaces, so that names match however an editor stored them."""
     return " ".join(composed(name).split())
+
+
+def unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text
 
 
 def read_name(written: str) -> str:
@@ -98,7 +93,7 @@ def span(first: int, last: int) -> range:
 
 def repeated(name: str, columns: Sequence[int]) -> str:
     *others, last = map(str, columns)
-    return f"{format_name(name)} names columns {abridged(others, _MOST_LISTED)} and {last}"
+    return f"{format_name(name)} names columns {abridged(others, _MAX_LISTED)} and {last}"
 
 
 def short_names(names: Sequence[str], heads: Iterable[Softmax]) -> dict[int, str]:
@@ -112,11 +107,12 @@ def short_names(names: Sequence[str], heads: Iterable[Softmax]) -> dict[int, str
 
 
 class Columns:
-    """The declared `names`, and the `count` of labels if it is known. A full name goes before a short one."""
+    """The declared `names`, and the `count` of labels if it is known. A label's name overrides a class's."""
 
     def __init__(self, names: Sequence[str], count: int | None, heads: Sequence[Softmax] = ()) -> None:
         self.full_names, self.count = tuple(names), count
         self._labels = Labels(count or MAX_LABELS, self.full_names)
+        self.has_names = any(names)
         self._in_ranges = 0
         self._heads = {folded(head.name): head for head in heads if head.name}
         self._short: dict[str, list[int]] = defaultdict(list)
@@ -128,21 +124,12 @@ class Columns:
             if name:
                 self._exact[name].append(label)
                 self._alike[folded(name)].append(label)
-        self._suggestions_left = _MOST_SUGGESTIONS
+        self._suggestions_left = _MAX_SUGGESTIONS
 
     @cached_property
     def one_a_line(self) -> str:
         """All names, short ones too, for a regular expression to search."""
         return "\n".join([*self._exact, *self._short])
-
-    @property
-    def has_names(self) -> bool:
-        return bool(self._exact)
-
-    def find(self, name: str) -> int | None:
-        """None too if several columns have this name."""
-        found = self.all_named(name)
-        return found[0] if len(found) == 1 else None
 
     def all_named(self, name: str) -> Sequence[int]:
         key = folded(name)
@@ -188,22 +175,21 @@ class Columns:
         return index
 
     def named(self, name: str) -> int:
-        label = self.find(name)
-        if label is not None:
-            return label
+        labels = self.all_named(name)
+        if len(labels) == 1:
+            return labels[0]
         if folded(name) in self._alike:
-            labels = self.all_named(name)
             raise BadLabel(f"{repeated(name, labels)}; write {' or '.join(f'y_{each}' for each in labels[:2])} instead")
-        if classes := self._short.get(folded(name)):
-            raise BadLabel(f"{format_name(name)} is a class of several heads; write one of {self.spelled(classes)}")
+        if labels:
+            raise BadLabel(f"{format_name(name)} is a class of several heads; write one of {self.spelled(labels)}")
         if head := self.head(name):
             raise BadLabel(f"{format_name(name)} is a softmax head; write one of {self.spelled(head.classes)}")
         advice = self._suggest(name) if self._exact else "; declare names with a `labels` line or --labels"
         raise BadLabel(f"unknown label {format_name(name)}{advice}")
 
     def spelled(self, labels: Sequence[int]) -> str:
-        listed = ", ".join(format_label(label, self._labels) for label in labels[:_MOST_LISTED])
-        return listed + (f" and {len(labels) - _MOST_LISTED:,} more" if len(labels) > _MOST_LISTED else "")
+        listed = ", ".join(format_label(label, self._labels) for label in labels[:_MAX_LISTED])
+        return listed + (f" and {len(labels) - _MAX_LISTED:,} more" if len(labels) > _MAX_LISTED else "")
 
     def _suggest(self, name: str) -> str:
         if not self._suggestions_left:

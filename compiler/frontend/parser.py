@@ -1,4 +1,4 @@
-"""Parses one statement with grammars/rules.lark, and words the syntax errors."""
+"""Parses one statement with grammars/rules.lark, and explains its syntax errors."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,6 +14,8 @@ from .names import explain_character
 from .syntax_tree import StatementError, TreeBuilder
 
 NAMES = ("NAME", "QUOTED")
+OPERAND_ENDS = (*NAMES, "RPAR", "DOT")
+EXPECTED_OPERATOR = "expected an operator such as `and`, `or` or `:-`"
 
 _QUOTED_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|(?:#|//).*')
 _FORMS = {
@@ -45,7 +47,10 @@ def code_of(text: str) -> str:
 
 
 def tokenize(text: str, line: int, is_label: Callable[[str], bool] | None = None) -> list[Token]:
-    """A keyword that is not reserved becomes a name if a label has it, if it names the rule, or with no `is_label`."""
+    """A keyword that is not reserved becomes a name if it is a label or names the rule.
+
+    With no `is_label` they all do, for a declaration, whose keyword is known by its place.
+    """
     try:
         tokens: list[Token] = list(_lark().parse_interactive(text, "rule").lexer_thread.lex(None))
     except UnexpectedCharacters as error:
@@ -57,7 +62,7 @@ def tokenize(text: str, line: int, is_label: Callable[[str], bool] | None = None
         if token.type != "NAME" and _is_contextual_keyword(token):
             after = [each.type for each in tokens[at + 1 : at + 2]]
             is_group = token.type in ("QUANTIFIER", "BETWEEN")
-            if is_label is None or after == ["COLON"] or (is_label(token) and not is_group):
+            if is_label is None or token.type == "SOFTMAX" or after == ["COLON"] or (is_label(token) and not is_group):
                 token.type = "NAME"
     return tokens
 
@@ -73,6 +78,10 @@ def parse_declaration(tokens: Sequence[Token]) -> Any:
 
 def parse_rule(tokens: Sequence[Token]) -> Any:
     """A `Rule` or a `Define`."""
+    depth = 0
+    for token in reversed(tokens):
+        if (depth := depth + (token.type == "LPAR") - (token.type == "RPAR")) > 0:
+            raise StatementError(token, "this parenthesis is never closed")
     if _starts_with_tag(tokens):
         tokens[0].type = "TAG"
     # In `if a, b, then c`, the last comma joins nothing.
@@ -85,8 +94,8 @@ def _starts_with_tag(tokens: Sequence[Token]) -> bool:
     first, *after = (token.type for token in tokens[:4])
     if first == "NAME":
         return bool(after) and after[0] in (*NAMES, "NOT", "BOUND")
-    is_idle = _is_contextual_keyword(tokens[0]) and first not in ("NEVER", "ALWAYS", "ASSUME")
-    return is_idle and [kind for kind in after if kind != "NOT"][1:2] == ["COLON_DASH"]
+    may_be_tag = _is_contextual_keyword(tokens[0]) and first not in ("NEVER", "ALWAYS", "ASSUME")
+    return may_be_tag and [kind for kind in after if kind != "NOT"][1:2] == ["COLON_DASH"]
 
 
 def _parse(tokens: Sequence[Token], start: str) -> Any:
@@ -107,11 +116,11 @@ def _unexpected(text: str) -> str:
 def _explain(token: Token, before: Sequence[Token], expected: set[str]) -> str:
     kinds = [each.type for each in before]
     where = f", found `{token}`" if token else " before the end of the line"
-    wants_label = not kinds or kinds[-1] not in (*NAMES, "RPAR", "DOT")
+    wants_label = not kinds or kinds[-1] not in OPERAND_ENDS
     is_declaration = bool(kinds) and kinds[0] in _FORMS
     if is_declaration and token.type == "NOT":
         return "a label cannot be negated here; one named `not` needs double quotes"
-    if token.casefold() in KEYWORDS and (wants_label or is_declaration):
+    if token.casefold() in KEYWORDS and ((wants_label and "NAME" in expected) or is_declaration):
         return f"expected a label{where}; a label named like a keyword needs double quotes"
     if is_declaration:
         return f"{f'unexpected `{token}`' if token else f'expected a label{where}'}; write {_FORMS[kinds[0]]}"
@@ -126,4 +135,4 @@ def _explain(token: Token, before: Sequence[Token], expected: set[str]) -> str:
         return f"expected a label{where}"
     if "THEN" not in kinds and "IF" in kinds[: 3 if "COLON" in kinds else 1]:
         return f"expected `then`{where}"
-    return f"expected an operator such as `and`, `or` or `:-`{where}"
+    return EXPECTED_OPERATOR + where

@@ -9,7 +9,7 @@ from ..support.diagnostics import CompileError, Diagnostic, Warn, raise_if_any
 from ..support.limits import DEFAULT_MAX_RULES, Budget
 from .declarations import read_declarations
 from .dimacs import is_dimacs, read_dimacs
-from .includes import Joined
+from .includes import JoinedSource
 from .ir import RuleSet
 from .label_files import settle_labels
 from .line_breaks import NO_CODE, SPACE, declaration_tokens
@@ -51,7 +51,7 @@ class RuleFile:
     """
 
     def __init__(self, source: Source, stored: Mapping[str, str] | None = None) -> None:
-        self.source = Joined.of(source, stored)
+        self.source = JoinedSource.of(source, stored)
         self.syntax_errors: list[Diagnostic] = []
         self.option_lines: list[tuple[int, OptionLine]] = []
         self._declarations: list[Declaration] = []

@@ -1,6 +1,5 @@
 """Declarations and rules as they were written, before their names are looked up."""
 
-from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -74,11 +73,6 @@ def ambiguous(token: Token, what: str, first: object, second: object) -> Stateme
     return StatementError(token, f"{what} is ambiguous; write `{first}` or `{second}`")
 
 
-def flattened(trees: Iterable[Tree]) -> list[Tree]:
-    """The items of a list, whether or not commas separate them."""
-    return [each for tree in trees for each in (tree.args if tree.op == "unseparated" else [tree])]
-
-
 def _tree(op: str, token: Token, *args: Tree, counts: tuple[Token, ...] = ()) -> Tree:
     depth = 1 + max(arg.depth for arg in args)
     if depth > MAX_FORMULA_DEPTH:
@@ -96,7 +90,8 @@ class TreeBuilder(Transformer[Token, Any]):
         args = [each for each in parts if isinstance(each, Tree)]
         token = next((each for each in tokens if each.type == "COMMA"), tokens[0] if tokens else args[1].token)
         if op == "group":
-            return _tree(op, tokens[0], *flattened(args), counts=tuple(tokens[1::2]))
+            members = [each for arg in args for each in (arg.args if arg.op == "unseparated" else [arg])]
+            return _tree(op, tokens[0], *members, counts=tuple(tokens[1::2]))
         return _tree("->" if op == "conditional" else str(op), token, *args)
 
     rule, define, fact = Rule._make, Define._make, itemgetter(0)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ...runtime.stored.format_rules import INDEX, format_label, in_quotes
 from ...runtime.stored.rules import Labels
 from ...runtime.text import counted
-from ..support.delimited_text import Row, read_rows, readings
+from ..support.delimited_text import read_rows, readings
 from ..support.diagnostics import Warn, raise_if_any
 from .containers import Entries, elements, entries, is_series, is_unordered
 from .json_files import read_json
@@ -22,6 +22,8 @@ Thresholds = float | str | Sequence[float] | Mapping[Any, float]
 
 # A value with its line and column.
 _Item = tuple[object, int, int]
+# A label and its threshold, with the threshold's line and column.
+_Row = tuple[object, object, int, int]
 
 # Brackets count as separators, so that a JSON list reads too.
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
@@ -142,12 +144,6 @@ def _label(item: object, columns: Columns, is_typed: bool) -> int:
 
 def read_thresholds(value: Thresholds, labels: Labels, shift: int, warn: Warn) -> tuple[float, ...]:
     """One for each column; 0.5 for a class. `shift` is 1 if a detection score comes before the labels."""
-    classes = {column + shift for column in labels.classes}
-    thresholds = _given_thresholds(value, labels, shift, warn)
-    return tuple(0.5 if column in classes else each for column, each in enumerate(thresholds))
-
-
-def _given_thresholds(value: Thresholds, labels: Labels, shift: int, warn: Warn) -> tuple[float, ...]:
     source = Source("--threshold", "")
     if isinstance(value, str):
         is_list = value.startswith("@")
@@ -155,7 +151,7 @@ def _given_thresholds(value: Thresholds, labels: Labels, shift: int, warn: Warn)
         if source.text.lstrip().startswith("{") and (pairs := entries(read_json(source))) is not None:
             return _keyed_thresholds(pairs, source, labels, shift, warn)
         if is_list and fields and (".." in fields[0].text or not _NUMBER_START.match(fields[0].text)):
-            return (0.5,) * shift + _tabled_thresholds(source, labels, warn)
+            return _thresholds(_by_label(_table_rows(source), source, labels, True, warn), labels, shift)
         values = [check_probability(text, source, *place) for field in fields for text, *place in field.words()]
     elif (pairs := entries(value)) is not None and not _is_plain_series(value, labels.count + shift):
         return _keyed_thresholds(pairs, source, labels, shift, warn)
@@ -163,12 +159,17 @@ def _given_thresholds(value: Thresholds, labels: Labels, shift: int, warn: Warn)
         is_list = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
         values = [check_probability(item, source) for item in (elements(value, source) if is_list else [value])]
     if len(values) == 1 and not (is_list and labels.count == 1):
-        return tuple(values) * (labels.count + shift)
+        values *= labels.count + shift
     if len(values) not in (labels.count, labels.count + shift):
-        raise source.error(
-            f"expected one threshold, or one for each of {counted(labels.count, 'label')}; found {len(values)}"
-        )
-    return (0.5,) * (labels.count + shift - len(values)) + tuple(values)
+        expected = f"one threshold, or one for each of {counted(labels.count, 'label')}"
+        raise source.error(f"expected {expected}; found {len(values)}")
+    return _thresholds(dict(enumerate(values, labels.count - len(values))), labels, shift)
+
+
+def _thresholds(given: Mapping[int, float], labels: Labels, shift: int) -> tuple[float, ...]:
+    """`given` is by label, with -1 for the detection score."""
+    classes = set(labels.classes)
+    return tuple(0.5 if label in classes else given.get(label, 0.5) for label in range(-shift, labels.count))
 
 
 def _is_plain_series(value: Any, width: int) -> bool:
@@ -179,43 +180,40 @@ def _is_plain_series(value: Any, width: int) -> bool:
 
 
 def _keyed_thresholds(pairs: Entries, source: Source, labels: Labels, shift: int, warn: Warn) -> tuple[float, ...]:
-    detection = (0.5,) * shift
+    detection = {}
     if shift and len(pairs) == labels.count + 1:
         # The detection column has no name, so it is told by coming first, with every label after it.
         key, value = pairs[0]
         if isinstance(key, str) and not INDEX.fullmatch(key) and not _columns(labels).knows(key):
-            detection, pairs = (check_probability(value, source),), pairs[1:]
-    listed = _distinct_labels([(key, 0, 1) for key, _ in pairs], source, labels, is_typed=False)
-    return detection + _spread(listed, [check_probability(value, source) for _, value in pairs], labels, warn)
+            detection, pairs = {-1: check_probability(value, source)}, pairs[1:]
+    rows = [(key, value, 0, 1) for key, value in pairs]
+    return _thresholds(detection | _by_label(rows, source, labels, False, warn), labels, shift)
 
 
-def _tabled_thresholds(source: Source, labels: Labels, warn: Warn) -> tuple[float, ...]:
+def _table_rows(source: Source) -> Iterator[_Row]:
     lines = [_COMMENT.sub("", text).rstrip(",;\t ") + "\n" for text in source.lines]
     tables = readings(lines)
     delimiter = max(tables, key=lambda each: sum(len(row.cells) == 2 for row in tables[each]))
-    rows = [row for row in read_rows(lines, delimiter, source.name) if any(row.cells) and not row.is_comment]
-    for row in rows:
+    for row in read_rows(lines, delimiter, source.name):
+        if not any(row.cells) or row.is_comment:
+            continue
         if len(row.cells) != 2:
             raise source.error("expected only numbers, or a label and a number on each line, as in cat,0.3", row.line)
-    listed = _distinct_labels([(_typed_label(row), row.line, 1) for row in rows], source, labels, is_typed=True)
-    values = [
-        check_probability(row.cells[1].replace(",", "."), source, row.line, len(row.written[0]) + 2) for row in rows
-    ]
-    return _spread(listed, values, labels, warn)
+        # Quotes tell a name from an index here too.
+        label = row.cells[0] if row.cells[0] == row.written[0].strip() else in_quotes(row.cells[0])
+        yield label, row.cells[1].replace(",", "."), row.line, len(row.written[0]) + 2
 
 
-def _typed_label(row: Row) -> str:
-    """Quotes tell a name from an index here too."""
-    return row.cells[0] if row.cells[0] == row.written[0].strip() else in_quotes(row.cells[0])
-
-
-def _spread(listed: Sequence[Sequence[int]], values: Sequence[float], labels: Labels, warn: Warn) -> tuple[float, ...]:
+def _by_label(rows: Iterable[_Row], source: Source, labels: Labels, is_typed: bool, warn: Warn) -> dict[int, float]:
+    rows = list(rows)
+    listed = _distinct_labels([(key, line, 1) for key, _, line, _ in rows], source, labels, is_typed)
+    values = [check_probability(value, source, line, column) for _, value, line, column in rows]
     given = {label: value for item, value in zip(listed, values, strict=True) for label in item}
     if classes := [column for column in labels.classes if column in given]:
         named = _columns(labels).spelled(classes)
         message = f"a softmax head is read by its largest score, so no threshold applies to {named}"
         warn(Source("--threshold", "").at(0, 1, message, "warning"))
-    return tuple(given.get(label, 0.5) for label in range(labels.count))
+    return given
 
 
 def check_probability(value: object, source: Source, line: int = 0, column: int = 1) -> float:

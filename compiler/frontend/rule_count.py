@@ -5,10 +5,10 @@ import re
 from .dimacs import is_dimacs
 from .source import Source
 
-# A line with the sign of a rule, up to its comment.
+# A line with an operator, up to its comment.
 _RULE = re.compile(r"^[^#%/\n]*?(?::-|<-|->|=>|\||\bor\b)[^#%/\n]*", re.MULTILINE)
 _CLAUSE = re.compile(r"^[ \t]*[-h0-9].*\b0[ \t\r]*$", re.MULTILINE)
-# These may raise the limit, and take the parser to read.
+# These may raise the limit, which only the parser can tell.
 _MAY_SET_LIMIT = re.compile(r"^\s*(?:include\s|option\s+\W*max)", re.MULTILINE | re.IGNORECASE)
 
 
