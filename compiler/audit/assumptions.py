@@ -10,7 +10,7 @@ from ...runtime.text import counted
 from ..frontend.ir import RuleSet
 from .boolean_circuit import Logic
 from .proofs import Claims
-from .written import cite, with_heads
+from .source_rules import cite, with_heads
 
 _LABELLINGS = 64
 # The labels that are set at random in each. The solver picks the others.

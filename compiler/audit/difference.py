@@ -16,7 +16,7 @@ from ..frontend.source import decode_source
 from ..frontend.spreadsheets import refuse_spreadsheet
 from .boolean_circuit import Logic
 from .option_differences import option_differences
-from .written import cite, format_labelling, heads_of, read_written, renumbered, stored_rules, with_heads
+from .source_rules import cite, format_labelling, heads_of, read_written, renumbered, stored_rules, with_heads
 
 _MOST_EXAMPLES = 20
 

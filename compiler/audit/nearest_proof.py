@@ -44,8 +44,8 @@ from .proofs import (
     undecided_labellings,
     unfounded_rules,
 )
+from .source_rules import cite, with_heads
 from .stored_script import StoredScript, Unverifiable
-from .written import cite, with_heads
 
 # Of the solver, for each of the two claims.
 MOST_STEPS = 200_000_000

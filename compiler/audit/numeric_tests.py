@@ -13,8 +13,8 @@ from ..frontend.ir import RuleSet
 from .assumptions import assumed_labellings
 from .interpreter import Interpreter
 from .rule_checker import RuleChecker
+from .source_rules import cite
 from .stored_script import StoredScript
-from .written import cite
 
 _FEWEST_ROWS = 256
 _MOST_VALUES = 1 << 24

@@ -12,8 +12,8 @@ from ..frontend.ir import RuleSet
 from .interpreter import Interpreter
 from .optimal_circuit import OptimalRun
 from .proofs import TRUST, Claims, Proof, broken_rules, changed_labellings, show_input, undecided_labellings
+from .source_rules import cite
 from .stored_script import StoredScript, Unverifiable
-from .written import cite
 
 
 class OptimalProof(Proof):

@@ -10,7 +10,7 @@ from ..driver.option_lines import stated_options
 from ..driver.options import checked, flag_of
 from ..frontend.ir import RuleSet
 from ..frontend.reader import RuleFile
-from .written import own_labels
+from .source_rules import own_labels
 
 _DETECTION = ("detection_label", "detection_forced", "detection_threshold")
 

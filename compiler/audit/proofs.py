@@ -15,8 +15,8 @@ from ...runtime.stored.rules import Strata, is_negated, label_of
 from ..frontend.ir import RuleSet
 from .boolean_circuit import Logic, signals_of
 from .interpreter import Interpreter
+from .source_rules import cite, format_labelling
 from .stored_script import StoredScript
-from .written import cite, format_labelling
 
 MOST_FAILURES = 5
 

@@ -21,8 +21,7 @@ from .optimal_proof import OptimalProof
 from .option_differences import column_differences, option_differences
 from .ordered_proof import OrderedProof
 from .proofs import Proof
-from .stored_script import Unverifiable, read_script
-from .written import (
+from .source_rules import (
     OTHER_HEADS,
     OTHER_STATEMENTS,
     heads_of,
@@ -32,6 +31,7 @@ from .written import (
     read_written,
     stored_statements,
 )
+from .stored_script import Unverifiable, read_script
 
 _PROOFS: dict[Repair, type[Proof]] = {"ordered": OrderedProof, "optimal": OptimalProof, "nearest": NearestProof}
 

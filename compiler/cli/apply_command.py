@@ -6,7 +6,7 @@ from functools import partial
 import click
 
 from ...runtime.text import printable
-from ..audit.written import read_checked_manifest
+from ..audit.source_rules import read_checked_manifest
 from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 
 

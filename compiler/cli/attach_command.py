@@ -6,7 +6,7 @@ import click
 
 from ...runtime.files import file_error
 from ...runtime.stored.format_rules import format_name
-from ..audit.written import read_checked_manifest
+from ..audit.source_rules import read_checked_manifest
 from ..driver.saving import target_for
 from ..driver.summary import describe_size
 from ..support.diagnostics import Diagnostic

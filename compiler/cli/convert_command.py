@@ -2,7 +2,7 @@
 
 import click
 
-from ..audit.written import read_checked_manifest
+from ..audit.source_rules import read_checked_manifest
 from ..driver.summary import describe_size
 from ..support.writing import check_writable, replacing
 from .common import chosen_target, target_options

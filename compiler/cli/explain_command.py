@@ -4,7 +4,7 @@ from functools import partial
 
 import click
 
-from ..audit.written import read_checked_manifest
+from ..audit.source_rules import read_checked_manifest
 from .paths import refuse_to_read_twice
 
 

@@ -104,7 +104,7 @@ def _key(line: OptionLine) -> str:
 
 def _explain_unknown(line: OptionLine) -> str:
     if _key(line) in _COMMAND_LINE_ONLY:
-        return f"`{line.name}` cannot be set in a rule file; give it on the command line or in the call"
+        return f"give `{line.name}` on the command line or in the call, since a rule file cannot set it"
     spelled = {key: ("no-" if key.startswith("no") else "") + name.replace("_", "-") for key, name in _NAMES.items()}
     close = difflib.get_close_matches(_key(line)[:200], spelled, n=1)
     advice = f"did you mean {spelled[close[0]]}?" if close else "see `shieldc compile --help`"

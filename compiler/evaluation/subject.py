@@ -6,7 +6,7 @@ from typing import Any
 from ...runtime.files import StrPath
 from ...runtime.stored.archive import Artefact
 from ...runtime.stored.manifest import Manifest
-from ..audit.written import stored_rules
+from ..audit.source_rules import stored_rules
 from ..driver.effective_options import EffectiveOptions
 from ..driver.options import DEFAULTS, Options, checked
 from ..driver.pipeline import read

@@ -109,15 +109,17 @@ class FormulaReader:
         if token.type == "COMMA" and not body_of:
             readings = (_with_commas_as(each, self._whole, tree) for each in ("and", "or"))
             raise ambiguous(token, "a comma outside a body", *readings)
-        if op == "unseparated" and (str(body_of) != ":-" or _spans_lines(tree)):
-            raise StatementError(token, f"{EXPECTED_OPERATOR}, found `{token}`")
         is_negation = op == "not" and token.type != "COLON_DASH"
         if is_negation and tree.args[0].op == "atom" and isinstance(listed := tree.args[0].token, Range):
             raise StatementError(listed, "`not` before a range could mean none of it or not all of it; write `none of`")
-        if op in ("->", ":-"):
-            body, head = tree.args if op == "->" else reversed(tree.args)
-            return _node_of(tree, "implies", self._node(body, token), self._node(head))
+        if op == "->":
+            return _node_of(tree, "implies", self._node(tree.args[0], token), self._node(tree.args[1]))
+        if op == ":-":
+            head = self._node(tree.args[0])
+            return _node_of(tree, "implies", self._node(tree.args[1], token), head)
         args = [self._node(arg, token if token.type == "COLON_DASH" else body_of) for arg in tree.args]
+        if op == "unseparated" and (str(body_of) != ":-" or _spans_lines(tree)):
+            raise StatementError(token, f"{EXPECTED_OPERATOR}, found `{token}`")
         if is_negation and args[0].op == "literal":
             return Node("literal", literal=args[0].literal ^ 1)
         if op == "<->":

@@ -50,7 +50,7 @@ class JoinedSource(Source):
         return f"{key} line {number}".lstrip()
 
     def include(self, path: str, within: tuple[str, ...]) -> _Part | None:
-        """`within` has the keys of the files that led here. None if that file is already included. Raises `ShieldError`."""
+        """`within` has the keys of the files that led here. None if it is already included. Raises `ShieldError`."""
         if PureWindowsPath(path).anchor:
             raise ShieldError("write the path relative to this file, so that a shield stores no absolute path")
         key = posixpath.normpath(posixpath.join(posixpath.dirname(within[-1]), path.replace("\\", "/")))

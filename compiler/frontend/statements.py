@@ -116,7 +116,7 @@ class StatementReader:
         rest = tokens[1:] if keyword or rule.tag else tokens
         kinds = [token.type for token in rest]
         has_head = "COLON_DASH" in kinds[1:] and "BOUND" not in kinds
-        if tokens[0].line == tokens[-1].line and (has_head or not keyword) and self._is_plain(rest, kinds):
+        if rule.tree.op != "unseparated" and (has_head or not keyword) and self._is_plain(rest, kinds, tokens[0]):
             claim, condition = _claim_and_condition(self.formulas.meaning(rule.tree))
             self._check_tag(rule.tag, has_head, self._uses_names(each for each in rest if each.type in NAMES))
             bound, count = (_bound(rest[0]), read_number(rest[1])) if "BOUND" in kinds else (None, 1)
@@ -127,9 +127,10 @@ class StatementReader:
         self._check_tag(rule.tag, True, self._columns.has_names)
         return self.formulas.statements(rule, tokens, line, key)
 
-    def _is_plain(self, tokens: Sequence[Token], kinds: Sequence[str]) -> bool:
+    def _is_plain(self, tokens: Sequence[Token], kinds: Sequence[str], first: Token) -> bool:
         return (
-            set(kinds) <= _PLAIN_TOKENS
+            first.line == tokens[-1].line
+            and set(kinds) <= _PLAIN_TOKENS
             and kinds.count("COLON_DASH") <= (0 if "OR" in kinds else 1)
             and ("NOT", "NOT") not in pairwise(kinds)
             and ("BOUND" not in kinds or (tokens[1].isascii() and tokens[1].isdigit()))

@@ -8,7 +8,7 @@ from support import run_on_rules
 
 import shieldc
 from shieldc import compat
-from shieldc.compiler.audit.written import own_labels, read_stored_text
+from shieldc.compiler.audit.source_rules import own_labels, read_stored_text
 from shieldc.compiler.cli.main import main
 from shieldc.compiler.driver import pipeline
 from shieldc.compiler.driver.options import Options

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from support import require_torchscript
 
 import shieldc
-from shieldc.compiler.audit.written import stored_rules
+from shieldc.compiler.audit.source_rules import stored_rules
 from shieldc.compiler.cli.main import main
 from shieldc.runtime.stored.archive import read_manifest
 from shieldc.runtime.stored.manifest import digest
