@@ -6,8 +6,8 @@ from typing import Any, get_args
 import click
 
 from ...runtime.text import counted
-from ..hierarchies.graph import Layout
 from ..hierarchies.importing import import_hierarchy
+from ..hierarchies.table import Layout
 from ..support.diagnostics import Diagnostic
 from ..support.writing import check_writable, replacing
 from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
@@ -54,12 +54,6 @@ def command(hierarchy: str, output: str, **options: Any) -> None:
 
 def _retyped(hierarchy: str, output: str, options: dict[str, Any]) -> str:
     """The user's command, less the options that say how to read the file."""
-    words = [
-        "shieldc",
-        "import",
-        hierarchy,
-        "-o",
-        output,
-        *(["--labels", options["labels"]] if options["labels"] else []),
-    ]
-    return shlex.join(words + [f"--{flag.replace('_', '-')}" for flag, value in options.items() if value is True])
+    labels = ["--labels", options["labels"]] if options["labels"] else []
+    flags = [f"--{flag.replace('_', '-')}" for flag, value in options.items() if value is True]
+    return shlex.join(["shieldc", "import", hierarchy, "-o", output, *labels, *flags])

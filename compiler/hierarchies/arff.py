@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from ..frontend.source import Source
-from .graph import Hierarchy, Layout, Place, tidy
-from .layouts.paths import PATHS_OR_PAIRS, Entry, add_entries, chain_like_pairs
+from .graph import Hierarchy, Place, Record, tidy
+from .layouts.paths import PATHS_OR_PAIRS, Path, add_paths, chain_like_pairs, split
+from .table import Layout
 
 _DECLARATION = re.compile(r"\s*@(?:relation|attribute)\s", re.IGNORECASE)
 _HIERARCHICAL = re.compile(r"""\s*@attribute\s+(?:(['"]).*?\1|\S+)\s+hierarchical\b""", re.IGNORECASE)
@@ -22,10 +23,20 @@ def read_arff(hierarchy: Hierarchy, layout: Layout | None) -> None:
     entries = list(_entries(hierarchy.source))
     if not entries:
         raise hierarchy.source.error("the header has no `@ATTRIBUTE name hierarchical` line with labels on it")
-    add_entries(hierarchy, entries, layout or _layout(hierarchy.source, entries))
+    layout = layout or _layout(hierarchy, entries)
+    if layout == "paths":
+        add_paths(entries, "/", hierarchy)
+    else:
+        for parts, place in entries:
+            if len(parts) > 2 or not all(parts):
+                raise hierarchy.error(place, "a pair has two names; for paths, give --layout paths")
+            child, *parents = parts if layout == "child-parent" else parts[::-1]
+            hierarchy.mention(parts[0], place)
+            hierarchy.add(child, place, parents)
+    hierarchy.check(Record(place) for _, place in entries)
 
 
-def _entries(source: Source) -> Iterator[Entry]:
+def _entries(source: Source) -> Iterator[Path]:
     declared_at = 0
     inside = False
     for number, line in enumerate(source.lines, 1):
@@ -41,7 +52,7 @@ def _entries(source: Source) -> Iterator[Entry]:
         if inside:
             for value in _VALUE.finditer(line, opening.end() if opening else 0):
                 if text := tidy(_unescaped(value)):
-                    yield Entry.of(text, Place(number, value.start() + 1))
+                    yield Path(split(text, "/"), Place(number, value.start() + 1))
 
 
 def _unescaped(value: re.Match[str]) -> str:
@@ -49,7 +60,7 @@ def _unescaped(value: re.Match[str]) -> str:
     return _ESCAPE.sub(r"\1", bare or re.sub(rf"(?<!\\){quote}{quote}", quote, quoted))
 
 
-def _layout(source: Source, entries: list[Entry]) -> Layout:
+def _layout(hierarchy: Hierarchy, entries: list[Path]) -> Layout:
     """Clus keeps this in a separate settings file, but its trees list every ancestor and its DAGs have one top."""
     chained = chain_like_pairs(entries)
     if all(len(parts) == 2 for parts, _ in entries):
@@ -58,4 +69,4 @@ def _layout(source: Source, entries: list[Entry]) -> Layout:
             return "parent-child"
     elif not chained:
         return "paths"
-    raise source.error(f"{PATHS_OR_PAIRS}; give --layout paths, parent-child or child-parent", *entries[0].place)
+    raise hierarchy.error(entries[0].place, f"{PATHS_OR_PAIRS}; give --layout paths, parent-child or child-parent")

@@ -7,15 +7,14 @@ from itertools import product
 
 from ...runtime.stored.format_rules import format_name
 from ...runtime.text import counted
-from .graph import Hierarchy
+from .graph import Hierarchy, Place
 
 
 def disjoint_columns(hierarchy: Hierarchy, columns: Mapping[str, int]) -> Iterator[tuple[int, int]]:
     """A term with no column hands its exclusions down to the nearest that have one."""
     children = defaultdict(list)
-    for child, parents in hierarchy.parents.items():
-        for parent in parents:
-            children[parent].append(child)
+    for child, parent in hierarchy.links():
+        children[parent].append(child)
 
     def below(name: str, ends: Container[str] = ()) -> set[str]:
         seen, waiting = {name}, [name]
@@ -38,6 +37,5 @@ def disjoint_columns(hierarchy: Hierarchy, columns: Mapping[str, int]) -> Iterat
                 written.add((first, second))
                 yield first, second
     if clashes:
-        hierarchy.note(
-            f"left out {counted(len(clashes), 'disjoint_from line')} that would force a label off: {clashes[0]}"
-        )
+        lines = counted(len(clashes), "disjoint_from line")
+        hierarchy.warn(Place(0), f"left out {lines} that would force a label off: {clashes[0]}", "note")

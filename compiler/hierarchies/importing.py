@@ -1,27 +1,29 @@
-"""From a hierarchy file to rule text. Not part of the public interface."""
+"""From a hierarchy file to rule text."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ...runtime.files import StrPath
 from ...runtime.stored.rules import Labels
+from ...runtime.text import counted
 from ..frontend.other_formats import refuse_other_formats
 from ..frontend.source import Source, read_source
 from ..support.diagnostics import Warn
 from ..support.limits import MAX_FILE_BYTES, MAX_LABELS
 from .arff import is_arff, read_arff
-from .choosing import choose
 from .columns import nearest_parents
+from .detection import read_by_layout
 from .disjoint import disjoint_columns
-from .graph import Hierarchy, Layout
-from .json_shapes import is_json
+from .graph import Hierarchy, Place
+from .json_shapes import is_json, parse_json
 from .model import model_columns
-from .obo import is_obo, read_obo
-from .reading import PAIRS, Choice
+from .obo import add_terms, is_obo, obo_terms
+from .obo_graphs import graph_terms, is_obo_graph
 from .rule_text import disjoint_line, group_line, label_lines, link_line
 from .siblings import exclusions, shared_leaves
 from .summary import summary
+from .table import PAIRS, Choice, Layout
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def import_hierarchy(
 ) -> Imported:
     """The label names, edges and rule text of a hierarchy file. Advice adds its options to `command`."""
     source = read_source(path)
-    hierarchy = _read(source, Choice(layout, child, parent, separator), part_of, disjoint, command, warn)
+    hierarchy = _read(source, Choice(layout, child, parent, separator), part_of, disjoint, command)
     top_down = hierarchy.top_down()
     twins: dict[int, int] = {}
     if labels is None:
@@ -83,29 +85,43 @@ def import_hierarchy(
     )
     paragraphs = _within_limit(source, ("\n".join([f"# {title}", *lines, ""]) for title, lines in sections if lines))
     rule_count = len(links) + len(apart) + len(groups)
-    return Imported(names, edges, "\n".join(paragraphs), rule_count, summary(hierarchy, top_down))
+    if labels is not None and not rule_count:
+        found = f"the hierarchy has {len(columns):,} of the {counted(len(names), 'label')} in {labels}"
+        raise source.error(f"no rule is left: {found}, and none of those lies below another; add their parents")
+    for warning in hierarchy.warnings:
+        warn(warning)
+    written = hierarchy if labels is None else _written(source, names, parents, descriptions)
+    return Imported(names, edges, "\n".join(paragraphs), rule_count, summary(written))
 
 
-def _read(source: Source, choice: Choice, part_of: bool, disjoint: bool, command: str, warn: Warn) -> Hierarchy:
+def _read(source: Source, choice: Choice, part_of: bool, disjoint: bool, command: str) -> Hierarchy:
     refuse_other_formats(source, "hierarchy")
-    hierarchy = Hierarchy(source, warn)
-    given = choice._asdict() | {"part-of": part_of or None, "disjoint": disjoint or None}
-    if is_obo(source):
+    hierarchy = Hierarchy(source)
+    document = parse_json(source) if is_json(source) else None
+    if is_obo(source) or is_obo_graph(document):
         kind, used = "an OBO ontology", ["part-of", "disjoint"]
-        read_obo(hierarchy, part_of, disjoint)
+        add_terms(hierarchy, graph_terms(hierarchy, document) if document else obo_terms(source), part_of, disjoint)
     elif is_arff(source):
         layout = choice.layout if choice.layout in (*PAIRS, "paths") else None
         kind, used = "an ARFF file", ["layout"] if layout else []
         read_arff(hierarchy, layout)
     else:
-        kind, used = "this file", [*choice._fields, *(["part-of"] if is_json(source) else [])]
-        hierarchy = choose(source, choice, part_of, command, warn)
-    for flag in given:
-        if given[flag] is not None and flag not in used:
-            warn(source.at(0, 1, f"--{flag} changes nothing for {kind}", "warning"))
+        kind, used = "this file", [*choice._fields, *(["part-of"] if document else [])]
+        hierarchy = read_by_layout(source, document, choice, part_of, command)
+    for flag, value in (choice._asdict() | {"part-of": part_of or None, "disjoint": disjoint or None}).items():
+        if value is not None and flag not in used:
+            hierarchy.warn(Place(0), f"--{flag} changes nothing for {kind}")
     if not hierarchy.parents:
         raise source.error("the hierarchy has no labels")
     return hierarchy
+
+
+def _written(source: Source, names: Sequence[str], parents: dict[int, list[int]], texts: dict[int, str]) -> Hierarchy:
+    """The part of a hierarchy that a model has, under the model's names."""
+    written = Hierarchy(source)
+    for child in sorted(parents):
+        written.add(names[child], Place(0), [names[parent] for parent in parents[child]], texts.get(child, ""))
+    return written
 
 
 def _group_lines(parents: dict[int, list[int]], leaves: dict[int, int], labels: Labels) -> Iterator[str]:

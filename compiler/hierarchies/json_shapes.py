@@ -1,237 +1,231 @@
-"""JSON as the layouts know it: lists of records become tables, and objects inside objects become outlines."""
+"""The known shapes of a hierarchy in JSON: records with a field of links, names as keys, and lists of rows."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..frontend.json_files import read_json
 from ..frontend.source import Source
-from ..support.delimited_text import Row
 from .graph import Hierarchy, Place, tidy
-from .headings import CHILD, ID, LIKE_PARENT, NAME, PARENT, hints_at
-from .layouts import codes, outlines, pairs, paths
-from .layouts.outlines import Node
-from .reading import PAIRS, Choice, Reading, Support
-from .table import ITEM_BREAK, Table
-
-Record = dict[str, Any]
+from .headings import CHILD, GROUP, ID, LABEL, LIKE_PARENT, NAME, PARENT, PATH, is_heading, plain
+from .layouts.outlines import Node, Outline
+from .table import ITEM_BREAK, Choice, Row, Table
 
 _FENCE = re.compile(r"^```\w*", re.MULTILINE)
 # Comments are not JSON, and are reported as such.
 _OPENING = re.compile(r"""(?:\s*+(?:```|//|/\*|# ).*)*+\s*(?:\[\s*(?:["\[{]|\]\s*$)|\{\s*(?:"|\}\s*$))""")
 _PART = re.compile(r"(?:has)?parts?")
-# The JSON reader keeps no positions.
-_NOWHERE = Place(0)
+_WRAPPER = re.compile(r".*(?:hierarchy|taxonomy).*|tree|labels|categories|data|meta(?:data)?|info")
 # For the key that a record stands under, which may be its id.
 _KEY = "key"
 # If each record had fields of its own, a table of them all would be quadratic.
 _MOST_FIELDS = 100
 
 
+class _Item(NamedTuple):
+    place: Place
+    value: Any
+    # What it stands under, if it is in an object.
+    key: str | None = None
+
+
 def is_json(source: Source) -> bool:
     return bool(_OPENING.match(source.text))
 
 
-class Document:
-    def __init__(self, source: Source, part_of: bool) -> None:
-        source = replace(source, text=_FENCE.sub("", source.text))
-        lines = [line.strip() for line in source.lines if line.strip()]
-        if len(lines) > 1 and all(line[0] + line[-1] == "{}" for line in lines):  # JSON Lines.
-            source = replace(source, text="[" + re.sub(r"\}(\s*[\r\n]\s*)\{", r"},\1{", source.text) + "]")
-        self._value = read_json(source)
-        if self._value is None:
-            raise source.error("this JSON is nested too deeply, or holds too long a number, to be read")
-        self._part_of = part_of
-        # Every object, by the field that it stands in.
-        self._records: dict[str, list[Record]] = defaultdict(list)
-        waiting: list[tuple[str, Any]] = [("", self._value)]
-        while waiting:
-            field, value = waiting.pop()
-            if isinstance(value, list):
-                waiting += [(field, item) for item in reversed(value)]
-            elif _is_index(value):
-                waiting += [(field, {_KEY: key} | record) for key, record in reversed(value.items())]
-            elif isinstance(value, dict):
-                self._records[field].append(value)
-                waiting += reversed(value.items())
-
-    def tables(self) -> Iterator[Table]:
-        inner = self._unwrapped()
-        if isinstance(inner, list) and inner and not any(isinstance(item, dict) for item in inner):
-            yield Table(
-                [_row(item if isinstance(item, list) else [item]) for item in inner if _text(item)] or [_row([""])]
-            )
-        elif not isinstance(inner, dict) or not _is_mapping(inner):
-            for records in self._records.values():
-                uses = Counter(field for record in records for field in record)
-                common = dict(uses.most_common(_MOST_FIELDS))
-                fields = [field for field in uses if field in common]
-                if len(fields) > 1 and (
-                    len(records) > 1 or any(hints_at(kind, field) for kind in (CHILD, PARENT) for field in fields)
-                ):
-                    yield Table([_row([record.get(field) for field in fields]) for record in records], "", _row(fields))
-
-    def readings(self, choice: Choice) -> Iterator[Reading]:
-        """Those that no table gives."""
-        inner = self._unwrapped()
-        if fields := self._nesting_fields(choice):
-            yield from self._nested(fields, choice)
-        elif isinstance(inner, dict) and _is_mapping(inner):
-            yield from _mapping(inner, choice)
-
-    def _unwrapped(self) -> Any:
-        """Without an outer object that only says what it holds, such as {"hierarchy": ...}."""
-        value = self._value
-        if (
-            isinstance(value, dict)
-            and len(value) == 1
-            and re.search("hierarchy|taxonomy|^tree$|^labels$", next(iter(value)))
-        ):
-            return next(iter(value.values()))
-        return value
-
-    def _nesting_fields(self, choice: Choice) -> list[str]:
-        if choice.child in self._records:
-            return [choice.child]
-        recursive = [
-            field
-            for field, records in self._records.items()
-            if any(isinstance(each.get(field), list) for each in records)
-        ]
-        upward = [
-            field
-            for field in recursive
-            if hints_at(PARENT, field) or hints_at(LIKE_PARENT, field) or "ancestor" in field
-        ]
-        named = [field for field in self._records if hints_at(CHILD, field)]
-        return [] if choice.child else named or [field for field in recursive if field not in upward]
-
-    def _nested(self, fields: list[str], choice: Choice) -> Iterator[Reading]:
-        inside = [record for field in fields for record in self._records[field]]
-        keys = [key for key in inside[0] if key not in fields and all(_is_name(record.get(key)) for record in inside)]
-        hinted = [key for kind in (ID, NAME) for key in keys if hints_at(kind, key)]
-        texts = [key for key in keys if isinstance(inside[0][key], str | dict) and not hints_at(LIKE_PARENT, key)]
-        parts = [field for field in self._records if hints_at(_PART, field)]
-        for key in [key for key in keys if key == choice.parent] if choice.parent else hinted[:1] or texts:
-            nodes = self._outline(
-                fields + parts * self._part_of, parts, key, [each for each in hinted if hints_at(NAME, each)]
-            )
-            by_id = hints_at(ID, key) or all(re.fullmatch(r"\S*\d\S*", node.name) for node in nodes)
-            for reading in outlines.readings(nodes, Choice("children", fields[0], key), choice, Support.STATED, by_id):
-                has_parts = bool(parts) and not self._part_of
-                yield reading._replace(build=partial(_note_parts, reading, parts[0])) if has_parts else reading
-
-    def _outline(self, fields: list[str], parts: list[str], key: str, names: list[str]) -> list[Node]:
-        nodes: list[Node] = []
-        waiting: list[tuple[Any, int | None, bool]] = [(self._value, None, False)]
-        while waiting:
-            value, parent, is_label = waiting.pop()
-            if isinstance(value, list):
-                waiting += [(item, parent, is_label) for item in reversed(value)]
-            elif _is_index(value):
-                waiting += [({_KEY: name} | record, parent, is_label) for name, record in reversed(value.items())]
-            elif isinstance(value, dict):
-                if _is_name(value.get(key)) and (is_label or any(field in value for field in fields)):
-                    description = next((_text(value.get(name)) for name in names if name != key), "")
-                    nodes.append(Node(_text(value[key]), parent, _NOWHERE, description))
-                    parent = len(nodes) - 1
-                for field, inner in reversed(value.items()):
-                    waiting.append((inner, parent if field in fields else None, field in fields or field in parts))
-            elif is_label and _is_scalar(value):
-                nodes.append(Node(_text(value), parent, _NOWHERE))
-        return nodes
+def parse_json(source: Source) -> Any:
+    """JSON Lines become a list."""
+    text = _FENCE.sub("", source.text)
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    if len(lines) > 1 and all(line[0] + line[-1] == "{}" for line in lines):
+        text = "[" + re.sub(r"\}(\s*\n\s*)\{", r"},\1{", text) + "]"
+    if (value := read_json(replace(source, text=text))) is None:
+        raise source.error("this JSON is nested too deeply, or holds too long a number, to be read")
+    return value
 
 
-def _note_parts(reading: Reading, field: str, hierarchy: Hierarchy) -> None:
-    reading.build(hierarchy)
-    hierarchy.warn(_NOWHERE, f"what stands in `{field}` is linked to nothing; with --part-of, a part implies its whole")
+def json_table(source: Source, document: Any, choice: Choice, part_of: bool) -> Table:
+    top = _Item(Place(0), document)
+    if isinstance(document, dict) and len(document) == 1 and is_heading(next(iter(document)), _WRAPPER):
+        top = _inside(top)[0]
+    named = {plain(field) for field in (choice.child, choice.parent) if field}
 
+    def is_named(field: str, record: dict[str, Any]) -> bool:
+        return plain(field) in named and (isinstance(record[field], dict | list) or named <= set(map(plain, record)))
 
-def _mapping(value: Record, choice: Choice) -> Iterator[Reading]:
-    """Keys are names: of parents, above a list or a further mapping, or of children."""
-    nodes: list[Node] = []
-    waiting: list[tuple[Any, int | None]] = [(value, None)]
-    while waiting:
-        inner, parent = waiting.pop()
-        if isinstance(inner, dict | list):
-            waiting += [(item, parent) for item in reversed(list(inner.items()) if isinstance(inner, dict) else inner)]
-        elif isinstance(inner, tuple):
-            nodes.append(Node(tidy(inner[0]), parent, _NOWHERE))
-            waiting.append((inner[1], len(nodes) - 1))
-        elif _text(inner):
-            nodes.append(Node(_text(inner), parent, _NOWHERE))
-    links = [(node.name, nodes[node.parent].name) for node in nodes if node.parent is not None]
-    if any(node.parent is not None and nodes[node.parent].parent is not None for node in nodes) or any(
-        isinstance(item, dict) for item in value.values()
+    def is_link(field: str, record: dict[str, Any]) -> bool:
+        return is_heading(field, PARENT, LIKE_PARENT, CHILD) or _recurs(field, record)
+
+    for wanted in (
+        # Alone, --parent may be the field that names nested records.
+        *([is_named, is_link] if choice.child else [is_link, is_named] if choice.parent else [is_link]),
+        lambda field, _: is_heading(field, PATH),
+        lambda field, record: is_heading(field, ID, NAME) and not isinstance(record[field], dict | list),
     ):
-        yield from outlines.readings(nodes, Choice("children", "1"), choice, Support.SHOWN, False)
-        return
-    table = Table([_row([key, item]) for key, item in value.items()])
-    if value and not any(
-        isinstance(item, list) for item in value.values()
-    ):  # Codes with their names, or ids with their paths.
-        yield from (*codes.readings(table, choice), *paths.readings(table, choice))
-    is_tree = len(value) > 1 and len(dict(links)) == len(links) > len({parent for _, parent in links})
-    for layout, columns in zip(PAIRS, (("1", "2"), ("2", "1")), strict=True):
-        is_upright = layout == "parent-child"
-        is_shown = (is_tree and is_upright) or pairs.is_like_a_tree(
-            links if is_upright else [link[::-1] for link in links]
+        if len(found := dict(_collections([top], "", wanted))) > 1:
+            first, second, *_ = found
+            raise source.error(f"both {first} and {second} hold records; keep only the hierarchy, as with `jq {first}`")
+        for records in found.values():
+            return _of_records(source, records, choice, part_of)
+    items = _inside(top)
+    if isinstance(top.value, dict):
+        return _of_mapping(source, items, choice)
+    if any(isinstance(item.value, dict) for item in items):
+        return _table(items)
+    return Table([Row(item.place, [_text(cell.value) for cell in _inside(item) or [item]]) for item in items])
+
+
+def _inside(item: _Item) -> list[_Item]:
+    pointer, value = item.place.pointer, item.value
+    if isinstance(value, dict):
+        return [_Item(Place(0, 1, f"{pointer}.{key}"), each, key) for key, each in value.items()]
+    items = value if isinstance(value, list) else []
+    return [_Item(Place(0, 1, f"{pointer}[{at}]"), each) for at, each in enumerate(items)]
+
+
+def _members(item: _Item, is_index: bool) -> list[_Item]:
+    """The records of an object that holds each under its id, the items of a list, or else the value itself."""
+    if is_index:
+        return [_Item(place, {_KEY: key} | value) for place, value, key in _inside(item)]
+    return _inside(item) if isinstance(item.value, list) else [item]
+
+
+def _holds_objects(value: Any) -> bool:
+    return isinstance(value, dict) and all(isinstance(each, dict) for each in value.values())
+
+
+def _recurs(field: str, record: dict[str, Any]) -> bool:
+    """A field such as `items` holds children only if one of them has it too."""
+    inner = record[field] if isinstance(record[field], list) and is_heading(field, GROUP) else []
+    return any(isinstance(each, dict) and field in each for each in inner)
+
+
+def _collections(items: list[_Item], path: str, wanted: Callable[..., bool]) -> Iterator[tuple[str, list[_Item]]]:
+    """The outermost records that have a wanted field, by their path. What they hold is not searched."""
+
+    def links(value: Any) -> list[Any]:
+        return [value[field] for field in value if wanted(field, value)] if isinstance(value, dict) else []
+
+    def is_record(value: Any) -> bool:
+        """A key that is a label may be `children` too, but then no plain value, such as an id, stands beside it."""
+        if not (found := links(value)):
+            return False
+        has_objects = any(isinstance(each, dict) for link in found if isinstance(link, list) for each in link)
+        return has_objects or len(found) == len(value) or any(isinstance(each, str | int) for each in value.values())
+
+    records, is_found = [], False
+    for item in items:
+        values = list(item.value.values()) if _holds_objects(item.value) else []
+        is_index = sum(map(bool, map(links, values))) > max(1, len(values) / 2)
+        is_index |= any(map(is_record, values)) and not any(is_heading(key, _WRAPPER) for key in item.value)
+        records += (members := _members(item, is_index))
+        may_link = isinstance(item.value, list) or any(
+            isinstance(link, dict | list) for each in members for link in links(each.value)
         )
-        for reading in pairs.readings(table, Choice(layout, *columns)):
-            asked = Choice("children" if is_upright and choice.layout == "children" else layout)
-            yield Reading(asked, Support.SHOWN if is_shown else Support.POSSIBLE, reading.build)
+        is_found |= is_index or (may_link and any(is_record(each.value) for each in members))
+    if is_found:
+        yield path or ".", records
+        return
+    fields = defaultdict(list)
+    for inner in (inner for record in records for inner in _inside(record) if isinstance(inner.value, dict | list)):
+        fields[inner.key or "[]"].append(inner)
+    for field, inner_items in fields.items():
+        yield from _collections(inner_items, f"{path}.{field}", wanted)
 
 
-def _is_index(value: Any) -> bool:
-    """Whether it is an object of records, each under its id."""
-    if not isinstance(value, dict) or len(value) < 2 or not all(isinstance(item, dict) for item in value.values()):
-        return False
-    kinds = (PARENT, LIKE_PARENT, CHILD, ID, NAME)
-    return 2 * sum(any(hints_at(kind, field) for kind in kinds for field in item) for item in value.values()) > len(
-        value
-    )
+def _table(records: list[_Item]) -> Table:
+    objects = [(place, value if isinstance(value, dict) else {}) for place, value, _ in records]
+    fields = [field for field, _ in Counter(field for _, value in objects for field in value).most_common(_MOST_FIELDS)]
+    rows = [Row(place, [_text(value.get(field)) for field in fields]) for place, value in objects]
+    return Table(rows, Row(Place(0), fields), is_json=True)
 
 
-def _is_mapping(value: Record) -> bool:
-    """Whether its keys, at any depth, are names and not the fields of records."""
-    waiting: list[Any] = [value]
+def _of_records(source: Source, tops: list[_Item], choice: Choice, part_of: bool) -> Table:
+    """A table of the records, or an outline if some stand inside others."""
+    found: list[tuple[_Item, int | None]] = []
+    followed: set[str] = set()
+    waiting: list[tuple[_Item, int | None]] = [(top, None) for top in reversed(tops)]
     while waiting:
-        inner = waiting.pop()
-        if isinstance(inner, dict):
-            if _is_index(inner) or any(
-                hints_at(kind, key) and _is_scalar(inner[key]) for key in inner for kind in (ID, NAME, PARENT)
+        found.append(waiting.pop())
+        record = found[-1][0]
+        for inner in reversed(_inside(record) if isinstance(record.value, dict) else []):
+            field = inner.key or ""
+            holds_children = (
+                field == choice.child if choice.child else is_heading(field, CHILD) or _recurs(field, record.value)
+            )
+            if isinstance(inner.value, dict | list) and (
+                holds_children or field in followed or is_heading(field, _PART)
             ):
-                return False
-            waiting += inner.values()
-        elif isinstance(inner, list):
-            if any(isinstance(item, list) or (isinstance(item, dict) and len(item) > 1) for item in inner):
-                return False
-            waiting += inner
-    return True
+                followed.add(field)
+                parent = len(found) - 1 if part_of or not is_heading(field, _PART) else None
+                waiting += [(member, parent) for member in reversed(_members(inner, _holds_objects(inner.value)))]
+    table = _table([record for record, _ in found])
+    nested = [
+        row
+        for row, (item, parent) in zip(table.rows, found, strict=True)
+        if parent is not None and isinstance(item.value, dict)
+    ]
+    if not nested and (len(tops) > 1 or not followed):
+        return _table(tops)
+
+    asked = table.position(choice.parent)
+    named = [column for kind in (ID, NAME, LABEL) for column in table.headed(kind)]
+    columns = sorted(named, key=lambda column: table.header.cell(column) == _KEY) if asked is None else [asked]
+    key = min(columns, key=lambda column: sum(not row.cell(column) for row in nested or table.rows), default=None)
+    if key is None:
+        raise source.error("found no id or name in these records; give the field that names them with --parent")
+    names, nodes = table.names_for(key), []
+    for (record, parent), row in zip(found, table.rows, strict=True):
+        name = row.cell(key) or row.cell(names) if isinstance(record.value, dict) else _text(record.value)
+        nodes.append(Node(name, parent, row.place, row.cell(names)))
+        for inner in _inside(record) if not choice.child else ():
+            others = [each.value for each in _members(inner, False) if isinstance(each.value, dict)]
+            is_group = is_heading(inner.key or "", GROUP) and isinstance(inner.value, list)
+            if is_group and inner.key not in followed and any(table.header.cell(key) in each for each in others):
+                advice = "rename this field to `children`, or give the only field of children with --child"
+                raise Hierarchy(source).error(inner.place, f"these records would be left out; {advice}")
+    rows = table.rows[1:] if len(tops) == 1 and not nodes[0].name else table.rows  # It only holds the others.
+    by_id = (key in table.headed(ID) and table.header.cell(key) != _KEY) or all(
+        re.fullmatch(r"\S*\d\S*", node.name) for node in nodes
+    )
+    parts = min((field for field in followed if is_heading(field, _PART) and not part_of), default="")
+    return Outline(rows, table.header, nodes=nodes, by_id=by_id, unlinked=parts, key=table.option(key))
 
 
-def _is_scalar(value: Any) -> bool:
-    return isinstance(value, str | int | float) and not isinstance(value, bool)
-
-
-def _is_name(value: Any) -> bool:
-    return _is_scalar(value) or (isinstance(value, dict) and bool(_text(value)))
+def _of_mapping(source: Source, items: list[_Item], choice: Choice) -> Table:
+    """Keys are names. Above plain values they make a table of two columns, and above further objects an outline."""
+    table = Table([Row(place, [_text(key), _text(value)]) for place, value, key in items])
+    if not any(isinstance(item.value, dict | list) for item in items):
+        return table
+    nodes: list[Node] = []
+    waiting: list[tuple[_Item, int | None]] = [(item, None) for item in reversed(items)]
+    while waiting:
+        item, parent = waiting.pop()
+        is_plain = not isinstance(item.value, dict | list)
+        if is_plain and item.key is not None and item.value not in (None, ""):
+            expected = "lists of names, or records whose fields --child and --parent name"
+            raise Hierarchy(source).error(item.place, f"found no hierarchy; expected {expected}")
+        if is_plain or item.key is not None:
+            nodes.append(Node(_text(item.key or item.value), parent, item.place))
+            parent = len(nodes) - 1
+        waiting += [(inner, parent) for inner in reversed(_inside(item))]
+    if any(isinstance(each.value, dict) for item in items for each in _members(item, False)):
+        return Outline([Row(node.place, []) for node in nodes], nodes=nodes)
+    # The lists hold children if no name is in two of them, unless the keys only count the rows.
+    is_tree = len(table.values(1)) == len(nodes) - len(items) > sum(map(bool, table.cells(1))) or len(items) == 1
+    is_tree &= not table.is_numeric(0) or table.is_numeric(1)
+    is_upright = choice.layout == "children" or (is_tree and not choice.layout)
+    return Table(table.rows, Row(Place(0), ["parent", "children"])) if is_upright else table
 
 
 def _text(value: Any) -> str:
     if isinstance(value, list):
         return ITEM_BREAK.join(text for item in value if not isinstance(item, list) and (text := _text(item)))
     if isinstance(value, dict):  # A reference to a record, or a name in several languages.
-        keys = [key for kind in (ID, NAME, re.compile("en.{0,2}")) for key in value if hints_at(kind, key)]
-        return _text(value[keys[0]]) if keys and _is_scalar(value[keys[0]]) else ""
+        keys = [key for kind in (ID, NAME, re.compile("en.{0,2}")) for key in value if is_heading(key, kind)]
+        return next((_text(value[key]) for key in keys if not isinstance(value[key], dict | list)), "")
     if isinstance(value, float) and value.is_integer():  # As pandas writes ids in a column with gaps.
         return str(int(value))
-    return tidy(str(value).encode(errors="replace").decode()) if _is_scalar(value) else ""
-
-
-def _row(values: list[Any]) -> Row:
-    cells = list(map(_text, values))
-    return Row(0, cells, cells, "", False)
+    return "" if value is None or isinstance(value, bool) else tidy(str(value).encode(errors="replace").decode())

@@ -1,10 +1,9 @@
 """Matches a model's labels with those of a hierarchy."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 
 from ...runtime.stored.format_rules import format_name
-from ...runtime.text import counted
+from ...runtime.text import abridged, counted
 from ..frontend.label_files import read_label_file
 from ..frontend.names import Columns, repeated
 from ..frontend.source import Source
@@ -18,10 +17,12 @@ def model_columns(
     hierarchy: Hierarchy, label_file: Source, warn: Warn
 ) -> tuple[tuple[str, ...], dict[str, int], dict[int, int]]:
     """The model's names, the column of each label among them, and that column for each further id of a label."""
-    names = read_label_file(label_file)
+    is_same_table = hierarchy.row_ids and label_file.text == hierarchy.source.text
+    names = tuple(hierarchy.row_ids) if is_same_table else read_label_file(label_file)
     all_named = Columns(names, len(names)).all_named
+    aliases = {alias: name for alias, name in hierarchy.aliases.items() if alias not in hierarchy.parents}
     found: dict[str, list[int]] = defaultdict(list)
-    for written, name in ({name: name for name in hierarchy.parents} | hierarchy.aliases).items():
+    for written, name in ({name: name for name in hierarchy.parents} | aliases).items():
         if len(alike := all_named(written)) > 1:
             advice = "rename those that are not the hierarchy's label"
             raise label_file.error(f"{repeated(written, alike)}, so a rule cannot use it; {advice}")
@@ -35,14 +36,14 @@ def model_columns(
             if alike:
                 found[name] += alike
     if not found:
-        raise label_file.error(
-            f"none of these labels is in the hierarchy, whose names are like {_some(list(hierarchy.parents))}"
-        )
+        some = abridged(list(map(format_name, hierarchy.parents)), _MOST_NAMED)
+        raise label_file.error(f"none of these labels is in the hierarchy, whose names are {some}")
     columns = {name: first for name, (first, *_) in found.items()}
     twins = {twin: first for first, *others in found.values() for twin in others}
     matched = {*columns.values(), *twins}
-    if lacking := [name for column, name in enumerate(names) if column not in matched]:
-        message = f"the hierarchy lacks {counted(len(lacking), 'label')}, left without rules: {_some(lacking)}"
+    if lacking := [format_name(name) for column, name in enumerate(names) if column not in matched]:
+        some = abridged(lacking, _MOST_NAMED)
+        message = f"the hierarchy lacks {counted(len(lacking), 'label')}, left without rules: {some}"
         warn(label_file.at(0, 1, message, "warning"))
     if twins:
         twin, column = next(iter(twins.items()))
@@ -50,7 +51,3 @@ def model_columns(
         message = f"{pair} are ids of one term, so each implies the other"
         warn(label_file.at(0, 1, message + (f" ({len(twins):,} such pairs in all)" if len(twins) > 1 else ""), "note"))
     return names, columns, twins
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join([*map(format_name, names[:_MOST_NAMED])] + (["..."] if len(names) > _MOST_NAMED else []))

@@ -8,9 +8,9 @@ _MOST_ROOTS = 5
 _LONGEST_NAME = 100
 
 
-def summary(hierarchy: Hierarchy, top_down: list[str]) -> list[str]:
+def summary(hierarchy: Hierarchy) -> list[str]:
     depths: dict[str, int] = {}
-    for name in top_down:
+    for name in hierarchy.top_down():
         depths[name] = 1 + max(map(depths.__getitem__, hierarchy.parents[name]), default=0)
     roots = [_described(hierarchy, name) for name in hierarchy.roots()]
     return [
@@ -22,7 +22,7 @@ def summary(hierarchy: Hierarchy, top_down: list[str]) -> list[str]:
 
 def sample_links(hierarchy: Hierarchy, count: int) -> list[str]:
     """Spread evenly from the first link to the last."""
-    links = [(child, parent) for child, parents in hierarchy.parents.items() for parent in parents]
+    links = hierarchy.links()
     picked = dict.fromkeys(links[at * (len(links) - 1) // max(count - 1, 1)] for at in range(count) if links)
     return [f"{_described(hierarchy, child)} implies {_described(hierarchy, parent)}" for child, parent in picked]
 

@@ -1,4 +1,4 @@
-"""The one reader of delimited text, for hierarchies, label files and scores.
+"""Reads the rows of small tables: hierarchies, label files and threshold files.
 
 It guesses nothing. A caller tries the `readings`, and keeps the one that holds what it is looking for.
 """
@@ -7,54 +7,46 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
 from typing import NamedTuple
 
 from .diagnostics import CompileError, Diagnostic
+from .limits import MAX_FILE_BYTES
 
 # The comma comes late, since it may be a decimal mark or part of a name.
 DELIMITERS = "\t;|, "
 
-_LONGEST_CELL = 1 << 24
 # A comment, Excel's hint or a Markdown fence. Not any #, which also starts ids such as #12 and errors such as #N/A.
 _COMMENT = re.compile(r"\s*(?:#+(?:\s|$)|```|sep=.\s*$)")
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 
 class Row(NamedTuple):
-    """`cells` are without quotes and padding. `written` keeps both: with delimiters and `ending`, it is the text."""
+    """`cells` are without quotes and padding, and `written` keeps both."""
 
     line: int
     cells: list[str]
     written: list[str]
-    ending: str
     is_comment: bool
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
 
 
-def read_rows(
-    lines: Iterable[str], delimiter: str, name: str, first_line: int = 1, comments_quote: bool = False
-) -> Iterator[Row]:
-    """Every row, empty ones too. `lines` keep their ends, and none is taken before its row is asked for.
-
-    With `comments_quote`, a comment's quotes count too, for a file in which it may be a row with an id such as `# 7`.
-    """
-    remaining, number = iter(lines), first_line
-    for line in remaining:
-        is_comment, taken = bool(_COMMENT.match(line)), [line]
-        written = line.rstrip("\r\n").split(delimiter)
-        cells = [cell.strip() for cell in written]
-        if '"' in line:
-            is_prose = is_comment and not comments_quote
-            try:
-                cells, written = _quoted(taken, () if is_prose else remaining, delimiter)
-            except csv.Error:
-                if not is_prose:
-                    message = "cannot read this row: a double quote in it is never closed"
-                    raise CompileError(Diagnostic("error", message, name, number)) from None
-        yield Row(number, cells, written, taken[-1][len(taken[-1].rstrip("\r\n")) :], is_comment)
-        number += len(taken)
+def read_rows(lines: Sequence[str], delimiter: str, name: str) -> Iterator[Row]:
+    """Every row, empty ones too. `lines` keep their ends. A quote in a comment opens no cell."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
+    start = 0  # The position of the line that starts the next row.
+    fed = (line.replace('"', "") if at == start and is_comment(line) else line for at, line in enumerate(lines))
+    reader = csv.reader(fed, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    for cells in reader:
+        # The csv module would also drop the quotes of `"Big" cat`, so it only says where the cells end.
+        pieces = iter("".join(lines[start : reader.line_num]).rstrip("\r\n").split(delimiter))
+        written = [delimiter.join(next(pieces) for _ in range(cell.count(delimiter) + 1)) for cell in cells]
+        if any("\n" in cell and not _QUOTED.fullmatch(text.strip()) for cell, text in zip(cells, written, strict=True)):
+            message = "cannot read this row: a double quote in it is never closed"
+            raise CompileError(Diagnostic("error", message, name, start + 1))
+        yield Row(start + 1, list(map(content, written)), written, is_comment(lines[start]))
+        start = reader.line_num
 
 
 def readings(lines: Sequence[str], delimiters: Iterable[str] = DELIMITERS) -> dict[str, list[Row]]:
@@ -66,36 +58,11 @@ def readings(lines: Sequence[str], delimiters: Iterable[str] = DELIMITERS) -> di
     return found
 
 
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
+
+
 def content(written: str) -> str:
     """What a cell says, without its quotes and the padding outside them."""
     text = written.strip()
-    return text[1:-1].replace('""', '"') if _is_quoted(text) else text
-
-
-def as_cell(text: str, delimiter: str) -> str:
-    """The inverse of `content`, with quotes only where they are needed."""
-    is_plain = text == text.strip() and not any(char in text for char in f'"\r\n{delimiter}')
-    return text if is_plain else '"' + text.replace('"', '""') + '"'
-
-
-def _quoted(taken: list[str], more: Iterable[str], delimiter: str) -> tuple[list[str], list[str]]:
-    """The cells of the row that starts on the line in `taken`, and their text. Its other lines are added there."""
-
-    def later_lines() -> Iterator[str]:
-        for line in more:
-            taken.append(line)
-            yield line
-        raise csv.Error
-
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    cells = next(csv.reader(chain(taken[:1], later_lines()), delimiter=delimiter, skipinitialspace=delimiter != " "))
-    # The csv module drops quotes and padding, but a cell keeps as many delimiters as its text has.
-    pieces = iter("".join(taken).rstrip("\r\n").split(delimiter))
-    written = [delimiter.join(islice(pieces, cell.count(delimiter) + 1)) for cell in cells]
-    if any(("\n" in text or "\r" in text) and not _is_quoted(text) for text in map(str.strip, written)):
-        raise csv.Error  # The quote that seemed to close it opens a cell of a later row.
-    return list(map(content, written)), written
-
-
-def _is_quoted(text: str) -> bool:
-    return len(text) > 1 and text[0] == text[-1] == '"' and '"' not in text[1:-1].replace('""', "")
+    return text[1:-1].replace('""', '"') if _QUOTED.fullmatch(text) else text

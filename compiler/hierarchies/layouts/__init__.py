@@ -1,1 +1,1 @@
-"""The ways in which a file may hold a hierarchy. Each module offers readings, and says how well they fit."""
+"""The ways in which a table may hold a hierarchy. Each module yields the readings that fit a table."""

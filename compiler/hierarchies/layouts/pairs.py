@@ -1,250 +1,221 @@
 """A column of children and a column of parents."""
 
+import re
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from itertools import chain, compress, permutations
+from itertools import compress, permutations
 
 from ....runtime.stored.format_rules import format_name
-from ...support.diagnostics import raise_if_any
-from ..graph import Hierarchy, Place
-from ..headings import CHILD, LABEL, LEVEL, LIKE_PARENT, PARENT, PLURAL, RELATION, is_number, plain
-from ..reading import ENOUGH_LINKS, NEARLY_ALL, PAIRS, Choice, Reading, Support
-from ..table import ITEM_BREAK, Table
+from ..graph import Hierarchy
+from ..headings import CHILD, ID, LABEL, LIKE_PARENT, NAME, PARENT, is_heading, plain
+from ..table import ENOUGH_LINKS, ITEM_BREAK, NEARLY_ALL, NUMBER, PAIRS, Choice, Reading, Table
+from .levels import ladders
 
 _NULLS = frozenset({"null", "none", "nan", "na", "n/a", "#n/a", "\\n", "-", "-1", "#"})
-# A depth, a rating or a flag takes no more values than this, and they are ids too if ids count from 1.
-_MOST_GRADES = 20
+_PLURAL = re.compile(r".*[^su]s|children")
+_RELATION = re.compile(r"rel(?:ation(?:ship)?)?(?:type)?|pred(?:icate)?")
+_PYTHON_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,\[\]]+)""")
 
 
-def readings(table: Table, choice: Choice) -> Iterator[Reading]:
-    table = table.with_plain_ids
+def with_parents(table: Table, choice: Choice) -> Iterator[Reading]:
+    """The options or the headings name the parents or the children, or one column holds the ids of another."""
     child, parent = table.position(choice.child), table.position(choice.parent)
     parents = (table.headed(PARENT) or table.headed(LIKE_PARENT)) if parent is None else [parent]
-    if child is not None and parent is not None:
-        yield _reading(table, child, parents, Support.STATED)
-    elif parents:
-        others = [column for column in table.searched or range(table.width) if column not in parents]
-        yield from _with_parents(table, others if child is None else [child], parents)
-    elif choice.layout in PAIRS and not choice.has_columns and not table.header and table.width > 2:
-        # Spaces may as well be part of the names.
-        support = Support.UNLIKELY if table.delimiter == " " else Support.STATED
-        yield Reading(choice, support, partial(_refuse_wide_rows, table, 2, ()))
-    else:
-        for at, above in permutations(table.searched, 2):
-            # Among several columns, the children's is one that seldom repeats itself.
-            is_sure = at == child or (child is None and table.width == 2)
-            is_likely = child is None and (table.is_varied(at) or at in table.headed(CHILD))
-            if (is_sure or is_likely) and (table.width == 2 or _referred(table, at, above)):
-                support = _support(table, at, above)
-                yield from ([_reading(table, at, [above], support)] if support or is_sure else [])
+    children = [at for at in table.searched if at not in parents] if child is None else [child]
+    if (ladders(table) and not choice.has_columns and not choice.layout and table.headed(CHILD)) or not children:
+        return
+    if parents:
+        shared = {(at, above): len(_shared(table, at, above)) for at in children for above in parents}
+        best, parent = max(shared, key=shared.__getitem__)
+        alike = [at for at in children if table.is_numeric(at) == table.is_numeric(parent)]
+        stem = plain(table.header.cell(parent)).removeprefix("parent")
+        # The children are in the column that the parents refer to. Each test narrows the choice, unless it leaves none.
+        for columns in (
+            [at for at in alike if at in table.headed(CHILD) and table.is_numeric(parent) and all(table.cells(at))],
+            [at for at in children if 2 * shared[at, parent] > shared[best, parent]] or alike,
+            # A column that lists each label's own children has gaps at the leaves.
+            [at for at in children if all(compress(table.cells(at), table.cells(parent)))],
+            table.headed(CHILD),
+            [at for at in children if plain(table.header.cell(at)) == stem],
+            table.headed(LABEL),
+            [at for at in children if shared[at, parent] == shared[best, parent]],
+            list(filter(table.is_key, children)),
+        ):
+            children = [at for at in children if at in columns] or children
+        numbered = [plain(heading).rstrip("0123456789") for heading in table.header.cells]
+        joined = [at for at in parents if at == parent or numbered[at] == numbered[parent]]
+        for at in children:
+            is_odd = not shared[at, parent] and at not in alike and at not in table.headed(CHILD) and table.width > 2
+            yield _reading(table, choice, at, joined, not is_odd or child is not None)
+        return
+    for at, above in permutations(table.searched, 2):
+        if at in children and above not in table.headed(CHILD):
+            is_listing = at in table.headed(CHILD) and _lists_children(table, at, above)
+            if is_listing or _has_ids(table, at, above):
+                # In JSON, a field that refers to other records may as well be `see_also`.
+                yield _reading(table, choice, at, [above], is_listing or not table.is_json)
 
 
-def is_like_a_tree(links: Sequence[tuple[str, str]]) -> bool:
-    """Whether (child, parent) links make a plausible hierarchy this way up, and not the other."""
-    distinct = set(links)
-    parent_counts = Counter(child for child, _ in distinct)
-    parents = {parent for _, parent in distinct}
-    single = sum(count == 1 for count in parent_counts.values())
-    return len(distinct) >= ENOUGH_LINKS and single >= max(NEARLY_ALL * len(parent_counts), 2 * len(parents))
-
-
-def _reading(table: Table, child: int, parents: list[int], support: Support) -> Reading:
-    choice = table.choice(PAIRS[parents[0] < child], child, parents[0] if len(parents) == 1 else None)
-    return Reading(choice, support, partial(_add_pairs, table, child, parents), table.first_line)
-
-
-def _referred(table: Table, child: int, parent: int) -> int:
-    """How many names stand in both columns."""
-    shared = _names(table, parent, child) & table.values(child)
-    # Any two of several columns may share a filler.
-    is_filler = table.width > 2 and all(name.casefold() in _NULLS | {"0"} for name in shared)
-    return 0 if is_filler and not table.is_key(child) else len(shared)
+def bare(table: Table, choice: Choice) -> Iterator[Reading]:
+    """No heading names the parents. Two columns show their direction if they form a tree one way up only."""
+    is_wide = table.width > 2 and choice.layout and not table.header.cells and table.delimiter not in " /"
+    columns = [0, 1] if is_wide else [] if table.is_json and not choice.has_columns else table.searched
+    for child, parent in permutations(columns, 2):
+        links = {link for link in zip(table.cells(child), table.cells(parent), strict=True) if all(link)}
+        is_chained = bool(_shared(table, child, parent) or _shared(table, parent, child))
+        if table.width > 2 and not is_wide and 2 * len(_shared(table, child, parent)) <= len(table.values(parent)):
+            continue
+        counts = Counter(name for names, _ in links for name in names.split(ITEM_BREAK))
+        single, parents = sum(count == 1 for count in counts.values()), len(table.values(parent))
+        is_tree = counts.total() >= ENOUGH_LINKS and single >= max(NEARLY_ALL * len(counts), 2 * parents)
+        # Names of two words, or names with their depths, would pass for a tree of two levels.
+        is_tree &= is_chained or (table.delimiter not in (" ", "/") and not table.is_numeric(parent))
+        is_tree |= child in table.headed(CHILD) and single == len(counts)
+        is_asked = choice.layout in (None, PAIRS[parent < child]) and table.position(choice.child) in (None, child)
+        # Ids beside their names share nothing from row to row.
+        repeats = is_chained or min(len(counts), parents) < counts.total() or len(table.rows) == 1 or any(choice)
+        if is_asked and repeats:
+            yield _reading(table, choice, child, [parent], is_tree and table.width == 2 and not table.remark)
 
 
 def _names(table: Table, column: int, ids: int) -> set[str]:
-    cells, mark = table.values(column), _list_break(table, column, ids)
-    return cells if mark == ITEM_BREAK else {name.strip() for cell in cells for name in cell.split(mark)}
+    return {name for names in _spellings(table, column, ids).values() for name in names}
 
 
-def _list_break(table: Table, column: int, ids: int) -> str:
-    """What splits the cells of a column, if they are lists such as `a|b`. Each label must then have one row."""
-    is_plural = column in table.headed(PLURAL)
-    # Otherwise a cell that is no label may be a root without a row.
-    if table.delimiter and table.is_key(ids) and (is_plural or not all(table.cells(column))):
-        known = table.values(ids)
-        unknown = table.values(column) - known
+def _shared(table: Table, ids: int, column: int) -> set[str]:
+    return _names(table, column, ids) & table.values(ids)
+
+
+def _spellings(table: Table, column: int, ids: int) -> dict[str, list[str]]:
+    """The labels that each value of a column stands for, given the column that it refers to."""
+    known, values = table.values(ids), table.values(column)
+    if plain(table.header.cell(column)) == "ancestry":  # As Rails writes it: 1/2 is the parent 2.
+        return {value: value.split("/")[-1:] for value in values}
+    # pandas writes `[1, 2]` for a list, and 1.0 for 1 in a column with gaps.
+    if known.isdisjoint(values) and all(re.fullmatch(r"-?\d+\.0|\[.*\]", value) for value in values):
+        items = {value: ["".join(each).removesuffix(".0") for each in _PYTHON_ITEM.findall(value)] for value in values}
+        if not all(map(known.isdisjoint, items.values())):
+            return items
+    is_plural = column in table.headed(_PLURAL)
+    # Unless roots have rows of their own, a value that is no id may be a root, whatever it holds.
+    has_roots = is_plural or not all(table.cells(column)) or _NULLS & set(map(str.casefold, values))
+    if table.is_key(ids) and has_roots and (table.delimiter or table.is_json):
         for mark in "|;, " if is_plural else "|;,":
-            lists = [cell for cell in unknown if mark in cell or not is_plural]
-            are_known = [part.strip() in known for cell in lists for part in cell.split(mark)]
-            is_common = 2 * len(lists) > len(table.values(column))
-            if lists and (all(are_known) or (is_plural and mark != " " and (is_common or any(are_known)))):
-                return mark
-    return ITEM_BREAK
+            lists = {value: [name.strip() for name in value.split(mark)] for value in values - known if mark in value}
+            are_known = [name in known for names in lists.values() for name in names]
+            is_unused = mark != " " and not any(mark in name for name in known)
+            is_common = is_plural and table.delimiter and 2 * len(lists) > len(values)
+            if lists and (all(are_known) or (is_unused and (any(are_known) or is_common))):
+                return {value: lists.get(value, [value]) for value in values}
+    return {value: [value] for value in values}
 
 
-def _with_parents(table: Table, children: list[int], parents: list[int]) -> Iterator[Reading]:
-    """The parents are known. The children are in the column that they refer to."""
-    referred = {(child, parent): _referred(table, child, parent) for child in children for parent in parents}
-    if not referred:
-        return
-    best, parent = max(referred, key=referred.__getitem__)
-    alike = [child for child in children if table.is_numeric(child) == table.is_numeric(parent)]
-    stem = plain(table.heading(parent)).removeprefix("parent")
-    # Each of these narrows the choice, unless it would leave none.
-    signs = (
-        # A column that counts the rows holds any small number.
-        [at for at in alike if at in table.headed(CHILD) and table.is_numeric(parent) and _is_full(table, at, parent)],
-        [at for at in children if 2 * referred[at, parent] > referred[best, parent]] or alike,
-        # A column that lists each label's own children has gaps at the leaves.
-        [at for at in children if _is_full(table, at, parent) and referred[at, parent]],
-        table.headed(CHILD),
-        [at for at in children if plain(table.heading(at)) == stem],
-        table.headed(LABEL),
-        [at for at in children if referred[at, parent] == referred[best, parent]],
-    )
-    for columns in signs:
-        children = [child for child in children if child in columns] or children
-    for child in children:
-        # Several columns such as parent1 and parent2 all count.
-        joined = [at for at in parents if at == parent or (at in table.headed(PARENT) and _resolves(table, child, at))]
-        if child not in alike and _is_row_numbers(table, parent):
-            support = Support.UNLIKELY
-        elif referred[best, parent]:
-            support = Support.STATED
-        else:
-            is_odd = table.width > 2 and child not in alike and child not in table.headed(CHILD)
-            support = Support.POSSIBLE if is_odd else Support.CLEAR
-        yield _reading(table, child, joined, support)
+def _lists_children(table: Table, child: int, parent: int) -> bool:
+    """Whether the children refer to this column. In JSON they may also be bare names that have no records."""
+    refers = 2 * len(_shared(table, parent, child)) > len(_names(table, child, parent))
+    if not table.is_json:
+        return refers
+    ids = [at for at in table.searched if is_heading(table.header.cell(at), ID, NAME, LABEL)]
+    are_bare = not table.is_numeric(child) and not any(_shared(table, at, child) for at in ids if at != parent)
+    return parent in ids and (refers or (are_bare and parent in (table.headed(NAME) or ids)))
 
 
-def _is_full(table: Table, child: int, parent: int) -> bool:
-    return all(compress(table.cells(child), table.cells(parent)))
-
-
-def _resolves(table: Table, child: int, parent: int) -> bool:
-    return 2 * _referred(table, child, parent) > len(_names(table, parent, child))
-
-
-def _is_row_numbers(table: Table, column: int) -> bool:
-    return "-1" in table.values(column) and len(table.values(column)) > 1 and table.is_numeric(column)
-
-
-def _support(table: Table, child: int, parent: int) -> Support:
-    """What the data says of two columns, when no heading names the parents."""
-    links = [link for link in zip(table.cells(child), table.cells(parent), strict=True) if all(link)]
-    referred = _referred(table, child, parent) or _referred(table, parent, child)
-    listing = table.headed(CHILD)
-    if parent in listing:
-        return Support.UNLIKELY
-    if child in listing and referred:
-        return Support.STATED if table.width == 2 or _resolves(table, parent, child) else Support.POSSIBLE
-    repeats = len({name for link in links for name in link}) < 2 * len(links)
-    if not referred and (not repeats or table.headed(LEVEL) or _is_row_numbers(table, max(child, parent))):
-        return Support.UNLIKELY
-    if support := _support_for_ids(table, child, parent):
-        return support
-    if table.in_doubt:
-        return Support.UNLIKELY if table.header else Support.POSSIBLE
-    if table.width == 2 and child in listing and len(dict(links)) == len(set(links)):
-        return Support.SHOWN
-    # Names of two words, or names with their depths, would pass for a tree of two levels.
-    if (
-        table.width == 2
-        and is_like_a_tree(links)
-        and (referred or not (table.delimiter == " " or table.is_numeric(parent)))
-    ):
-        return Support.SHOWN
-    return Support(table.width == 2 or (_resolves(table, child, parent) and 2 * len(links) > len(table.rows)))
-
-
-def _support_for_ids(table: Table, child: int, parent: int) -> Support:
+def _has_ids(table: Table, child: int, parent: int) -> bool:
     """Whether each label has one row, in which it is a root or refers to another row."""
-    ids, cells = table.values(child), table.cells(parent)
-    if not table.is_key(child) or any(cell.casefold() not in _NULLS for cell in table.values(parent) - ids - {"0"}):
-        return Support.UNLIKELY
-    above = [cell for own, cell in zip(table.cells(child), cells, strict=True) if cell in ids and cell != own]
-    fewest_rows = 5 if table.delimiter == " " else 3
-    if not len(cells) > len(above) >= len(cells) / 2 or len(cells) < fewest_rows or _is_grades(table, parent):
-        return Support.UNLIKELY
-    others = [column for column in table.searched if column not in (child, parent)]
-    # Rows that list children refer to other rows too, from every column.
-    if any(_resolves(table, child, at) for at in others if not table.is_numeric(at)):
-        return Support.UNLIKELY
-    if len(set(above)) < len(above):
-        return Support.CLEAR
-    return Support.SHOWN if others and table.is_regular else Support.UNLIKELY
-
-
-def _is_grades(table: Table, column: int) -> bool:
-    """Whether it holds numbers such as a depth, a year or a class, which may be ids by chance."""
-    values, is_full = table.values(column), all(table.cells(column))
-    if is_full and table.is_numeric(column) and (len(values) == 1 or _MOST_GRADES * len(values) < len(table.rows)):
-        return True
-    if len(values) > _MOST_GRADES or not (is_full or len(values) == 1):
+    ids, values, cells = table.values(child), table.values(parent), table.cells(parent)
+    if not table.is_key(child) or any(value.casefold() not in _NULLS for value in values - ids - {"0"}):
         return False
-    return any(values == {str(first + grade) for grade in range(len(values))} for first in (0, 1))
-
-
-def _lists(table: Table, column: int, ids: int) -> list[list[str]]:
-    mark = _list_break(table, column, ids)
-    return [[name.strip() for name in cell.split(mark) if name] for cell in table.cells(column)]
-
-
-def _refuse_wide_rows(table: Table, width: int, harmless: Container[int], hierarchy: Hierarchy) -> None:
-    advice = "quote a name that holds the delimiter, or " + (
-        "give each column a heading" if table.header else "give the columns with --child and --parent"
+    above = [cell for own, cell in zip(table.cells(child), cells, strict=True) if cell in ids and cell != own]
+    if not len(cells) > len(above) >= len(cells) / 2 or len(cells) < (5 if table.delimiter == " " else 3):
+        return False
+    # A depth, a year or a class is a number too, and may be an id by chance.
+    is_count = any(values == set(map(str, range(first, first + len(values)))) for first in (0, 1))
+    is_few = ENOUGH_LINKS * len(values) < len(cells) or (is_count and len(values) <= ENOUGH_LINKS)
+    if table.is_numeric(parent) and (len(values) == 1 or (all(cells) and is_few)):
+        return False
+    # Rows that list children refer to other rows too, from every column.
+    others = [at for at in table.searched if at not in (child, parent)]
+    is_listing = any(
+        not table.is_numeric(at) and 2 * len(table.values(at) & ids) > len(table.values(at)) for at in others
     )
-    raise_if_any(
-        hierarchy.source.at(row.line, 1, f"this row has {len(row.cells)} cells, not {width}; {advice}")
-        for row in table.rows
-        if len(row.cells) > width and row.line not in harmless
-    )
+    return not is_listing and (len(set(above)) < len(above) or bool(others and table.header.cells))
 
 
-def _add_pairs(table: Table, child: int, parents: list[int], hierarchy: Hierarchy) -> None:
-    children, listed_parents = table.values(child), table.values(parents[0])
-    for column in table.headed(RELATION):
+def _reading(table: Table, choice: Choice, child: int, parents: list[int], is_certain: bool) -> Reading:
+    asked = Choice(PAIRS[parents[0] < child], table.option(child), table.option(parents[0]))
+    return Reading(asked, partial(_add_pairs, table, choice, child, parents), is_certain)
+
+
+def _check_table(table: Table, choice: Choice, child: int, parent: int, hierarchy: Hierarchy) -> None:
+    header, layout = table.header, PAIRS[parent < child]
+    if choice.layout not in (None, layout) and not choice.has_columns:
+        says = "header says" if header.cells else "ids say"
+        raise hierarchy.error(header.place, f"the {says} {layout}, but --layout says {choice.layout}")
+    # SNOMED's typeId is a relation, but in a table with a row for each label it is not.
+    for column in table.headed(_RELATION) + ([] if table.is_key(child) else table.headed(re.compile("typeid"))):
         if len(table.values(column)) > 1:
-            heading = format_name(table.heading(column))
-            hierarchy.warn(Place(0), f"every row is read as a link, whatever its {heading}; delete those that are none")
-    if table.header:
+            problem = f"every row would be read as a link, whatever its {header.cell(column)}"
+            raise hierarchy.error(header.place, f"{problem}; delete the rows that are none, or else that column")
+    width = len(header.cells) or (
+        2 if choice.layout and not choice.has_columns and not _has_ids(table, child, parent) else table.width
+    )
+    for row in table.rows if table.delimiter != "\t" or not header.cells else ():
         # Cells past the header have shifted nothing if the parent is where it belongs, and no name ends the row.
-        is_inside = max(child, *parents) + 1 < len(table.header.cells)
-        harmless = {row.line for row in table.rows if is_inside and row.cell(parents[0]) in children}
-        _refuse_wide_rows(table, len(table.header.written), harmless, hierarchy)
-    # Where each label has a row and a name of its own, a 0 that has neither stands for no parent.
+        if len(row.cells) > width and (max(child, parent) + 1 == width or row.cell(parent) not in table.values(child)):
+            advice = "give each column a heading" if header.cells else "give the columns with --child and --parent"
+            problem = f"this row has {len(row.cells)} cells, not {width}"
+            raise hierarchy.error(row.place, f"{problem}; quote a name that holds the delimiter, or {advice}")
+
+
+def _add_pairs(table: Table, choice: Choice, child: int, parents: list[int], hierarchy: Hierarchy) -> None:
+    _check_table(table, choice, child, parents[0], hierarchy)
+    below = _spellings(table, child, parents[0])
+    above = {value: names for at in parents for value, names in _spellings(table, at, child).items()}
+    is_keyed = ITEM_BREAK in "".join(table.cells(child)) or not (table.delimiter or table.header.cells or parents[0])
+    # Whether each row is a parent's, and lists its children.
+    is_listing = table.is_key(parents[0]) and (child in table.headed(CHILD) or is_keyed)
+    ids = parents[0] if is_listing else child
+    rowless = {name for names in above.values() for name in names} - table.values(child if table.delimiter else ids)
+    has_empty = not all(table.cells(parents[0]))
     has_rows = table.width > 2 and table.is_key(child) and child not in table.headed(CHILD)
-    has_names = any(at != child and not table.is_numeric(at) for at in table.searched)
-    nulls = _NULLS | {"0"} if has_rows and has_names and len(listed_parents - children) == 1 else _NULLS
-    is_listing = table.is_key(parents[0]) and child in table.headed(CHILD)
+    nulls = {name for name in rowless if name.casefold() in _NULLS and (table.delimiter or name != "NA")}
+    if rowless == {"0"} and has_rows and any(not table.is_numeric(at) for at in table.searched if at != child):
+        nulls = rowless  # Each label has a row and a name, and 0 has neither.
+    is_na_unclear = "NA" in nulls and (has_empty or len(rowless) > 1)
+    names = table.names_for(ids, child, *parents)
     for row in table.rows if is_listing and not table.delimiter else ():
-        hierarchy.add(row.cell(parents[0]), Place(row.line))
-    lone: dict[str, Place] = {}
-    emptied: dict[str, Place] = {}
-    columns = [_lists(table, child, parents[0]), *(_lists(table, parent, child) for parent in parents)]
-    for row, below, *listed in zip(table.rows, *columns, strict=True):
-        place, above = Place(row.line), list(chain(*listed))
-        for name in [name for name in above if name.casefold() in nulls and name not in children]:
-            emptied.setdefault(name, place)
-            above.remove(name)
-        for name in below + above if child < parents[0] else above + below:
-            hierarchy.add(name, place)
-            if not (below and above) and all(cell in (name, "") or is_number(cell) for cell in row.cells):
-                lone.setdefault(name, place)
-        for name in below:
-            for parent_name in above:
-                hierarchy.link(name, parent_name, place)
-        if not below and not above:
-            hierarchy.warn(place, "this row has neither a child nor a parent, and is ignored")
-    for name, place in emptied.items():
-        hierarchy.warn(place, f"the parent {format_name(name)} is read as an empty cell")
-    with_children = set().union(*hierarchy.parents.values())
-    for name, place in lone.items():
-        if name not in with_children and not hierarchy.parents[name] and name not in listed_parents & children:
-            hierarchy.warn(place, f"{format_name(name)} has no parent and no child; if it is no label, delete the row")
-    if has_rows and not all(table.cells(parents[0])):  # Other roots have rows of their own.
-        for name in hierarchy.roots():
-            if name not in children:
-                hierarchy.warn(hierarchy.places[name], f"the parent {format_name(name)} has no row; it becomes a root")
-    table.describe(hierarchy, parents[0] if is_listing else child, [child, *parents])
+        hierarchy.add(row.cell(ids), row.place)
+    is_named_id = child in table.headed(ID) and names in table.headed(NAME) and not is_listing
+    seen: dict[str, tuple[str, list[str]]] = {}
+    unwarned = nulls | (rowless if has_rows and has_empty else set())
+    for row in table.rows:
+        children = [name for value in row.cell(child).split(ITEM_BREAK) for name in below.get(value, ()) if name]
+        linked = [name for at in parents for value in row.cell(at).split(ITEM_BREAK) for name in above.get(value, ())]
+        if "NA" in linked and is_na_unclear:
+            raise hierarchy.error(
+                row.place, "NA may be a name or no parent; give it a row of its own, or empty the cell"
+            )
+        for name in sorted(unwarned.intersection(linked)):
+            unwarned.remove(name)
+            outcome = "is read as an empty cell" if name in nulls else "has no row; it becomes a root"
+            hierarchy.warn(row.place, f"the parent {format_name(name)} {outcome}")
+        linked = [name for name in linked if name and name not in nulls]
+        for name in linked if parents[0] < child else ():
+            hierarchy.mention(name, row.place)
+        for name in children:
+            hierarchy.add(name, row.place, linked, "" if is_listing else row.cell(names))
+        for name in linked if is_listing or not (children or row.cell(names)) else ():
+            hierarchy.add(name, row.place, description=row.cell(names))
+        if is_named_id and children:
+            other, others = seen.setdefault(row.cell(child), (row.cell(names), linked))
+            if other != row.cell(names) and others != linked:
+                both = f"{format_name(other)} and {format_name(row.cell(names))}"
+                raise hierarchy.error(row.place, f"{both} both have the id {row.cell(child)}; give each its own")
+    linked_names = {name for link in hierarchy.links() for name in link}
+    for place, cells in table.rows:
+        for name in hierarchy.read.get(place, [])[:1]:
+            if name not in linked_names and all(cell in (name, "") or NUMBER.fullmatch(cell) for cell in cells):
+                hierarchy.warn(
+                    place, f"{format_name(name)} has no parent and no child; if it is no label, delete the row"
+                )

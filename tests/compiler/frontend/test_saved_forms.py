@@ -81,7 +81,7 @@ def test_names_may_hold_commas_and_brackets(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("0,cat\n1,dog\n", "several columns"),
+        ("n01,cat\nn02,dog\n", "several columns"),
         ("Animals\ncat,dog\n", "several columns"),
         (",cat,dog\n0,0.1,0.2\n", "column 0 has no name"),
         ('cat\n"dog\nbird\n', "labels:2:1: error: cannot read this row"),

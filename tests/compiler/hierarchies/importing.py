@@ -30,3 +30,9 @@ def advised(result):
             followed = CliRunner().invoke(main, shlex.split(line)[1:], catch_exceptions=False)
             assert followed.exit_code == 0, followed.stderr
             yield written(), lines[at + 1].strip()
+
+
+def hierarchy(spelled):
+    """In `a>b; c`, c has no link. A name's own > is written as a guillemet."""
+    entries = [tuple(name.replace("»", ">") for name in entry.split(">")) for entry in spelled.split("; ")]
+    return {name for entry in entries for name in entry}, {entry for entry in entries if len(entry) == 2}

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from importing import advised, run, written
+from importing import advised, hierarchy, run, written
 
 TOOLS = "tools>saws; tools>drills; saws>hacksaws"
 IDS = "1>2; 2>3"
@@ -33,12 +33,6 @@ OTHERS = "tools\n  other\npaint\n  other\n"
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def hierarchy(spelled):
-    """In `a>b; c`, c has no link. A name's own > is written as a guillemet."""
-    entries = [tuple(name.replace("»", ">") for name in entry.split(">")) for entry in spelled.split("; ")]
-    return {name for entry in entries for name in entry}, {entry for entry in entries if len(entry) == 2}
 
 
 @pytest.mark.parametrize(
@@ -91,7 +85,7 @@ def hierarchy(spelled):
         ("1.1\n1.10\n1.10.2\n", "--layout codes", "1.1; 1.10>1.10.2"),
         ("A Food\nA01 Teeth, gums\nA01AB Rinses\n", "--layout codes", "A>A01; A01>A01AB"),
         ("Body;A01\nBreast;A01.236\nNipple;A01.236.500\n", "", "A01>A01.236; A01.236>A01.236.500"),
-        ("A00-A09\nA00\nA00.1\nA00.2\n", "--layout codes", "A00-A09; A00>A00.1; A00>A00.2"),
+        ("A00-A09\nA00\nA00.1\nA00.2\n", "--layout codes", "A00-A09>A00; A00>A00.1; A00>A00.2"),
         ("A01\nA01.0\nA01.00\n", "--layout codes --separator=", "A01>A01.0; A01.0>A01.00"),
         ("level1,level2,level3\nA,B,D\nA,C,D\nA,C,\n", "", "A>A/B; A/B>A/B/D; A>A/C; A/C>A/C/D"),
         (TWO_LEVELS, "", "tools>tools/saws; tools>tools/other; paint>paint/other"),
@@ -159,6 +153,8 @@ def hierarchy(spelled):
         ({"images": IMAGES, "categories": COCO[:1]}, "", "tool>saw"),
         ({"A1": "Tools", "A1-1": "Saws", "A1-2": "Drills"}, "", "A1>A1-1; A1>A1-2"),
         ({"0": "A", "1": "A > B", "2": "A > C"}, "", "A>A » B; A>A » C"),
+        ("grandparent,parent,child\n" + "".join(f"{a},{b},{c}\n" for a, b, c in RANKS), "", BY_RANK),
+        ("species,genus,family\n" + "".join(f"{c},{b},{a}\n" for a, b, c in RANKS), "", BY_RANK),
         (PARTS, "", "/m/1>/m/2; /m/3"),
         (PARTS, "--part-of", "/m/1>/m/2; /m/2>/m/3"),
     ],
@@ -182,8 +178,7 @@ def test_a_file_gives_its_links(text, options, right):
         ),
         ("A,Food\nA01,Teeth\nA01B,Rinses\n", "", "cannot tell", "A>A01; A01>A01B"),
         ("01\n01.1\n01.11\n", "", "several ways", "01>01.1; 01.1>01.11"),
-        ("grandparent,parent,child\n" + "".join(f"{a},{b},{c}\n" for a, b, c in RANKS), "", "several ways", BY_RANK),
-        ("species,genus,family\n" + "".join(f"{c},{b},{a}\n" for a, b, c in RANKS), "", "cannot tell", BY_RANK),
+        ("Art,Gattung,Familie\n" + "".join(f"{c},{b},{a}\n" for a, b, c in RANKS), "", "cannot tell", BY_RANK),
         (
             "Code,Group,Code,Family,Code,Kind\n"
             + "".join(f"{a[1:]},{a},{b[1:]},{b},{c[1:]},{c}\n" for a, b, c in RANKS),
@@ -261,8 +256,11 @@ def test_no_command_is_advised_for_a_list_of_names():
     assert "found no hierarchy" in run("".join(f"{name}1\t{name} {name}\n" for name in LEAVES)).stderr
 
 
-def test_rows_of_several_relations_get_a_warning():
-    assert "whatever its relation" in run("child,relation,parent\nb,is_a,a\nc,regulates,a\n").stderr
+def test_rows_of_several_relations_are_refused():
+    assert (
+        "error: every row would be read as a link, whatever its relation"
+        in run("child,relation,parent\nb,is_a,a\nc,regulates,a\n").stderr
+    )
 
 
 def test_a_model_may_know_labels_by_name():

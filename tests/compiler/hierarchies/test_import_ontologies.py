@@ -104,8 +104,8 @@ def test_two_ids_of_a_term_imply_each_other():
 
 
 def test_an_alt_id_of_two_terms_stands_for_neither():
-    _, rules, notes = imported(SHAPES + term("X:4", "alt_id: X:9"), "--disjoint", labels=["X:1", "X:9"])
-    assert not rules
+    _, rules, notes = imported(SHAPES + term("X:4", "alt_id: X:9"), "--disjoint", labels=["X:1", "X:9", "X:3"])
+    assert rules == ["X:1 :- X:3"]
     assert "X:9 is an alt_id of X:2 too" in notes[-1]
 
 
@@ -123,6 +123,11 @@ def test_a_conditional_link_is_no_rule():
         ('relationship: BFO:0000050 a{source="b"}', True),
         ('is_a: a {note="odd } and ! and \\" here", gci_filler="y"}', False),
         ('relationship: part_of a {gci_relation="r", gci_filler="y"}', False),
+        ('relationship: part_of a {cardinality="1"}', True),
+        ('relationship: part_of a {minCardinality="1", maxCardinality="2"}', True),
+        ('relationship: part_of a {cardinality="0"}', False),
+        ('relationship: part_of a {maxCardinality="1"}', False),
+        ('relationship: part_of a {all_only="true"}', False),
         ('disjoint_from: a {gci_relation="r", gci_filler="y"}', False),
     ],
 )

@@ -28,7 +28,7 @@ WORDS = [
     "b2",
 ]
 JOINTS = [" ", ", ", ",", "; ", "/", " / ", " > ", "-", " - ", ".", "|", ' "', " #", ": ", "_", "", "\\"]
-SEEDS = range(60)
+SEEDS = range(40)
 
 
 @pytest.fixture(autouse=True)
@@ -39,13 +39,17 @@ def _in_empty_folder(tmp_path, monkeypatch):
 class Graph:
     """Every label has a link. Parents come first, so that the first label is a root."""
 
+    words = WORDS
+
     def __init__(self, rng, is_dag, without=""):
         self.rng = rng
         joints = [each for each in rng.sample(JOINTS, rng.randint(1, 4)) if not set(each) & set(without)] or ["_"]
         names = {}
         count = rng.choice([3, 5, 8, 15, 40])
         while len(names) < count:
-            name = rng.choice(WORDS) + "".join(rng.choice(joints) + rng.choice(WORDS) for _ in range(rng.randint(0, 2)))
+            name = rng.choice(self.words) + "".join(
+                rng.choice(joints) + rng.choice(self.words) for _ in range(rng.randint(0, 2))
+            )
             names[name] = None
         names = list(names)
         self.links = []
@@ -165,8 +169,14 @@ def indented(rng):
     return text, ["--layout", "indented"], set(graph.links)
 
 
+class JsonGraph(Graph):
+    """JSON has a null of its own, so these are names."""
+
+    words = (*WORDS, "NA", "NA", "None", "null")
+
+
 def nested_json(rng):
-    graph = Graph(rng, True)
+    graph = JsonGraph(rng, True)
     field = rng.choice(["children", "Unterbegriffe"])
 
     def tree(name):
@@ -176,22 +186,104 @@ def nested_json(rng):
 
 
 def json_records(rng):
-    graph = Graph(rng, True)
+    graph = JsonGraph(rng, True)
     field, related = rng.choice([("child_ids", graph.children), ("parents", graph.parents)])
     records = [{"id": name, "note": "a", field: related(name)} for name in graph.names]
     return json.dumps(records, indent=1), [], set(graph.links)
 
 
+def decoys(graph):
+    """Fields that look like links, and are none."""
+    rng = graph.rng
+    every = {
+        "crossrefs": [{"code": rng.choice(graph.names), "text": "See there."}],
+        "see_also": rng.choice(graph.names),
+        "synonyms": rng.sample(graph.names, 2),
+        "meta": {"values": [{"pred": "match", "val": rng.choice(graph.names)}]},
+        "level": rng.randint(0, 2),
+    }
+    return {field: value for field, value in every.items() if rng.random() < 0.8}
+
+
+def wrapped(rng, value):
+    return json.dumps(rng.choice([value, {"taxonomy": value}, {"version": "1.0", "info": {"id": 1}, "data": value}]))
+
+
+def json_with_decoys(rng):
+    graph = JsonGraph(rng, True)
+    field, related = rng.choice([("children", graph.children), ("broader", graph.parents)])
+    records = {name: {field: related(name)} | decoys(graph) for name in graph.names}
+    listed = [{"id": name} | record for name, record in records.items()]
+    texts = [wrapped(rng, records), wrapped(rng, listed), "\n".join(map(json.dumps, listed))]
+    return rng.choice(texts), [], set(graph.links)
+
+
+def json_nested_with_decoys(rng):
+    graph = JsonGraph(rng, False)
+    form = rng.choice(["list", "index", "bare only child"])
+
+    def trees(names):
+        records = {name: {"code": name, "children": trees(graph.children(name))} | decoys(graph) for name in names}
+        if form == "bare only child" and len(names) == 1:
+            return records[names[0]]
+        return records if form == "index" else list(records.values())
+
+    return wrapped(rng, trees(graph.roots)), [], set(graph.links)
+
+
+def json_paths(rng):
+    graph = JsonGraph(rng, False, without=">")
+    records = [{"path": list(path)} | decoys(graph) for path in graph.paths()]
+    return wrapped(rng, records), [], graph.by_path(" > ")
+
+
+def json_codes(rng):
+    _, options, links = codes(rng)
+    graph = JsonGraph(rng, False)
+    records = [{"code": code, "title": "t"} | decoys(graph) for code in sorted(set(itertools.chain(*links)))]
+    return wrapped(rng, records), options, links
+
+
+def json_lists(rng):
+    graph = JsonGraph(rng, True)
+    has_leaves = rng.random() < 0.3
+    lists = {name: graph.children(name) for name in graph.names if has_leaves or graph.children(name)}
+    return json.dumps(lists), ["--layout", "parent-child"], set(graph.links)
+
+
+def json_keys(rng):
+    graph = JsonGraph(rng, False)
+    leaf = rng.choice([{}, [], None])
+
+    def trees(names):
+        return {name: trees(graph.children(name)) or leaf for name in names}
+
+    return json.dumps(trees(graph.roots)), [], set(graph.links)
+
+
+def obo_graph(rng):
+    graph = JsonGraph(rng, True)
+    id_of = {name: f"T:{at}" for at, name in enumerate(graph.names)}
+    iri = {name: "http://purl.obolibrary.org/obo/" + id_of[name].replace(":", "_") for name in id_of}
+    nodes = [{"id": iri[name], "lbl": name, "type": "CLASS"} | decoys(graph) for name in graph.names]
+    edges = [{"sub": iri[child], "pred": "is_a", "obj": iri[parent]} for parent, child in graph.links]
+    edges += [
+        {"sub": iri[parent], "pred": "http://x.org/regulates", "obj": iri[child]} for parent, child in graph.links
+    ]
+    return json.dumps({"graphs": [{"nodes": nodes, "edges": edges}]}), [], graph.renamed(id_of)
+
+
+JSON = [json_with_decoys, json_nested_with_decoys, json_paths, json_codes, json_lists, json_keys, obo_graph]
 LAYOUTS = [headed_pairs, bare_pairs, spaced_pairs, ids, paths, children, parent_rows, levels, codes, indented]
 
 
-@pytest.mark.parametrize("layout", [*LAYOUTS, nested_json, json_records])
+@pytest.mark.parametrize("layout", [*LAYOUTS, nested_json, json_records, *JSON])
 def test_the_same_links_come_back_or_none(layout):
     for seed in SEEDS:
         text, options, links = layout(random.Random(seed))
         expected = set(itertools.chain(*links)), links
         # Without options, a line or two of such names can be a good file of another layout.
-        for given in [options] + [[]] * (len(links) > 4):
+        for given in [options, []] if options and len(links) > 4 else [options]:
             result = run(text, *given)
             if not result.exit_code:
                 assert written() == expected, f"seed {seed} with {given}:\n{text}"

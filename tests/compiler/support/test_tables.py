@@ -11,7 +11,7 @@ from shieldc.compiler.support.delimited_text import DELIMITERS, read_rows, readi
 
 
 def rows_of(text, delimiter=","):
-    return list(read_rows(io.StringIO(text, newline=""), delimiter, "t"))
+    return list(read_rows(list(io.StringIO(text, newline="")), delimiter, "t"))
 
 
 @pytest.mark.parametrize("delimiter", DELIMITERS)
@@ -22,7 +22,7 @@ def test_what_the_csv_module_writes_is_read_back_with_its_text(delimiter):
     csv.writer(text, delimiter=delimiter).writerows(table)
     rows = rows_of(text.getvalue(), delimiter)
     assert [row.cells for row in rows] == table
-    assert "".join(delimiter.join(row.written) + row.ending for row in rows) == text.getvalue()
+    assert "".join(delimiter.join(row.written) + "\r\n" for row in rows) == text.getvalue()
 
 
 def test_a_comment_starts_a_row_and_opens_no_quote():
