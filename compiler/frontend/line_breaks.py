@@ -16,7 +16,8 @@ NO_CODE = re.compile(rf"{SPACE}*+(?:#|//|$)")
 _DECLARATION = re.compile(r'\s*(?:labels|ordering|option|softmax|include|define)\s+["\w]', re.IGNORECASE)
 _OPERATOR = re.compile(r"\s*+(?:(then|and|or|xor|implies|iff)(?![\w:])|[&|∧∨⊕→⇒←↔⇔]|[-=]>|<-|<=>)", re.IGNORECASE)  # noqa: RUF001
 _FACT = r'(?:not\s++)?+(?!(?:not|exactly)\b)(\w++(?::\w++)*+|"[^"]*+")[\s.]*+'
-_FACT_OR_DENIAL = re.compile(rf'\s*+(?:{_FACT}|:-[\w\s,:."]*[\w."](?<!\bnot)\s*+)(?:#|//|$)', re.IGNORECASE)
+_DENIAL = r':-(?:(?!\bor\b)[\w\s,:."])*[\w."](?<!\bnot)\s*+'
+_FACT_OR_DENIAL = re.compile(rf"\s*+(?:{_FACT}|{_DENIAL})(?:#|//|$)", re.IGNORECASE)
 
 
 def rule_tokens(lines: Sequence[str], first: int, offset: int, is_label: Callable[[str], bool]) -> list[Token]:

@@ -34,16 +34,17 @@ _BROKEN_BLOCK = (
     "the next line is indented as a part of this statement; end this one with a comma or an operator, or unindent it"
 )
 
-# Large files are mostly `head :- body`, `a or b` and groups, which these read several times faster than the grammar.
+# Large files are mostly plain statements, which these read several times faster than the grammar.
 _NAME = r'(?:\w++(?::\w++)*+|"[^"\\]*+")'
-_LITERAL = rf"(?:not ++)?+{_NAME}"
-_LIST = rf"{_LITERAL}(?:(?:, *+| ++){_LITERAL})*+"
+_LITERAL = rf"(?:not[ \t]++)?+{_NAME}"
+_LIST = rf"{_LITERAL}(?:(?:,[ \t]*+|[ \t]++){_LITERAL})*+"
 _COMMON_LINE = re.compile(
-    rf" *+(?:([0-9]++\.[0-9]++|[a-z][0-9]++) ++)?(?:(at most|at least|exactly) ([0-9]{{1,9}}) of ({_LIST})"
-    rf"|({_LITERAL}) *+:- *+({_LIST})|({_LITERAL}(?: ++or ++{_LITERAL})*+))\.? *+(?:#.*)?",
+    rf"[ \t]*+(?:([0-9]++\.[0-9]++|[a-z][0-9]++(?![ \t]++:-))[ \t]++)?(?P<start>)(?=[\w\":])"
+    rf"(?:(at most|at least|exactly) ([0-9]{{1,9}}) of ({_LIST})|({_LITERAL}(?:[ \t]++or[ \t]++{_LITERAL})*+))?"
+    rf"(?:[ \t]*+:-[ \t]*+({_LIST}))?\.?[ \t]*+(?:#.*)?",
     re.IGNORECASE,
 )
-_COMMON_LITERAL = re.compile(rf"(not +)?({_NAME})", re.IGNORECASE)
+_COMMON_LITERAL = re.compile(rf"(not[ \t]+)?({_NAME})", re.IGNORECASE)
 
 
 class StatementReader:
@@ -87,17 +88,20 @@ class StatementReader:
         found = _COMMON_LINE.fullmatch(lines[index])
         if not found or is_before_operator(lines, index, self._columns.knows):
             return None
-        tag, bound, count, members, head, body, clause = found.groups("")
-        words, literals = _COMMON_LITERAL.findall(f"{members}{head} {body}{clause}")[:: 2 if clause else 1], []
+        tag, _, bound, count, members, clause, body = found.groups("")
+        claimed = _COMMON_LITERAL.findall(members or clause)[:: 2 if clause else 1]
+        words, literals = claimed + _COMMON_LITERAL.findall(body), []
         for negation, word in words:
             if (literal := self._literal_or_none(word)) is None:
                 return None
             literals.append(literal ^ bool(negation))
-        claim, condition = _distinct(literals[:1] if head else literals), _distinct(literals[1:] if head else [])
-        has_bad_tag = tag and check_tag(tag, bool(head), self._uses_names(word for _, word in words), self._columns)
-        if has_bad_tag or (bound and len(claim) < len(literals)):
+        claim, condition = _distinct(literals[: len(claimed)]), _distinct(literals[len(claimed) :])
+        has_head = bool(clause and body)
+        if (has_head and len(claimed) > 1) or (bound and len(claim) < len(claimed)):
             return None
-        column = found.start(2 if bound else 5 if head else 7) + 1
+        if tag and check_tag(tag, has_head, self._uses_names(word for _, word in words), self._columns):
+            return None
+        column = found.start("start") + 1
         return Statement(index + 1, column, claim, condition, _bound(bound), int(count or 1), tag, file=key)
 
     def _look_up(self, word: str) -> int | None:

@@ -31,8 +31,21 @@ KEYWORDS = [
 
 def random_line(rng):
     literals = [rng.choice(["", "", "not ", "Not  "]) + rng.choice(NAMES) for _ in range(rng.randint(1, 4))]
-    joins = rng.choice([[" :- ", ", ", " "], [":-", " ", ","], [" or ", " OR ", " or  "], [", "] * 3])
-    parts = [rng.choice(["", " ", "0.0 ", "c7 "]), "" if joins[0] != ", " else "at most 1 of ", literals[0]]
+    joins = rng.choice(
+        [
+            [" :- ", ", ", " "],
+            [":-", " ", ","],
+            [" or ", " OR ", " or  "],
+            [", "] * 3,
+            [", ", "\t:-\t", " "],
+            [" or ", " :- ", " "],
+        ]
+    )
+    parts = [
+        rng.choice(["", " ", "0.0 ", "c7 "]),
+        rng.choice(["at most 1 of ", ":- "]) if joins[0] == ", " else "",
+        literals[0],
+    ]
     for join, literal in zip(joins, literals[1:], strict=False):
         parts += join, literal
     parts.append(rng.choice(["", ".", " ", ". # a :- b", "#"]))
