@@ -1,7 +1,6 @@
 """Reads true labels, as a column for each label, a softmax head's class, or lists of names. It needs no rules."""
 
 import ast
-import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -48,7 +47,7 @@ def read_truth(given: Any, labels: Labels | None = None) -> Rows:
         names = headings(labels)
         own = HeadingMatcher(Labels(len(plain), tuple(names[each] for each in plain))) if named else matcher
         positions = label_columns(table, own, partial(holds_truth, first)) if plain else []
-        columns, parts = NumberColumns(table, positions, truth_in, math.inf), []
+        columns, parts = NumberColumns(table, positions, holds_truth=True), []
         rows = Rows(table.name, labels, torch.empty(0), [*positions, *named], empty_rows=table.empty_rows)
         for batch in batches:
             parts.append(values := np.zeros((len(batch.data), labels.count), np.int8))
@@ -80,6 +79,8 @@ def _is_header(matcher: HeadingMatcher | None, cells: list[str]) -> bool | None:
 
 
 class _ListColumn(dict[str, list[str]]):
+    """Lists of names, as a frame of one column."""
+
     columns = ("labels",)
 
 

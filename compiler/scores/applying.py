@@ -14,11 +14,10 @@ from ..repairs import repair_of
 from ..repairs.explained_row import Row
 from ..support.diagnostics import Diagnostic, Warn
 from ..support.threads import on_one_thread
-from ..support.writing import replacing
 from .correcting import Corrector, as_scores
 from .long import LongScores, is_long_header
 from .opening import open_table
-from .saving import Output, check_output, write_scores
+from .saving import check_output, output_format, write_scores
 from .tally import Tally
 from .wide import Block, WideScores, label_columns
 
@@ -51,8 +50,7 @@ def apply_to_file(
     """`progress` is told the number of rows in each block, and about how many there are in all."""
     check_output(output or "", is_long)
     with on_one_thread(), open_scores(path, manifest, is_long, warn) as source:
-        target = Output.named(output or "")
-        corrector = Corrector(source, target.format_for(source.table))
+        corrector = Corrector(source, form := output_format(output or "", source.table))
         tally = Tally(manifest, corrector.code, is_long)
 
         def results() -> Iterator[tuple[Block, Matrix]]:
@@ -63,12 +61,11 @@ def apply_to_file(
                 progress(len(corrected), source.rows)
 
         if output is not None and not is_dry:
-            with replacing(output) as file:
-                write_scores(file, target, source, results())
+            write_scores(output, source, results())
         else:
             deque(source.written(results(), for_text=False) if is_long else results(), maxlen=0)
     tally.added_rows = source.added_rows if isinstance(source, LongScores) else 0
-    if output and target.suffix == ".npy" and len(source.table.schema) > manifest.labels.count:
+    if output and form == "npy" and len(source.table.schema) > manifest.labels.count:
         warn(Diagnostic("warning", "a .npy file holds only the scores, so the other columns are left out", output))
     return tally
 

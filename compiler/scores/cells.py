@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,33 +13,24 @@ import pyarrow.compute as pc
 from ...runtime.stored.format_rules import format_label, format_name
 from ...runtime.stored.rules import Labels
 from ...runtime.text import printable
-from ..driver.score_values import WORDS, Fault, Indices, Mask, Matrix, score_in
+from ..driver.score_values import WORDS, Fault, Indices, Mask, Matrix, score_in, truth_in
 from ..support.decoding import decoded
 from .tables import Batch, Table
 
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
 class NumberColumns:
-    """Some columns of a table, as a matrix. `value_in` reads what is no plain number, or gives None for `invalid`."""
+    """Some columns of a table, as a matrix of scores or true labels."""
 
-    def __init__(
-        self,
-        table: Table,
-        positions: Sequence[int],
-        value_in: Callable[[str], float | None] = score_in,
-        invalid: float = math.nan,
-    ) -> None:
-        self._table, self.positions, self._value_in, self._invalid = table, positions, value_in, invalid
-        self._is_text, self._decimal_mark = table.format == "text", ""
+    def __init__(self, table: Table, positions: Sequence[int], holds_truth: bool = False) -> None:
+        self._table, self.positions, self._is_text, self.decimal_mark = table, positions, table.format == "text", ""
+        # A cell that holds no number gets a value that the caller's checks refuse.
+        self._value_in, self._invalid = (truth_in, math.inf) if holds_truth else (score_in, math.nan)
         self.dtypes = [np.dtype(np.float64) if self._is_text else _dtype_of(table, each) for each in positions]
         # The type in which the scores are corrected.
         self.dtype = np.result_type(*{each for each in self.dtypes if each.kind == "f"} or {np.dtype(np.float64)})
-
-    @property
-    def has_fractions(self) -> bool:
-        """Whether any text that was read has a decimal mark."""
-        return bool(self._decimal_mark)
 
     def read(self, data: pa.RecordBatch) -> tuple[Matrix, Mask | None]:
         """The numbers, with NaN for a null, and which of them are integers, bools or words, if any are."""
@@ -50,10 +41,10 @@ class NumberColumns:
             is_whole = np.array([each.kind != "f" for each in self.dtypes])
             return numbers, np.broadcast_to(is_whole, numbers.shape) if is_whole.any() else None
         cells = pa.concat_arrays(columns)
-        if not self._decimal_mark:
-            self._decimal_mark = next((mark for mark in ".," if pc.match_substring(cells, mark).true_count), "")
+        if not self.decimal_mark:
+            self.decimal_mark = next((mark for mark in ".," if pc.match_substring(cells, mark).true_count), "")
         try:
-            with_points = pc.replace_substring(cells, ",", ".") if self._decimal_mark == "," else cells
+            with_points = pc.replace_substring(cells, ",", ".") if self.decimal_mark == "," else cells
             return np.array(with_points.cast(pa.float64())).reshape(shape).T, None
         except pa.ArrowInvalid:
             texts, codes = distinct_texts(cells)
@@ -84,17 +75,19 @@ class NumberColumns:
                 for position, dtype, numbers in zip(self.positions, self.dtypes, new.T, strict=True):
                     columns[position] = pa.array(numbers.astype(dtype))
             return columns
-        cells, changed = pa.concat_arrays([columns[each] for each in self.positions]), np.flatnonzero((old != new).T)
+        cells, values = pa.concat_arrays([columns[each] for each in self.positions]), new.ravel("F")
+        changed = np.flatnonzero(old.ravel("F") != values)
         # A few scores set all the others in a row, and formatting one is the slowest step.
-        coded = pa.array(new.T.take(changed)).dictionary_encode()
+        coded = pa.array(values[changed]).dictionary_encode()
         texts, codes = coded.dictionary.cast(pa.string()), coded.indices.to_numpy()
-        texts = pc.replace_substring(texts, ".", ",") if self._decimal_mark == "," else texts
-        order = np.arange(len(cells))
+        texts = pc.replace_substring(texts, ".", ",") if self.decimal_mark == "," else texts
+        order = np.arange(len(cells), dtype=np.int32)
         order[changed] = len(cells) + codes
+        # A cell that said true or false gets a word again.
         if len(whole := changed[np.isin(coded.dictionary, (0, 1))[codes]]):
             words, word_codes = distinct_texts(cells.take(whole))
             is_word = np.array([word.lower() in WORDS for word in words])[word_codes]
-            order[whole[is_word]] = len(cells) + len(texts) + (word_codes + len(words) * new.T.take(whole))[is_word]
+            order[whole[is_word]] = len(cells) + len(texts) + (word_codes + len(words) * values[whole])[is_word]
             texts = pa.concat_arrays(
                 [texts, pa.array([_in_case_of(word, each) for each in (False, True) for word in words])]
             )
@@ -104,12 +97,12 @@ class NumberColumns:
         return columns
 
     def _is_ambiguous(self, text: str) -> bool:
-        return self._decimal_mark == "." and bool(_THOUSANDS.fullmatch(text))
+        return self.decimal_mark == "." and bool(_THOUSANDS.fullmatch(text))
 
 
 def readable(text: str) -> str:
     """With the bytes that were not UTF-8 decoded."""
-    return decoded(text.encode(errors="surrogateescape")) if re.search("[\udc80-\udcff]", text) else text
+    return text if text.isascii() or not _UNDECODED.search(text) else decoded(text.encode(errors="surrogateescape"))
 
 
 def distinct_texts(column: pa.Array) -> tuple[list[str], Indices]:
@@ -121,6 +114,8 @@ def distinct_texts(column: pa.Array) -> tuple[list[str], Indices]:
 
 def as_text(column: pa.Array) -> pa.Array:
     """A null is empty, a list or a struct is JSON, and bytes that are not text are hexadecimal."""
+    if column.type == pa.string() and not column.null_count:
+        return column
     if pa.types.is_floating(column.type):
         texts = (column.cast(pa.float32()) if column.type == pa.float16() else column).cast(pa.string())
         is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))

@@ -3,7 +3,6 @@
 The rows are held as they come, and only a block of ids at a time is spread over all the labels.
 """
 
-import math
 from collections.abc import Iterator
 from itertools import permutations
 
@@ -15,7 +14,7 @@ from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import Labels
 from ...runtime.text import counted, shortened
 from ..driver.column_names import HeadingMatcher, headings
-from ..driver.score_values import Indices, first_fault, first_head_fault, first_truth_fault, score_in, truth_in
+from ..driver.score_values import Indices, first_fault, first_head_fault, first_truth_fault, score_in
 from . import tables
 from .cells import NumberColumns, as_text, distinct_texts, holds_numbers
 from .tables import Table
@@ -44,7 +43,7 @@ class LongScores:
         for batch in table.batches():
             if not batch.first_row:
                 self._id, self._label, *score = _find_roles(table, batch.data, matcher, holds_truth)
-                self.columns = NumberColumns(table, score, *((truth_in, math.inf) if holds_truth else ()))
+                self.columns = NumberColumns(table, score, holds_truth)
             values, is_word = self.columns.read(batch.data) if score else (np.ones((len(batch.data), 1)), None)
             if fault := first_truth_fault(values) if holds_truth else first_fault(values, manifest, is_word):
                 self.columns.check(batch, (*fault[:2], fault[2].partition(", or for logits")[0]), Labels(1, ("score",)))
@@ -65,7 +64,7 @@ class LongScores:
             raise table.error("a second model starts here; put each one in a file of its own", models[1])
 
         self._data, self._scores = pa.Table.from_batches(batches).combine_chunks(), np.concatenate(scores)
-        is_whole = table.format == "text" and not self.columns.has_fractions and np.isin(self._scores, (0, 1)).all()
+        is_whole = table.format == "text" and not self.columns.decimal_mark and np.isin(self._scores, (0, 1)).all()
         self._is_annotated = bool(is_whole or all(is_words)) and not holds_truth
         self.whole_types = dict.fromkeys(score, "bool" if all(is_words) else "int64") if self._is_annotated else {}
         # The fewest decimal places, from six on, that hold every score of a text file.

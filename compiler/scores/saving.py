@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import PurePath
@@ -21,6 +20,7 @@ from numpy.lib.format import write_array_header_1_0
 from xopen import xopen
 
 from ...runtime.files import file_error
+from ..support.writing import replacing
 from .binary_tables import ArrayTable
 from .cells import as_text, readable
 from .long import LongScores
@@ -42,48 +42,47 @@ _OTHER_FORMATS = (
 _ROW_GROUP_BYTES = 1 << 25
 
 
-@dataclass(frozen=True)
-class Output:
-    suffix: str = ""
-    compression: str = ""
-
-    @classmethod
-    def named(cls, path: str) -> "Output":
-        name = PurePath(PurePath(path).name.lower())
-        return cls(PurePath(name.stem).suffix, name.suffix) if name.suffix in _COMPRESSIONS else cls(name.suffix)
-
-    def format_for(self, table: Table) -> Format:
-        return _FORMATS.get(self.suffix, table.format)
-
-
 def check_output(path: str, is_long: bool) -> None:
-    output = Output.named(path)
-    if output.suffix in _OTHER_FORMATS.split():
-        raise file_error(path, f"cannot write {output.suffix}; end the name in .csv, .tsv, .csv.gz, .parquet or .npy")
-    if _FORMATS.get(output.suffix) == "parquet" and output.compression:
-        raise file_error(path, f"Parquet is compressed inside; leave out {output.compression}")
-    if output.suffix == ".npy" and is_long:
+    suffix, compression = _suffixes_of(path)
+    if suffix in _OTHER_FORMATS.split():
+        raise file_error(path, f"cannot write {suffix}; end the name in .csv, .tsv, .csv.gz, .parquet or .npy")
+    if _FORMATS.get(suffix) == "parquet" and compression:
+        raise file_error(path, f"Parquet is compressed inside; leave out {compression}")
+    if suffix == ".npy" and is_long:
         raise file_error(path, "an array cannot hold rows of id, label and score; end the name in .tsv or .parquet")
 
 
-def write_scores(file: IO[bytes], output: Output, source: WideScores | LongScores, results: Results) -> None:
-    table, form, compression = source.table, output.format_for(source.table), output.compression[1:]
-    with xopen(file, "wb", threads=0, format=compression) if compression else nullcontext(file) as stream:
-        if form == "npy":
+def output_format(path: str, table: Table) -> Format:
+    return _FORMATS.get(_suffixes_of(path)[0], table.format)
+
+
+def write_scores(path: str, source: WideScores | LongScores, results: Results) -> None:
+    table, (suffix, compression) = source.table, _suffixes_of(path)
+    with (
+        replacing(path) as file,
+        xopen(file, "wb", threads=0, format=compression[1:]) if compression else nullcontext(file) as stream,
+    ):
+        if (form := output_format(path, table)) == "npy":
             _write_array(stream, source, results)
         elif form == "text":
-            _write_text(stream, source.written(results, for_text=True), table, _delimiter(output, table))
+            _write_text(stream, source.written(results, for_text=True), table, _delimiter(suffix, table))
         else:
             batches = source.written(results, for_text=False)
             _write_parquet(stream, _typed(batches, source.whole_types) if table.format == "text" else batches)
 
 
-def _delimiter(output: Output, table: Table) -> str:
+def _suffixes_of(path: str) -> tuple[str, str]:
+    """Those of the format and of the compression."""
+    name = PurePath(PurePath(path).name.lower())
+    return (PurePath(name.stem).suffix, name.suffix) if name.suffix in _COMPRESSIONS else (name.suffix, "")
+
+
+def _delimiter(suffix: str, table: Table) -> str:
     """A CSV file may have semicolons; and whatever the input has, a file with the same suffix may have too."""
-    named = {".csv": ",", ".tsv": "\t", ".tab": "\t"}.get(output.suffix)
+    named = {".csv": ",", ".tsv": "\t", ".tab": "\t"}.get(suffix)
     if not isinstance(table, TextTable):
         return named or "\t"
-    is_kept = output.suffix == Output.named(table.name).suffix or (named, table.delimiter) == (",", ";")
+    is_kept = suffix == _suffixes_of(table.name)[0] or (named, table.delimiter) == (",", ";")
     return table.delimiter if is_kept or not named else named
 
 

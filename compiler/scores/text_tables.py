@@ -31,7 +31,7 @@ BOM = "\ufeff"
 # The comma comes late, since it may be a decimal mark or part of a name.
 _DELIMITERS = "\t;|, "
 _SAMPLE_LINES = 100
-_BATCH_CHARACTERS = 1 << 22
+_BATCH_CHARACTERS = 1 << 23
 _CAFA_KEYWORD = re.compile(r"(AUTHOR|MODEL|KEYWORDS|ACCURACY|END)(\s|$)")
 # Not any #, which also starts ids such as #12 and errors such as #N/A.
 _REMARK = re.compile(rf"\s*(#+(\s|$)|```|sep=.\s*$)|{_CAFA_KEYWORD.pattern}")
@@ -54,14 +54,18 @@ class TextTable(Table):
         if not rows:
             raise self.error("the file holds no header and no scores")
         self.cafa_lines: list[tuple[int, str]] = []
-        self._lines, self._start = self._joined(chain(lines, text)), header_line or min(rows)
+        self._lines, self._start = self._joined(chain(lines, text)), min(rows)
         self.has_header, self.header = bool(header_line), ""
         names = rows.pop(header_line) if header_line else [""] * len(rows[self._start])
+        if header_line:
+            self.header = next(self._joined(iter(lines[header_line - 1 :])))[1].rstrip("\r\n")
         # The cells of the first rows below the header.
         self.sample = list(rows.values())
-        # R's write.table gives its row names no heading.
-        if {len(cells) for cells in self.sample} == {len(names) + 1} and lines[min(rows) - 1].startswith('"'):
-            names = ["", *names]
+        if {len(cells) for cells in self.sample} == {len(names) + 1}:
+            if not any(cells[-1] for cells in self.sample):
+                names = [*names, ""]
+            elif lines[min(rows) - 1].startswith('"'):  # R's write.table gives its row names no heading.
+                names = ["", *names]
         super().__init__(name, pa.schema((each, pa.string()) for each in names), size // self._line_length or None)
 
     def error(self, message: str, line: tuple[int, str] | None = None, position: int = 0) -> ShieldError:
@@ -90,26 +94,30 @@ class TextTable(Table):
 
     def _data_rows(self) -> Iterator[tuple[int, str]]:
         """Without titles, comments, empty rows and the header, which files that were joined end to end repeat."""
-        is_empty = re.compile(rf'[\s"{self.delimiter}]*$' if len(self.schema) > 1 else r"\s*$").match
-        count, repeated = 0, None
+        width, count = len(self.schema), 0
+        empty = rf'[\s"{self.delimiter}]*$' if width > 1 else r"\s*$"
+        # A header of 0 and 1 could be a row of scores too.
+        repeats = self.has_header and not set(self.schema.names) <= {"0", "1"}
+        header = rf"{BOM}?{re.escape(self.header)}[\r\n]*$" if repeats else "(?!)"
+        kind_of = re.compile(f"(?P<empty>{empty})|(?P<header>{header})|(?P<remark>{_REMARK.pattern})").match
         for number, text in self._lines:
-            if number == self._start and self.has_header:
-                self.header = text.rstrip("\r\n")
-                repeated = None if set(self.schema.names) <= {"0", "1"} else self.header  # Those are scores too.
-            elif is_empty(text):
-                if len(self._cells(text)) == len(self.schema) and (number > self._start or not self.has_header):
-                    self.empty_rows.append(count)
-            elif _REMARK.match(text) and _is_remark(self._cells(text), len(self.schema)):
-                self.cafa_lines += [(number, text.rstrip("\r\n"))] if _CAFA_KEYWORD.match(text) else []
-            elif number >= self._start and text.strip(f"\r\n{BOM}") != repeated:
-                count += 1
-                yield number, text
+            found = kind_of(text)
+            if not found or (found["remark"] and not _is_remark(self._cells(text), width)):
+                if number >= self._start + self.has_header:
+                    count += 1
+                    yield number, text
+            elif found["remark"] and _CAFA_KEYWORD.match(text):
+                self.cafa_lines.append((number, text.rstrip("\r\n")))
+            elif found["empty"] and len(self._cells(text)) == width and (number > self._start or not self.has_header):
+                self.empty_rows.append(count)
 
     def _joined(self, lines: Iterator[str]) -> Iterator[tuple[int, str]]:
         """Each row with its line number. A quoted cell may span lines."""
         other, numbered = f"[^{self.delimiter}]", enumerate(lines, 1)
         ends_in_quotes = re.compile(f'(?:(?:"{_QUOTED}"|(?!")){other}*+.)*+"{_QUOTED}', re.DOTALL).fullmatch
         closes_well = re.compile(f'{_QUOTED}(?:"[{self.delimiter}\r\n]|"?$)').match
+        has_stray_quote = re.compile(f'"(?<=[^{self.delimiter}"]")[^{self.delimiter}"\r\n]').search
+        quoted_start = re.compile(f'(?<!{other})"{_QUOTED}"([^{self.delimiter}\r\n]*)')
         with reporting_damage(self.name, "file"):
             for number, text in numbered:
                 if '"' in text and text.count('"') % 2 and ends_in_quotes(text):
@@ -120,6 +128,8 @@ class TextTable(Table):
                             message = "cannot read this row: a double quote in it is never closed"
                             raise self.error(message, (number, text))
                     text = "".join(parts)
+                if '"' in text and has_stray_quote(text):
+                    text = quoted_start.sub(_with_literal_quotes, text)
                 yield number, text
 
     def _cells(self, text: str) -> list[str]:
@@ -156,6 +166,11 @@ def _rows_of(lines: list[str], delimiter: str) -> dict[int, list[str]]:
             is_marked = delimiter == " " and cells[:1] == ["#"]
             rows[line], line = [readable(cell).strip() for cell in cells[is_marked:]], reader.line_num + 1
     return rows
+
+
+def _with_literal_quotes(cell: re.Match[str]) -> str:
+    """In a cell such as `"Hi" she said`, the quotes are text, which Arrow would drop."""
+    return '"' + cell[0].replace('"', '""') + '"' if cell[1].strip() else cell[0]
 
 
 def _is_remark(cells: list[str], width: int) -> bool:

@@ -116,7 +116,9 @@ def label_columns(
         raise table.error("the first row could be a header or scores; start the file with a header of y_0, y_1...")
     if not table.has_header and count > 1 and sample[:1] == [[str(label + 1) for label in range(count)]]:
         raise table.error("the first row looks like a header that counts from 1; labels count from 0")
-    filled = [position for position in range(len(names)) if any(any(cells[position:][:1]) for cells in sample)]
+    filled = [
+        position for position in range(len(names)) if any("".join(cells[position : position + 1]) for cells in sample)
+    ]
     is_long = "label" in names or any(
         len(cells) > 2 and number_in(cells[1]) is None and matcher.label_of(cells[1]) is not None for cells in sample
     )

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import random
 import tracemalloc
 from pathlib import Path
 
@@ -103,6 +104,11 @@ def test_bytes_of_any_code_page_pass_through_however_late_they_come(pets):
         ('"cat" "dog" "café"\n"1" 0.75 0.625 0.9\n', '"cat" "dog" "café"\n1 0.75 0.25 0.9\n'),
         ('"0,75","0,625",0\n', '"0,75","0,25","0,75"\n'),
         ("1;0;0\n0,75;0;0\n", "1;0;1\n0,75;0;0,75\n"),
+        ("cat,dog,café\n0.75,0.625,0.9,\n", "cat,dog,café\n0.75,0.25,0.9,\n"),
+        (
+            'cat,dog,café,a,b\n0,0,0,"Hi" there,"x,""y"" z"\n',
+            'cat,dog,café,a,b\n"0","0","0","""Hi"" there","x,""y"" z"\n',
+        ),
         ("cat,dog,café\n", "cat,dog,café\n"),
         ('id,cat,dog,café,x\n# 7,1,0,0,"a\nb"\n', 'id,cat,dog,café,x\n"# 7","1","0","1","a\nb"\n'),
     ],
@@ -253,3 +259,15 @@ def test_memory_does_not_grow_with_the_file(pets, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]
+
+
+@pytest.mark.parametrize("delimiter", "\t;|,")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_random_cells_keep_their_text_across_batches(pets, delimiter, quoting, monkeypatch):
+    monkeypatch.setattr(tables, "BATCH_VALUES", 1)
+    monkeypatch.setattr(tables, "FEWEST_ROWS", 7)
+    rng, pieces = random.Random(delimiter), [*'\t;|, "\n\r#é', "\r\n", "END", "0.5", "NA", "007"]
+    notes = [["".join(rng.choices(pieces, k=rng.randrange(5))) for _ in range(3)] for _ in range(600)]
+    rows = [["id", "cat", "a", "dog", "café", "b"], *([a, "0.750", b, "1e-1", "0.9", c] for a, b, c in notes)]
+    csv.writer(text := io.StringIO(), delimiter=delimiter, quoting=quoting).writerows(rows)
+    assert cells(applied(pets, text.getvalue().encode()).decode(), delimiter) == rows
