@@ -36,8 +36,8 @@ from .stored_script import Unverifiable, read_script
 _PROOFS: dict[Repair, type[Proof]] = {"ordered": OrderedProof, "optimal": OptimalProof, "nearest": NearestProof}
 
 _OLD_TEXT = (
-    "The rule text in this shield of an older format does not give its stored statements when it is read today. "
-    "The statements are what the shield enforces, and `shieldc inspect --strata` lists them."
+    "its rule text, as it is read today, does not give the rules that it enforces. `shieldc inspect --strata` lists "
+    "those; write them in a rule file, and give that to `shieldc verify` too"
 )
 _OTHER_TARGET = (
     "only a .pt file can be verified, and this is another target; `shieldc convert SHIELD -o shield.pt` makes "
@@ -68,8 +68,8 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
     if not shield.is_torchscript:
         raise file_error(shield.name, _OTHER_TARGET)
     from_text = read_stored_text(manifest, "<stored rules>")
-    if not from_text and manifest.format == FORMAT:
-        return _failed(OTHER_STATEMENTS)
+    if not from_text and (manifest.format == FORMAT or rules_path is None):
+        return _failed(OTHER_STATEMENTS if manifest.format == FORMAT else _OLD_TEXT)
     rules = own = on_columns(from_text or stored_statements(manifest, "<stored rules>"), manifest)
     unstated: list[str] = []
     if rules_path is not None:
@@ -99,9 +99,7 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
         return Verdict((), (), tuple(failures), (), True)
     claims = narrowed(proof.claims(), rules, manifest.settings)
     tested = *claims.tested, *tested_claims(manifest, rules is own)
-    return Verdict(
-        tuple(claims.proved), tested, (), (*([] if from_text else [_OLD_TEXT]), *unstated, *claims.limits), True
-    )
+    return Verdict(tuple(claims.proved), tested, (), (*unstated, *claims.limits), True)
 
 
 def _altered_part(shield: Artefact) -> str:

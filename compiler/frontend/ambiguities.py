@@ -28,7 +28,7 @@ def _rule_in_equivalence(tree: Tree) -> str | None:
     if tree.op != "<->":
         return None
     left, right = tree.args
-    if left.op == "->" and left.token.casefold() == "if" and not left.is_enclosed:
+    if (left.op == ":-" or (left.op == "->" and left.token.casefold() == "if")) and not left.is_enclosed:
         meant = left._replace(args=(left.args[0], tree._replace(args=(left.args[1], right))))
     elif right.op == ":-" and not right.is_enclosed:
         meant = right._replace(args=(tree._replace(args=(left, right.args[0])), right.args[1]))

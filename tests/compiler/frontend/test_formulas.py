@@ -380,6 +380,7 @@ def test_a_line_that_reads_otherwise_in_english_gets_a_warning(text, words, sett
     [
         ("never a -> b", ["a -> not b", "not (a -> b)"]),
         ("if a then b <-> c", ["(a -> b) <-> c", "a -> (b <-> c)"]),
+        ("a :- b <-> c", ["(a :- b) <-> c", "a :- (b <-> c)"]),
         ("a <-> b :- c", ["a <-> (b :- c)", "(a <-> b) :- c"]),
         ("exactly one of (a, b or c)", ["exactly 1 of (a, b, c)", "exactly 1 of (a, (b or c))"]),
     ],

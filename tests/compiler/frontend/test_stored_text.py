@@ -58,7 +58,11 @@ def test_every_command_goes_by_the_stored_statements(version, case, options):
     old = stored(version, *CASES[case], **options)
     run("convert old.py -o new.pt")
     assert read_manifest("new.pt") == old
-    assert ("does not give its stored statements" in run("verify new.pt")) == (case != "assume")
+    if case == "assume":
+        run("verify new.pt")
+    else:
+        assert "does not give the rules that it enforces" in run("verify new.pt", status=1)
+        run("verify new.pt meant.txt")
     assert run("diff old.py meant.txt").endswith("\nlogically equal\n" if options else "logically equal\n")
     run("inspect old.py --strata")
     row = [0.9] * (old.labels.count - 2) + [0.2, 0.1]

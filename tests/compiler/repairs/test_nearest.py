@@ -77,6 +77,7 @@ def test_scores_equal_the_reference(seed, with_heads):
     torch.testing.assert_close(shield(scores.float())[clear], expected.float()[clear], rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.sample(48)
 @pytest.mark.parametrize("with_heads", [False, True])
 @pytest.mark.parametrize("seed", range(48))
 def test_guarantees_hold_on_ties_and_extremes(seed, with_heads):
