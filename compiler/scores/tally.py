@@ -9,7 +9,7 @@ from ...runtime.stored.format_rules import format_place, format_written, label_n
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import first_parts
 from ...runtime.text import counted, shortened
-from ..driver.score_values import Mask, Matrix
+from ..driver.score_values import CERTAIN_LOGIT, Mask, Matrix
 from ..repairs import repair_of
 
 _MOST_RULES = 5
@@ -42,11 +42,13 @@ class Tally:
 
     def add(self, old: Matrix, new: Matrix, old_scores: Matrix, new_scores: Matrix) -> None:
         """The values in the file differ from the scores where annotations stand for logits."""
-        before, after = torch.from_numpy(old_scores), torch.from_numpy(new_scores)
+        before, after = (self._code.read_labels(torch.from_numpy(each)) for each in (old_scores, new_scores))
         self._rows += len(old)
         self._changed.add(new != old)
-        self._flipped.add(self._code.read_labels(before).numpy() != self._code.read_labels(after).numpy())
-        self._broken.add(~self._code.satisfied(before).numpy())
+        self._flipped.add((before != after).numpy())
+        # The same labels as sure float32 scores, which are checked twice as fast as float64.
+        sure = (2.0 * before - 1) * CERTAIN_LOGIT if self._manifest.settings.scores == "logits" else before.float()
+        self._broken.add(~self._code.satisfied(sure).numpy())
 
     def as_data(self) -> dict[str, Any]:
         labels = self._manifest.labels

@@ -226,6 +226,8 @@ def test_text_obeys_the_rules_in_float32_and_float64(kind, options):
     scores = torch.cat([awkward_scores(width, torch.float64, kind), close, mixed])
     applied("shield.pt", "".join(",".join(map(repr, row)) + "\n" for row in scores.tolist()).encode())
 
+    summary = json.loads(CliRunner().invoke(main, ["apply", "shield.pt", "in", "--dry-run", "--json"]).stdout)
+    assert [rule["rows"] for rule in summary["rules"]] == (~shield.satisfied(scores)).sum(0).tolist()
     written = torch.from_numpy(np.loadtxt("out", delimiter=","))
     assert shield.satisfied(written).all()
     assert shield.satisfied(written.float()).all()
