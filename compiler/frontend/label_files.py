@@ -37,7 +37,9 @@ def read_label_file(source: Source) -> tuple[str, ...]:
     if _JSON_OPENING.match(" ".join(filled[:2])):
         return check_names(source, _json_names(source))
     # Without the empty cells that spreadsheets add at the end.
-    lines = [text.replace("\xa0", " ").strip().rstrip(",;\t") + "\n" for text in lines]
+    lines = [text.replace("\xa0", " ").rstrip().rstrip(",;\t") for text in lines]
+    # A tab at the start is an empty cell in a table, and only indents a lone name.
+    lines = [(text if "\t" in text.lstrip() else text.lstrip()) + "\n" for text in lines]
     return check_names(source, names_in_lines(source, lines))
 
 

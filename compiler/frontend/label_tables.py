@@ -28,19 +28,25 @@ _NUMBERED_LINES = (r"(?P<name>.*?\S)[\s,;]+(?P<index>[0-9]{1,9})", r"(?P<index>[
 def names_in_lines(source: Source, lines: Sequence[str]) -> list[Placed]:
     """`lines` are those of the source, emptied where they name nothing."""
     filled = [number for number, line in enumerate(lines, 1) if line.strip()]
-    tables = readings(lines, _DELIMITERS).values()
+    tables = readings(lines, _DELIMITERS)
     # Decimal commas would mislead, so rows of numbers have no say in the delimiter.
-    rows = max(tables, key=lambda rows: sum(len(row.cells) for row in rows[:_MOST_TITLES] if not _is_numbers(row)))
+    mark = max(
+        tables, key=lambda mark: sum(len(row.cells) for row in tables[mark][:_MOST_TITLES] if not _is_numbers(row))
+    )
+    rows = tables[mark]
     if len(filled) == 1 and rows:
         return _header_names(source, rows[0])
     if names := _numbered([(lines[number - 1].strip(), number) for number in filled]):
         return names
-    scores = next((at for at, row in enumerate(rows) if _is_numbers(row)), 0)
+    scores = next((at for at, row in enumerate(rows[:_MOST_TITLES]) if _is_numbers(row)), 0)
     if scores and all(_is_numbers(row) or len(row.cells) == 1 for row in rows[scores:]) and _is_numbers(rows[-1]):
         header = rows[scores - 1]
         if len(set(header.cells)) < len(header.cells) and any(len(row.cells) > 1 for row in rows[: scores - 1]):
             raise source.error("this row or one above it could be the header; keep only the row of names", header.line)
-        if len(header.cells) > 1:
+        # A column of ids shows that the header holds more than labels.
+        ids = {row.cells[0] for row in rows[scores:] if row.cells[0].isdecimal()}
+        has_ids = 0 in _headed(header, ".*id|idx|index") and len(ids) == len(rows) - scores and ids - {"0", "1"}
+        if len(header.cells) > 1 and not has_ids:
             return _header_names(source, header)
     for at, row in enumerate(rows[:-1][:_MOST_TITLES]):
         # In a list, `name` may well be the first label.
@@ -48,10 +54,9 @@ def names_in_lines(source: Source, lines: Sequence[str]) -> list[Placed]:
         if is_table and len(row.cells) >= median_low(len(each.cells) for each in rows[at:]) >= min(2, len(row.cells)):
             for heading in _NAME_HEADINGS:
                 if columns := [each for each in _headed(row, heading) if not _is_numbers_below(rows[at + 1 :], each)]:
-                    delimiter = next(mark for mark, each in zip(_DELIMITERS, tables, strict=True) if each is rows)
-                    body = [each for each in read_rows(lines, delimiter, source.name) if each.line > row.line]
+                    body = [each for each in read_rows(lines, mark, source.name) if each.line > row.line]
                     return _column(source, row, columns, [each for each in body if any(each.cells)])
-    return _one_a_line(source, lines)
+    return _one_a_line(source, lines, {row.line for rows in tables.values() for row in rows if len(row.cells) > 1})
 
 
 def _is_numbers(row: Row) -> bool:
@@ -84,6 +89,8 @@ def _in_order(names: list[Placed], indices: Sequence[str]) -> list[Placed]:
 def _numbered(lines: list[tuple[str, int]]) -> list[Placed]:
     """Lines such as `saw 1` or `1,saw`. In `grade 1` and `grade 2`, the numbers are part of the names."""
     for pattern in _NUMBERED_LINES:
+        if not re.fullmatch(pattern, lines[0][0]):
+            continue
         found = [(each, number) for text, number in lines if (each := re.fullmatch(pattern, text))]
         names = [(content(each["name"]), number, 1) for each, number in found]
         is_plain = not any(
@@ -110,9 +117,9 @@ def _column(source: Source, header: Row, columns: list[int], rows: list[Row]) ->
     return next(filter(None, by_index), names)
 
 
-def _one_a_line(source: Source, lines: Sequence[str]) -> list[Placed]:
+def _one_a_line(source: Source, lines: Sequence[str], wide: set[int]) -> list[Placed]:
+    """`wide` are the lines that a delimiter splits."""
     rows = [row for row in read_rows(lines, "\t", source.name) if lines[row.line - 1].strip()]
-    wide = {row.line for each in readings(lines, _DELIMITERS).values() for row in each if len(row.cells) > 1}
     # A comma and a space may be part of a name, as in "tench, Tinca tinca".
     if columned := [line for line in wide if len(wide) == len(rows) or _TIGHT_DELIMITER.search(lines[line - 1])]:
         raise source.error(

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
-from itertools import islice
 from typing import Any
 
 from ...runtime.stored.format_rules import format_name
@@ -22,10 +21,13 @@ _MOST_OFFERED = 6
 _MOST_HEADINGS = 12
 _EXPECTED = (
     "expected a table or JSON records with parents or children, paths such as a/b or a > b, a column for each level, "
-    "codes such as 1.2, an indented list, a Clus ARFF header or an OBO ontology"
+    "codes such as 1.2, an indented list, a Clus ARFF header or an OBO ontology. "
+    "If a column or field has the links, name it with --child and --parent"
 )
 
 _Found = list[tuple[Table, Reading]]
+# The number of roots, the options, and what they give.
+_Offer = tuple[int, Choice, str]
 _Attempt = tuple[tuple[Layout, ...], Callable[[Any, Choice], Iterator[Reading]], list[Table]]
 
 
@@ -41,31 +43,17 @@ def read_by_layout(source: Source, document: Any, choice: Choice, part_of: bool,
     detect = cache(partial(_detect, source, document, part_of))
     found = detect(choice)
     is_certain = any(reading.is_certain for _, reading in found)
-    others = detect(Choice()) if not found or (choice in map(Choice, PAIRS) and not is_certain) else []
-    others = [] if found and found[-1][0].delimiter == "/" else others
+    others = [] if found else detect(Choice())
     # Any two columns give pairs, so --layout alone does not override a file that is plainly something else.
-    others = [each for each in others if not found or (each[1].is_certain and each[1].choice.layout not in PAIRS)]
+    if found and not is_certain and choice in map(Choice, PAIRS) and found[-1][0].delimiter != "/":
+        others = [each for each in detect(Choice()) if each[1].is_certain and each[1].choice.layout not in PAIRS]
     if not others and (is_certain or any(choice)) and (hierarchy := _agreed(source, found, choice)):
         return hierarchy
 
-    offers: dict[frozenset[tuple[str, str]], tuple[int, Choice, str]] = {}
-    for table, reading in islice(others + found, 4 * _MOST_OFFERED):
-        with suppress(CompileError):
-            full = reading.choice
-            full = full._replace(separator=table.delimiter or None) if full.separator is None else full
-            hierarchy = _built(source, table, reading, full)
-            links, roots, size = frozenset(hierarchy.links()), len(hierarchy.roots()), len(hierarchy.parents)
-            # Any two columns give links, but a hierarchy of some size has more leaves than roots.
-            is_likely = roots < max(ENOUGH_LINKS, NEARLY_ALL * (size - len({parent for _, parent in links})))
-            # The fewest options that lead here. They are tried, so that no advice leads elsewhere.
-            for options in [Choice(full.layout), reading.choice, full] if is_likely or reading.is_certain else []:
-                reached = links not in offers and options != choice and _agreed(source, detect(options), options)
-                if reached and set(reached.links()) == links:
-                    facts = [*sample_links(hierarchy, 1), f"{counted(size, 'label')}, {counted(roots, 'root')}"]
-                    offers[links] = roots, options, "; ".join(filter(None, [*facts, reading.remark, table.remark]))
+    offers = _offers(source, others + found, choice, detect)
     if not offers:
         raise source.error(f"found no hierarchy{f' with {choice}' if any(choice) else ''}; {_EXPECTED}")
-    layouts = {options.layout for _, options, _ in offers.values()}
+    layouts = {options.layout for _, options, _ in offers}
     if others:
         cause = f"the file does not fit {choice}"
     elif layouts >= set(PAIRS):
@@ -76,13 +64,35 @@ def read_by_layout(source: Source, document: Any, choice: Choice, part_of: bool,
         cause = "cannot tell whether this is a hierarchy"
     line = (others + found)[0][0].rows[0].place.line
     error = _Unclear(source.at(line, 1, f"{cause}; if one of these commands reads it right, run that"))
-    for _, options, outcome in sorted(offers.values(), key=lambda offer: offer[0])[:_MOST_OFFERED]:
+    for _, options, outcome in sorted(offers, key=lambda offer: offer[0])[:_MOST_OFFERED]:
         error.advice += f"\n  {printable(f'{command} {options}')}\n      {printable(outcome)}"
     raise error
 
 
+def _offers(source: Source, found: _Found, asked: Choice, detect: Callable[[Choice], _Found]) -> list[_Offer]:
+    """For each likely reading, the fewest options that lead to it. They are tried, so no advice leads elsewhere."""
+    offers: dict[frozenset[tuple[str, str]], _Offer] = {}
+    for table, reading in found[: 4 * _MOST_OFFERED]:
+        with suppress(CompileError):
+            hierarchy = _built(source, table, reading, reading.choice)
+            links, roots, size = frozenset(hierarchy.links()), len(hierarchy.roots()), len(hierarchy.parents)
+            leaves = size - len({parent for _, parent in links})
+            # Any two columns give links, but a hierarchy of some size has more leaves than roots.
+            if links in offers or (roots >= max(ENOUGH_LINKS, NEARLY_ALL * leaves) and not reading.is_certain):
+                continue
+            delimited = reading.choice._replace(separator=table.delimiter or None)
+            for options in (Choice(reading.choice.layout), reading.choice, delimited):
+                reached = options != asked and _agreed(source, detect(options), options)
+                if reached and set(reached.links()) == links:
+                    facts = [*sample_links(hierarchy, 1), f"{counted(size, 'label')}, {counted(roots, 'root')}"]
+                    offers[links] = roots, options, "; ".join(filter(None, [*facts, reading.remark, table.remark]))
+                    break
+    return list(offers.values())
+
+
 def _detect(source: Source, document: Any, part_of: bool, choice: Choice) -> _Found:
     """The certain readings of the first layout that has any, or else every reading that the options allow."""
+    # Paths are looked for in whole `lines` and `within` a table, codes `inside` it or among words, the rest in `split`.
     lines: list[Table] = []
     if document is None:
         marks = delimiters(source, choice)
@@ -140,11 +150,9 @@ def _check_columns(source: Source, tables: list[Table], choice: Choice) -> None:
             raise source.error("this table of 0s and 1s is no hierarchy; it may be the truth for `shieldc evaluate`")
         if table.header.cells and not table.rows:
             raise source.error("the hierarchy has no labels")
-        if not any(each.has(choice) for each in tables):
+        if table.rows and not any(each.has(choice) for each in tables):
             missing = choice.parent if table.has(Choice(child=choice.child)) else choice.child
-            headings = abridged(
-                [format_name(cell) for cell in table.header.cells or table.rows[0].cells], _MOST_HEADINGS
-            )
+            headings = abridged(list(map(format_name, table.header.cells or table.rows[0].cells)), _MOST_HEADINGS)
             advice = f"give a number from 1 to {table.width}, or a heading such as {headings}"
             raise source.error(f"there is no column {format_name(missing or '')}; {advice}")
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..frontend.json_files import read_json
 from ..frontend.source import Source
 from .graph import Hierarchy, Place, tidy
-from .headings import CHILD, GROUP, ID, LABEL, LIKE_PARENT, NAME, PARENT, PATH, is_heading, plain
+from .headings import ANY, CHILD, GROUP, ID, LABEL, LIKE_PARENT, NAME, PARENT, PATH, is_heading, plain
 from .layouts.outlines import Node, Outline
 from .table import ITEM_BREAK, Choice, Row, Table
 
@@ -17,6 +17,7 @@ _FENCE = re.compile(r"^```\w*", re.MULTILINE)
 # Comments are not JSON, and are reported as such.
 _OPENING = re.compile(r"""(?:\s*+(?:```|//|/\*|# ).*)*+\s*(?:\[\s*(?:["\[{]|\]\s*$)|\{\s*(?:"|\}\s*$))""")
 _PART = re.compile(r"(?:has)?parts?")
+_ANCESTORS = re.compile(r"ancestors?|path|breadcrumbs?")
 _WRAPPER = re.compile(r".*(?:hierarchy|taxonomy).*|tree|labels|categories|data|meta(?:data)?|info")
 # For the key that a record stands under, which may be its id.
 _KEY = "key"
@@ -144,54 +145,58 @@ def _table(records: list[_Item]) -> Table:
 
 def _of_records(source: Source, tops: list[_Item], choice: Choice, part_of: bool) -> Table:
     """A table of the records, or an outline if some stand inside others."""
+    given = [inner for top in tops for inner in _inside(top) if inner.key == choice.child] if choice.child else []
+    nesting = choice.child if any(isinstance(inner.value, dict | list) for inner in given) else None
     found: list[tuple[_Item, int | None]] = []
     followed: set[str] = set()
+    others: list[_Item] = []
     waiting: list[tuple[_Item, int | None]] = [(top, None) for top in reversed(tops)]
     while waiting:
         found.append(waiting.pop())
         record = found[-1][0]
         for inner in reversed(_inside(record) if isinstance(record.value, dict) else []):
             field = inner.key or ""
-            holds_children = (
-                field == choice.child if choice.child else is_heading(field, CHILD) or _recurs(field, record.value)
-            )
-            if isinstance(inner.value, dict | list) and (
-                holds_children or field in followed or is_heading(field, _PART)
-            ):
+            is_child = field == nesting if nesting else is_heading(field, CHILD) or _recurs(field, record.value)
+            if isinstance(inner.value, dict | list) and (is_child or field in followed or is_heading(field, _PART)):
                 followed.add(field)
                 parent = len(found) - 1 if part_of or not is_heading(field, _PART) else None
                 waiting += [(member, parent) for member in reversed(_members(inner, _holds_objects(inner.value)))]
-    table = _table([record for record, _ in found])
-    nested = [
-        row
-        for row, (item, parent) in zip(table.rows, found, strict=True)
-        if parent is not None and isinstance(item.value, dict)
-    ]
-    if not nested and (len(tops) > 1 or not followed):
-        return _table(tops)
+            elif isinstance(inner.value, list) and not choice.child:
+                others.append(inner)
+    for inner in others:
+        _refuse_records(source, inner, followed)
+    objects = [(item, parent) for item, parent in found if isinstance(item.value, dict)]
+    is_nested = any(parent is not None for _, parent in objects) or (len(tops) == 1 and bool(followed))
+    if not is_nested or (choice.child and not nesting):
+        return _table([item for item, _ in objects] if is_nested else tops)
 
+    table = _table([record for record, _ in found])
     asked = table.position(choice.parent)
     named = [column for kind in (ID, NAME, LABEL) for column in table.headed(kind)]
     columns = sorted(named, key=lambda column: table.header.cell(column) == _KEY) if asked is None else [asked]
-    key = min(columns, key=lambda column: sum(not row.cell(column) for row in nested or table.rows), default=None)
+    rows = table.rows[len(tops) == 1 :] or table.rows  # A lone top may lack the id that the others have.
+    key = min(columns, key=lambda column: sum(not row.cell(column) for row in rows), default=None)
     if key is None:
         raise source.error("found no id or name in these records; give the field that names them with --parent")
     names, nodes = table.names_for(key), []
     for (record, parent), row in zip(found, table.rows, strict=True):
         name = row.cell(key) or row.cell(names) if isinstance(record.value, dict) else _text(record.value)
         nodes.append(Node(name, parent, row.place, row.cell(names)))
-        for inner in _inside(record) if not choice.child else ():
-            others = [each.value for each in _members(inner, False) if isinstance(each.value, dict)]
-            is_group = is_heading(inner.key or "", GROUP) and isinstance(inner.value, list)
-            if is_group and inner.key not in followed and any(table.header.cell(key) in each for each in others):
-                advice = "rename this field to `children`, or give the only field of children with --child"
-                raise Hierarchy(source).error(inner.place, f"these records would be left out; {advice}")
-    rows = table.rows[1:] if len(tops) == 1 and not nodes[0].name else table.rows  # It only holds the others.
-    by_id = (key in table.headed(ID) and table.header.cell(key) != _KEY) or all(
-        re.fullmatch(r"\S*\d\S*", node.name) for node in nodes
-    )
+    by_id = key in table.headed(ID) and table.header.cell(key) != _KEY
+    by_id |= all(re.fullmatch(r"\S*\d\S*", node.name) for node in nodes)
     parts = min((field for field in followed if is_heading(field, _PART) and not part_of), default="")
+    rows = table.rows if nodes[0].name else rows  # Without a name, it only holds the others.
     return Outline(rows, table.header, nodes=nodes, by_id=by_id, unlinked=parts, key=table.option(key))
+
+
+def _refuse_records(source: Source, item: _Item, followed: set[str]) -> None:
+    """A list that is not read as children must not hold records of the hierarchy."""
+    fields = {field for each in item.value if isinstance(each, dict) for field in each}
+    is_group = followed and is_heading(item.key, GROUP) and any(is_heading(field, ID, NAME) for field in fields)
+    is_linked = fields & followed or any(is_heading(field, PARENT) for field in fields)
+    if is_group or (is_linked and not is_heading(item.key, PARENT, LIKE_PARENT, _ANCESTORS)):
+        advice = "rename this field to `children`, or name the only fields to read with --child and --parent"
+        raise Hierarchy(source).error(item.place, f"these records would be left out; {advice}")
 
 
 def _of_mapping(source: Source, items: list[_Item], choice: Choice) -> Table:
@@ -204,7 +209,7 @@ def _of_mapping(source: Source, items: list[_Item], choice: Choice) -> Table:
     while waiting:
         item, parent = waiting.pop()
         is_plain = not isinstance(item.value, dict | list)
-        if is_plain and item.key is not None and item.value not in (None, ""):
+        if isinstance(item.value, list) if item.key is None else is_plain and item.value not in (None, ""):
             expected = "lists of names, or records whose fields --child and --parent name"
             raise Hierarchy(source).error(item.place, f"found no hierarchy; expected {expected}")
         if is_plain or item.key is not None:
@@ -214,7 +219,8 @@ def _of_mapping(source: Source, items: list[_Item], choice: Choice) -> Table:
     if any(isinstance(each.value, dict) for item in items for each in _members(item, False)):
         return Outline([Row(node.place, []) for node in nodes], nodes=nodes)
     # The lists hold children if no name is in two of them, unless the keys only count the rows.
-    is_tree = len(table.values(1)) == len(nodes) - len(items) > sum(map(bool, table.cells(1))) or len(items) == 1
+    is_tree = len(table.values(1)) == len(nodes) - len(items) > sum(map(bool, table.cells(1)))
+    is_tree |= len(items) == 1 and not is_heading(table.cells(0)[0], ANY, re.compile(".*names|tags"))
     is_tree &= not table.is_numeric(0) or table.is_numeric(1)
     is_upright = choice.layout == "children" or (is_tree and not choice.layout)
     return Table(table.rows, Row(Place(0), ["parent", "children"])) if is_upright else table

@@ -93,7 +93,7 @@ class Table:
 
     def is_key(self, column: int) -> bool:
         """Whether each row has a value of its own."""
-        return len(self.values(column)) == len(self.rows)
+        return len(self.values(column)) == len(self.rows) and self.values(column) == set(self.cells(column))
 
     def headed(self, kind: re.Pattern[str]) -> list[int]:
         return [column for column, heading in enumerate(self.header.cells) if is_heading(heading, kind)]

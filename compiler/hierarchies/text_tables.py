@@ -29,20 +29,22 @@ def delimiters(source: Source, choice: Choice) -> list[str]:
         is_even = len(set(widths)) == 1
         # In prose, a comma or a semicolon has a space after it.
         is_tight = 4 * sum(bool(re.search(rf"{re.escape(mark)}\S", line)) for line in lines) > len(widths)
-        is_chained = not {cells[0] for cells in rows}.isdisjoint(cell for cells in rows for cell in cells[1:] if cell)
-        is_common = filled > 0 and 2 * len(widths) >= len(rows)
-        if mark == "\t" and 4 * filled > len(rows) and (is_common or is_chained):
+        # The names that start one row and stand later in another.
+        chained = len({cells[0] for cells in rows}.intersection(cell for cells in rows for cell in cells[1:] if cell))
+        is_common = chained > 0 or 2 * len(widths) >= len(rows)
+        if mark == "\t" and 4 * filled > len(rows) and is_common:
             return [mark]
-        is_table = (
-            (is_tight and is_common)
-            or (is_even and (is_chained or len(widths) == len(rows)))
-            or (is_tight and is_chained)
-        )
-        if is_chained and widths == [2] * len(rows) if mark == " " else is_table and filled:
-            fits[mark] = len(widths), mark != " ", is_tight, mark != "|", is_even
-    # Rows that list children differ in length, so a rarer delimiter may be the true one.
-    best = max(fits.values(), default=(0, False))
-    return [mark for mark in fits if fits[mark] == best or (choice.layout == "children" and not best[-1])]
+        if mark == " ":
+            is_table = chained > 0 and widths == [2] * len(rows)
+        else:
+            is_table = (
+                filled > 0 and is_common and (is_tight or (is_even and (chained > 0 or len(widths) == len(rows))))
+            )
+        if is_table:
+            # Rows that list children differ in length, so a rarer delimiter may be the true one.
+            links = chained if choice.layout == "children" else 0
+            fits[mark] = links, len(widths), mark != " ", is_tight, mark != "|", is_even
+    return [mark for mark in fits if fits[mark] == max(fits.values())]
 
 
 def whole_lines(source: Source, choice: Choice, has_cells: bool) -> list[Table]:

@@ -67,7 +67,7 @@ def _ranges(codes: set[str]) -> dict[str, tuple[str, str]]:
 def _unpadded(codes: set[str]) -> dict[str, str]:
     """Codes of one length without their final zeros. A level has one digit in CPV, and two in UNSPSC."""
     found = list(filter(None, map(_PADDED.fullmatch, codes)))
-    if len(found) < len(codes) or len(set(map(len, codes))) > 1 or len({each[1] for each in found}) < len(codes):
+    if len(found) < len(codes) or len(set(map(len, codes))) != 1 or len({each[1] for each in found}) < len(codes):
         return {}
     single = {each[0]: each[1][:2] + each[1][2:].rstrip("0") for each in found}
     paired = {code: stem + ("0" if len(stem) % 2 else "") for code, stem in single.items()}

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import pairwise
 
 from ..graph import Hierarchy
-from ..headings import LEVEL, plain
+from ..headings import LABEL, LEVEL, plain
 from ..table import NEARLY_ALL, Choice, Reading, Table
 from .paths import Path, add_paths
 
@@ -37,16 +37,20 @@ def headed(table: Table, choice: Choice) -> Iterator[Reading]:
         before, number, after = LEVEL.findall(plain(table.header.cell(column)))[0]
         numbered[before, after][int(number)] = column
     top, bottom = table.position(choice.parent), table.position(choice.child)
-    families = [[each[number] for number in sorted(each)] for each in numbered.values() if len(each) > 1] + ladders(
-        table
-    )
-    families = [columns for columns in families if {top, bottom} <= {None, *columns}]
+    families = [[each[number] for number in sorted(each)] for each in numbered.values() if len(each) > 1]
+    families = [columns for columns in families + ladders(table) if {top, bottom} <= {None, *columns}]
     if choice.has_columns:
         columns = families[0] if families else list(range(table.width))
         first, last = (0 if top is None else columns.index(top)), (-1 if bottom is None else columns.index(bottom))
         span = columns[first : last + 1 or None] or columns[last : first + 1][::-1]
         families = [span[::2] if _alternate(table, span) else span]
-    yield from (_reading(table, columns, True) for columns in families)
+    for columns in families:
+        yield _reading(table, columns, True)
+        # A column of labels may be one more level, if it tells apart rows that have the same path.
+        leaf = columns[-1] + 1
+        paths = {tuple(map(row.cell, columns)) for row in table.rows}
+        if not choice.has_columns and leaf in table.headed(LABEL) and len(paths) < len(table.values(leaf)):
+            yield _reading(table, [*columns, leaf], True)
 
 
 def bare(table: Table, choice: Choice) -> Iterator[Reading]:
@@ -59,7 +63,7 @@ def bare(table: Table, choice: Choice) -> Iterator[Reading]:
         return
     if len(columns) > 2 and all(table.cells(columns[0])) and _runs(table, columns[::-1]) == [columns[::-1]]:
         yield _reading(table, columns[::-1], False)
-    has_ids = table.is_key(0) and not table.is_key(1) and (len(columns) > 2)
+    has_ids = table.is_key(0) and not table.is_key(1) and len(columns) > 2
     ids = columns.pop(0) if has_ids else None
     names = columns.pop() if _has_names(table, columns) else None
     runs = _runs(table, columns)

@@ -70,12 +70,12 @@ def bare(table: Table, choice: Choice) -> Iterator[Reading]:
         single, parents = sum(count == 1 for count in counts.values()), len(table.values(parent))
         is_tree = counts.total() >= ENOUGH_LINKS and single >= max(NEARLY_ALL * len(counts), 2 * parents)
         # Names of two words, or names with their depths, would pass for a tree of two levels.
-        is_tree &= is_chained or (table.delimiter not in (" ", "/") and not table.is_numeric(parent))
+        is_tree &= is_chained or (parents > 1 and table.delimiter not in (" ", "/") and not table.is_numeric(parent))
         is_tree |= child in table.headed(CHILD) and single == len(counts)
         is_asked = choice.layout in (None, PAIRS[parent < child]) and table.position(choice.child) in (None, child)
         # Ids beside their names share nothing from row to row.
         repeats = is_chained or min(len(counts), parents) < counts.total() or len(table.rows) == 1 or any(choice)
-        if is_asked and repeats:
+        if is_asked and repeats and not choice.parent:
             yield _reading(table, choice, child, [parent], is_tree and table.width == 2 and not table.remark)
 
 
@@ -124,6 +124,8 @@ def _lists_children(table: Table, child: int, parent: int) -> bool:
 def _has_ids(table: Table, child: int, parent: int) -> bool:
     """Whether each label has one row, in which it is a root or refers to another row."""
     ids, values, cells = table.values(child), table.values(parent), table.cells(parent)
+    if ITEM_BREAK in "".join(cells):  # A list may as well hold children.
+        return False
     if not table.is_key(child) or any(value.casefold() not in _NULLS for value in values - ids - {"0"}):
         return False
     above = [cell for own, cell in zip(table.cells(child), cells, strict=True) if cell in ids and cell != own]
@@ -193,9 +195,7 @@ def _add_pairs(table: Table, choice: Choice, child: int, parents: list[int], hie
         children = [name for value in row.cell(child).split(ITEM_BREAK) for name in below.get(value, ()) if name]
         linked = [name for at in parents for value in row.cell(at).split(ITEM_BREAK) for name in above.get(value, ())]
         if "NA" in linked and is_na_unclear:
-            raise hierarchy.error(
-                row.place, "NA may be a name or no parent; give it a row of its own, or empty the cell"
-            )
+            raise hierarchy.error(row.place, "NA may be a name or no parent; give it a row, or empty the cell")
         for name in sorted(unwarned.intersection(linked)):
             unwarned.remove(name)
             outcome = "is read as an empty cell" if name in nulls else "has no row; it becomes a root"
@@ -212,10 +212,13 @@ def _add_pairs(table: Table, choice: Choice, child: int, parents: list[int], hie
             if other != row.cell(names) and others != linked:
                 both = f"{format_name(other)} and {format_name(row.cell(names))}"
                 raise hierarchy.error(row.place, f"{both} both have the id {row.cell(child)}; give each its own")
+    _warn_of_lone_rows(table, hierarchy)
+
+
+def _warn_of_lone_rows(table: Table, hierarchy: Hierarchy) -> None:
+    """A row such as `Total,42` reads as a label."""
     linked_names = {name for link in hierarchy.links() for name in link}
     for place, cells in table.rows:
         for name in hierarchy.read.get(place, [])[:1]:
             if name not in linked_names and all(cell in (name, "") or NUMBER.fullmatch(cell) for cell in cells):
-                hierarchy.warn(
-                    place, f"{format_name(name)} has no parent and no child; if it is no label, delete the row"
-                )
+                hierarchy.warn(place, f"{format_name(name)} has no parent and no child; if it is no label, delete it")

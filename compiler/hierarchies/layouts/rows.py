@@ -42,6 +42,7 @@ def parent_rows(table: Table, choice: Choice) -> Iterator[Reading]:
     has_ids = any(
         table.is_numeric(at) and table.is_key(at) for at in table.searched if at != column and table.delimiter != " "
     )
+    has_ids |= all(row.cells[0].isdecimal() for row in rows)
     if fits or choice.layout:
         asked = Choice("parent-row", table.option(name), table.option(column))
         yield Reading(asked, partial(_add_rows, titles, rows), fits and not has_ids)

@@ -22,6 +22,7 @@ TAGS = "tag_id,name,category,count\n901,tool,0,500\n902,saw,0,120\n903,drill,0,8
         'index,mid,display_name\n0,/m/a,"tool"\n1,/m/b,"saw"\n2,/m/c,"drill"\n',
         "class_id,label,category\n2,drill,power\n0,tool,any\n1,saw,hand\n",
         ",label,count\n0,tool,5\n1,saw,4\n2,drill,3\n",
+        "\tlabel\tcount\n0\ttool\t5\n1\tsaw\t4\n2\tdrill\t3\n",
         "label\ntool\nsaw\ndrill\n",
         "tool,saw,drill\n0.5,nan,1e-3\n0,1,\n",
     ],
@@ -43,6 +44,7 @@ def test_a_name_may_be_a_number():
     ("text", "message"),
     [
         (TAGS.replace("name,category", "Wort,Art"), "in:1:1: .* give the column of names the heading `name`"),
+        ("tag_id,name,count\n901,,5\n902,,4\n", "in:1:1: .* several columns"),
         ("id,cat,dog\na.jpg,0.1,0.2\n", "in:1:1: .* or keep only the header"),
         ("id,common_name,latin_name\n1,crow,Corvus\n", "both common_name and latin_name could hold the labels"),
         ("id,name\n7,nuts, bolts\n9,saw\n", "in:2:1: error: this row has 3 cells, not 2"),
