@@ -220,7 +220,8 @@ def _of_mapping(source: Source, items: list[_Item], choice: Choice) -> Table:
         return Outline([Row(node.place, []) for node in nodes], nodes=nodes)
     # The lists hold children if no name is in two of them, unless the keys only count the rows.
     is_tree = len(table.values(1)) == len(nodes) - len(items) > sum(map(bool, table.cells(1)))
-    is_tree |= len(items) == 1 and not is_heading(table.cells(0)[0], ANY, re.compile(".*names|tags"))
+    if len(items) == 1:  # A lone key such as `classes` holds a plain list of labels.
+        is_tree = not is_heading(table.cells(0)[0], ANY, re.compile(".*names|tags"))
     is_tree &= not table.is_numeric(0) or table.is_numeric(1)
     is_upright = choice.layout == "children" or (is_tree and not choice.layout)
     return Table(table.rows, Row(Place(0), ["parent", "children"])) if is_upright else table
