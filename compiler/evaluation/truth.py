@@ -26,20 +26,16 @@ _QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*["]""")
 
 def read_truth(given: Any, labels: Labels | None = None) -> Rows:
     """From a path, a frame, an array or a list, as 1, 0, or -1 for unknown. Without `labels`, it finds them there."""
-    if isinstance(given, list) and any(
-        isinstance(each, str) for row in given if isinstance(row, str | list | tuple | set) for each in row
-    ):
+    lists = given if isinstance(given, list) else ()
+    if any(isinstance(each, str) for row in lists if isinstance(row, str | list | tuple | set) for each in row):
         given = _ListColumn(labels=[row if isinstance(row, str) else repr(list(map(str, row))) for row in given])
     if not is_table(given):
         rows = array_rows(given, "truth", labels)
         rows.check(first_truth_fault(rows.values.double().numpy()))
         rows.values = rows.values.nan_to_num(-1).sign().to(torch.int8)
         return rows
-    with opened(given, "truth", partial(_is_header, HeadingMatcher(labels) if labels else None)) as (
-        table,
-        first,
-        rest,
-    ):
+    is_header = partial(_is_header, HeadingMatcher(labels) if labels else None)
+    with opened(given, "truth", is_header) as (table, first, rest):
         batches = rest if labels else list(rest)
         matcher = HeadingMatcher(labels := labels or _labels_in(table, list(batches)))
         named = _name_columns(table, first, matcher)
