@@ -15,7 +15,10 @@ from .routines import Builder, Routine
 from .scale import Scale
 
 NO_GOAL = 0.5
-_RANGE_ERROR = "expected probabilities in [0, 1]; for logits, compile with --scores logits"
+_RANGE_ERROR = (
+    "expected probabilities in [0, 1]; clip or rescale scores such as cosines, "
+    "or for logits, compile with --scores logits"
+)
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,8 @@ def f1_by_label(labels: Tensor, sample: Sample) -> Tensor:
 
 def log_probabilities(scores: Tensor, manifest: Manifest) -> tuple[Tensor, Tensor]:
     """That each label is true, and that it is false. The second does not hold for the classes of a head."""
-    wide, is_logits = scores.double(), manifest.settings.scores == "logits"
+    is_logits = manifest.settings.scores == "logits"
+    wide = scores.double() if is_logits else scores.double().clamp(0, 1)
     if_true, if_false = (logsigmoid(wide), logsigmoid(-wide)) if is_logits else (wide.log(), (-wide).log1p())
     for head in manifest.labels.softmax:
         classes = list(head.classes)

@@ -10,7 +10,7 @@ from ...runtime.text import abridged, counted, printable
 from ..frontend.source import Source
 from ..support.diagnostics import CompileError
 from .graph import Hierarchy, Place, Record
-from .headings import PARENT, PATH
+from .headings import ID, NAME, PARENT, PATH
 from .json_shapes import json_table
 from .layouts import codes, levels, outlines, pairs, paths, rows
 from .summary import sample_links
@@ -173,6 +173,10 @@ def _agreed(source: Source, found: _Found, choice: Choice) -> Hierarchy | None:
 def _built(source: Source, table: Table, reading: Reading, choice: Choice) -> Hierarchy:
     hierarchy = Hierarchy(source)
     reading.build(hierarchy)
+    for nodes, ids in ((other, column) for other in table.others for column in other.headed(ID) + other.headed(NAME)):
+        if nodes.is_key(ids) and hierarchy.parents.keys() <= nodes.values(ids):
+            for row in nodes.rows:
+                hierarchy.add(row.cell(ids), row.place, description=row.cell(nodes.names_for(ids)))
     stated = [] if choice.parent or reading.choice.layout == "parent-row" else table.headed(PARENT)
     hierarchy.check(Record(row.place, ITEM_BREAK.join(map(row.cell, stated)).split(ITEM_BREAK)) for row in table.rows)
     hierarchy.top_down()

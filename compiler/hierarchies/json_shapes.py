@@ -59,17 +59,22 @@ def json_table(source: Source, document: Any, choice: Choice, part_of: bool) -> 
     def is_link(field: str, record: dict[str, Any]) -> bool:
         return is_heading(field, PARENT, LIKE_PARENT, CHILD) or _recurs(field, record)
 
+    def is_id(field: str, record: dict[str, Any]) -> bool:
+        return is_heading(field, ID, NAME) and not isinstance(record[field], dict | list)
+
     for wanted in (
         # Alone, --parent may be the field that names nested records.
         *([is_named, is_link] if choice.child else [is_link, is_named] if choice.parent else [is_link]),
         lambda field, _: is_heading(field, PATH),
-        lambda field, record: is_heading(field, ID, NAME) and not isinstance(record[field], dict | list),
+        is_id,
     ):
         if len(found := dict(_collections([top], "", wanted))) > 1:
             first, second, *_ = found
             raise source.error(f"both {first} and {second} hold records; keep only the hierarchy, as with `jq {first}`")
-        for records in found.values():
-            return _of_records(source, records, choice, part_of)
+        for path, records in found.items():
+            table = _of_records(source, records, choice, part_of)
+            table.others = [_table(each) for other, each in _collections([top], "", is_id) if other != path]
+            return table
     items = _inside(top)
     if isinstance(top.value, dict):
         return _of_mapping(source, items, choice)

@@ -70,6 +70,8 @@ class Table:
     # Of whole lines: whether they look like rows of several cells.
     has_cells: bool = False
     is_json: bool = False
+    # Of a graph's edges in JSON: the other lists of records, one of which may be its nodes.
+    others: list["Table"] = field(default_factory=list)
     _values: dict[int, set[str]] = field(default_factory=dict, init=False)
 
     @cached_property

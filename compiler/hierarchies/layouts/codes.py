@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from ....runtime.stored.format_rules import format_name
-from ..graph import Hierarchy, Place
+from ..graph import Hierarchy
 from ..table import ITEM_BREAK, NEARLY_ALL, Choice, Reading, Table
 
 _MARK = re.compile(r"[\W_]")
@@ -36,20 +36,22 @@ def readings(table: Table, choice: Choice) -> Iterator[Reading]:
         stems = _unpadded(codes) or {code: code for code in codes - ranges.keys()}
         marks = _marks(set(stems.values()), choice.separator)
         parents, by_start = _parents(stems, ranges, marks), _parents(stems, ranges, None)
-        # 01.11 may lie below 01.1, but 1.10 does not if it comes after 1.9.
+        # 01.11 may lie below 01.1, but 1.10 does not if it comes after 1.9, or has 1.10.1 below it.
         doubts = sorted(
             link for link in by_start.items() if link[1] != parents.get(link[0]) and _before(link[0]) not in codes
         )
-        doubt = "{} starts with {}".format(*map(format_name, doubts[0])) if doubts else ""
+        doubts = doubts if set(parents.values()).isdisjoint(dict(doubts)) else []
         marked = sum(bool(marks and marks.search(code[:-1])) for code in stems)
         is_certain = bool(marks) and is_plain and len(parents) >= max(NEARLY_ALL * marked, len(codes) / 2, 2)
         if parents and (choice.layout or 2 * len(parents) >= len(codes)):
             asked = Choice("codes", table.option(column), None, choice.separator)
-            yield Reading(asked, partial(_add_codes, table, column, parents, doubt), is_certain)
-            if doubt and not choice.layout:
+            if doubts and choice.separator is None and (mark := _MARK.search(doubts[0][0])):
+                doubt = "{} starts with {}".format(*map(format_name, doubts[0]))
                 yield Reading(
-                    asked._replace(separator=""), partial(_add_codes, table, column, by_start, ""), is_certain, doubt
+                    asked._replace(separator=""), partial(_add_codes, table, column, by_start), is_certain, doubt
                 )
+                asked = asked._replace(separator=mark[0])
+            yield Reading(asked, partial(_add_codes, table, column, parents), is_certain)
             if choice.layout or is_certain:
                 return
 
@@ -119,7 +121,7 @@ def _parents(
     return parents
 
 
-def _add_codes(table: Table, column: int, parents: dict[str, str], doubt: str, hierarchy: Hierarchy) -> None:
+def _add_codes(table: Table, column: int, parents: dict[str, str], hierarchy: Hierarchy) -> None:
     names, rows = table.names_for(column), table.rows
     first = rows[0].cell(column)
     if not table.header.cells and re.fullmatch(r"\D{4,}", first) and first not in parents.values():
@@ -129,8 +131,6 @@ def _add_codes(table: Table, column: int, parents: dict[str, str], doubt: str, h
         hierarchy.add(row.cell(column), row.place, description=row.cell(names))
     for row in rows:
         hierarchy.add(row.cell(column), row.place, [parents.get(row.cell(column), "")])
-    if doubt:
-        hierarchy.warn(Place(0), f"{doubt}, but is read as no part of it; if it lies below, give --separator ''")
 
 
 def _before(code: str) -> str:

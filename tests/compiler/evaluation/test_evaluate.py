@@ -355,3 +355,9 @@ def test_the_command_says_what_it_tuned_for_and_spares_its_inputs(files, report)
     with pytest.raises(ShieldError, match="would overwrite"):
         evaluate_scores("rules.txt", SCORES, TRUTH, tune_thresholds="rules.txt")
     assert Path("rules.txt").read_text() == RULES
+
+
+def test_a_probability_just_out_of_range_counts_as_0_or_1():
+    sure = SCORES.round()
+    rounded = evaluate_scores(RULES, sure * 1.001 - 0.0005, TRUTH)
+    assert rounded["raw"] == evaluate_scores(RULES, sure, TRUTH)["raw"]

@@ -51,6 +51,11 @@ def keyed(tree, parent=None):
             "T_1>T_2; T_1>T_3; T_2>T_4",
         ),
         (SUBTYPES, "--child id --parent subTypeOf", "T1>T2; T1>T3; T2>T4; T3>T4; T3>T5; X9>T5"),
+        (
+            {"nodes": [{"id": each} for each in "abcd"], "edges": [{"child": each, "parent": "a"} for each in "bc"]},
+            "",
+            "a>b; a>c; d",
+        ),
         (SUBTYPES, "", "T1>T2; T1>T3; T2>T4; T3>T4; T3>T5; X9>T5"),
         (REGIONS, "", "EU>fr; EU>de; NA>us; NA>ca"),
         ([{"name": "us", "parent": "NA"}, {"name": "fr", "parent": "EU"}], "", "NA>us; EU>fr"),
@@ -189,3 +194,10 @@ def test_an_obo_graph_is_read_as_its_obo_file_is():
     assert written() == hierarchy("GO:1>GO:2; GO:3; GO:4")
     imported(content, "--part-of")
     assert written() == hierarchy("GO:1>GO:2; GO:2>GO:3; GO:4")
+
+
+def test_codes_that_may_be_siblings_or_levels_get_both_commands():
+    result = imported(codes("01 01.1 01.11 01.12"), CODES)
+    assert result.exit_code == 1
+    readings = "01>01.1; 01.1>01.11; 01.1>01.12", "01>01.1; 01>01.11; 01>01.12"
+    assert [read for read, _ in advised(result)] == list(map(hierarchy, readings))

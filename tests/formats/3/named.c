@@ -303,10 +303,10 @@ INLINE void correct_3__check_range(vec32 *slot, size_t i __attribute__((unused))
     slot[6 + i] = div32(room, room);
 }
 
-// NaN for a row that no shield can vouch for, and else 0.
-INLINE void correct_4__nan_if_invalid(vec32 *slot, size_t i __attribute__((unused))) {
-    const vec32 check = slot[12];
-    slot[20] = select32(is_nan32(check), check, all32(0.0f));
+// NaN for an invalid row, and else 0.
+INLINE void correct_4_nan_or_zero(vec32 *slot, size_t i __attribute__((unused))) {
+    const vec32 score = slot[12];
+    slot[20] = select32(is_nan32(score), score, all32(0.0f));
 }
 
 // A probability that rounding took outside [0, 1] counts as 0 or 1.
@@ -366,7 +366,7 @@ static __attribute__((noinline)) int correct_load_guarded(vec32 *slot, const flo
     for (size_t i = 0; i < 6; i += 1) correct_3__check_range(slot, i);
     slot[12] = sum32(slot[6] + slot[7] + slot[8] + slot[9] + slot[10] + slot[11]);
 
-    for (size_t i = 0; i < 1; i += 1) correct_4__nan_if_invalid(slot, i);
+    for (size_t i = 0; i < 1; i += 1) correct_4_nan_or_zero(slot, i);
     for (size_t i = 0; i < 6; i += 1) correct_5__clamped(slot, i);
     for (size_t i = 0; i < 6; i += 1) correct_1_off_middle(slot, i);
     return status;

@@ -99,7 +99,7 @@ class Shield(torch.nn.Module):
         table[6:7].fill_(1.0)
 
     def _guard_before(self, table: Tensor, total: Tensor, dtype: str) -> None:
-        """Finds the rows that no shield can vouch for."""
+        """Finds the invalid rows."""
         # 1 for a probability. Anything else gives 0 / 0, which is NaN.
         score = table[0:6]
         rounding = 0.001001
@@ -107,15 +107,15 @@ class Shield(torch.nn.Module):
         room = torch.clamp(rounding - excess, 0.0, float("inf"))
         table[6:12].copy_(room / room)
         torch.sum(table[6:12], 0, out=table[12])
-        # NaN for a row that no shield can vouch for, and else 0.
-        check = table[12:13]
-        table[20:21].copy_(torch.where(torch.isnan(check), check, 0.0))
+        # NaN for an invalid row, and else 0.
+        score = table[12:13]
+        table[20:21].copy_(torch.where(torch.isnan(score), score, 0.0))
         # A probability that rounding took outside [0, 1] counts as 0 or 1.
         score = table[0:6]
         torch.clamp(score, 0.0, 1.0, out=score)
 
     def _guard_after(self, table: Tensor, total: Tensor, dtype: str) -> None:
-        """Keeps those rows from looking clean."""
+        """Turns those rows into NaN."""
         # In such a row a fixed label comes back as it was given, and any other in a rule as NaN.
         value = table[0:6]
         nan = table[20:21]
@@ -167,6 +167,7 @@ class Shield(torch.nn.Module):
                 raise ValueError("expected a goal of shape {}, found {}".format(given.shape, goal.shape))
             goal = self._labels_last(goal, dim)
         if goal is not None:
+            rows = self._nan_if_invalid(rows) if guarded else rows
             result = self._trace(rows, goal, depth).to(rows.dtype)
         else:
             result = self._correct_blocks(rows.detach(), depth, guarded)
@@ -208,7 +209,7 @@ class Shield(torch.nn.Module):
         if scores.is_cpu and self._is_eager() and bool(scores.sum().isnan()):
             rows = scores.reshape(-1, 6).index_select(1, self.tables["guarded_columns"]).isnan().any(1).nonzero()
             if rows.size(0) > 0:
-                raise ValueError("row {} (counted from 0) has a NaN that a rule reads, so it has no labels".format(int(rows[0])))
+                raise ValueError("row {} (counted from 0) has a NaN that a rule or a softmax head reads, so it has no labels".format(int(rows[0])))
         return scores
 
     @torch.jit.export
@@ -416,7 +417,7 @@ class Shield(torch.nn.Module):
         # Each label: 1 if true, 0 if false, or NaN.
         score = results[0]
         cut = 0.5
-        results.append(torch.where(score > cut, 1.0, torch.where(torch.isnan(score), score, 0.0)))
+        results.append(torch.where(score > cut, 1.0, torch.detach(torch.where(torch.isnan(score), score, 0.0))))
         label = results[1]
         results.append(1.0 - label)
         # The count of an empty list.
@@ -453,9 +454,9 @@ class Shield(torch.nn.Module):
     def _rows(self, scores: Tensor) -> Tensor:
         """The scores as a matrix, once they have passed the checks."""
         rows = self._matrix(scores)
-        return self._in_range(rows) if self._needs_guard(rows) else rows
+        return self._nan_if_invalid(rows) if self._needs_guard(rows) else rows
 
-    def _in_range(self, score: Tensor) -> Tensor:
+    def _nan_if_invalid(self, score: Tensor) -> Tensor:
         # NaN for a probability outside [0, 1], where that cannot be an error.
         rounding = 0.001001
         excess = torch.abs(score - self._straight_through(torch.clamp(score, 0.0, 1.0), score))
@@ -483,7 +484,7 @@ class Shield(torch.nn.Module):
             # A NaN hides both extremes, and is no error itself.
             needs_guard = not (float(least) >= 0.0 and float(most) <= 1.0)
             if needs_guard and bool(((rows.double() - 0.5).abs() > 0.501001).any()):
-                raise ValueError("expected probabilities in [0, 1]; for logits, compile with --scores logits")
+                raise ValueError("expected probabilities in [0, 1]; clip or rescale scores such as cosines, or for logits, compile with --scores logits")
         return needs_guard
 
     def _labels_last(self, scores: Tensor, dim: int) -> Tensor:

@@ -334,10 +334,10 @@ INLINE void correct_2__check_range(vec32 *slot, size_t i __attribute__((unused))
     slot[12 + i] = div32(room, room);
 }
 
-// NaN for a row that no shield can vouch for, and else 0.
-INLINE void correct_3__nan_if_invalid(vec32 *slot, size_t i __attribute__((unused))) {
-    const vec32 check = slot[24];
-    slot[27] = select32(is_nan32(check), check, all32(0.0f));
+// NaN for an invalid row, and else 0.
+INLINE void correct_3_nan_or_zero(vec32 *slot, size_t i __attribute__((unused))) {
+    const vec32 score = slot[24];
+    slot[27] = select32(is_nan32(score), score, all32(0.0f));
 }
 
 // A probability that rounding took outside [0, 1] counts as 0 or 1.
@@ -397,7 +397,7 @@ static __attribute__((noinline)) int correct_load_guarded(vec32 *slot, const flo
     for (size_t i = 0; i < 12; i += 1) correct_2__check_range(slot, i);
     slot[24] = sum32(slot[12] + slot[13] + slot[14] + slot[15] + slot[16] + slot[17] + slot[18] + slot[19] + slot[20] + slot[21] + slot[22] + slot[23]);
 
-    for (size_t i = 0; i < 1; i += 1) correct_3__nan_if_invalid(slot, i);
+    for (size_t i = 0; i < 1; i += 1) correct_3_nan_or_zero(slot, i);
     for (size_t i = 0; i < 12; i += 1) correct_4__clamped(slot, i);
     for (size_t i = 0; i < 12; i += 1) correct_1_off_middle(slot, i);
     return status;
