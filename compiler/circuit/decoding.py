@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import Statement, is_negated, label_of, written_rules
-from .formulas import Value, apply, constant, number, select
+from .formulas import Value, apply, constant, number, pick, select
 from .routines import Builder, Routine
 from .scale import Scale
 from .softmax import Heads
@@ -93,7 +93,8 @@ def add_rules(build: Builder, manifest: Manifest, statements: Sequence[Statement
 
 
 def _label(is_true: Callable[[Value], Value], score: Value) -> Value:
-    return select(is_true(score), number(1), nan_or_zero(score))
+    nan = nan_or_zero(score).called("nan")
+    return pick(is_true(score), nan + 1, nan)
 
 
 def nan_or_zero(score: Value) -> Value:

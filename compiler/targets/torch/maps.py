@@ -99,6 +99,8 @@ def _without_picks(formula: Formula) -> Formula:
     """On the CPU, `where` and a comparison take as long as twenty minima."""
 
     def rewritten(value: Value, args: list[Value]) -> Value:
+        if value.op == "select" and args[0].op == "is_nan" and args[0].args[0] is args[1] and args[2].is_scalar:
+            return args[1].at_least(args[2]).at_most(args[2]).called(value.name)
         if not value.may_spread_nan:
             return replace(value, args=tuple(args))
         (left, right), if_true, if_false = args[0].args, *args[1:]

@@ -54,6 +54,7 @@ class TorchSource:
             "before": steps.phase("before", routine.before),
             "after": steps.phase("after", routine.after),
             "guard": {name: steps.phase(name, getattr(shield.guard, name)) for name in ("before", "after")},
+            "satisfied": shield.satisfied and self._satisfied(shield.satisfied, steps),
             "guarded_columns": tables.add("guarded_columns", shield.guard.columns),
             "in_range": shield.in_range and FormulaWriter(tables, smooth=True).body(shield.in_range),
             "is_true": shield.labels or FormulaWriter(tables, across=True).body(shield.is_true),
@@ -120,6 +121,13 @@ class TorchSource:
             "rows": _block_rows(goal.slots, (step for each in goal.strata for step in each), _CACHED_VALUES // 2),
         }
 
+    def _satisfied(self, routine: Routine, steps: StepWriter) -> dict[str, object]:
+        return {
+            "lines": steps.phase("satisfied", routine.before),
+            "results": self.tables.add("satisfied", routine.results),
+            "rows": _block_rows(routine.slots, routine.steps, _CACHED_VALUES),
+        }
+
     def _ahead(self, name: str, shield: Definition, columns: Sequence[int]) -> str:
         return self.tables.add(name, shield.strata_by_slot(columns)) if shield.stratum_of else ""
 
@@ -140,7 +148,7 @@ def _replayed(shield: Definition) -> dict[str, Routine]:
         routines.update(all_strata=goals.all_strata, first_strata=goals.first_strata)
     if likelihood := training.likelihood:
         routines.update(vars(likelihood))
-    others = {name: getattr(shield, name) for name in ("satisfied", "assumptions", "labels", "truths")}
+    others = {name: getattr(shield, name) for name in ("assumptions", "labels", "truths")}
     return routines | {name: routine for name, routine in others.items() if routine}
 
 

@@ -109,7 +109,7 @@ class Shield(torch.nn.Module):
         torch.sum(table[6:12], 0, out=table[12])
         # NaN for an invalid row, and else 0.
         score = table[12:13]
-        table[20:21].copy_(torch.where(torch.isnan(score), score, 0.0))
+        torch.clamp(score, 0.0, 0.0, out=table[20:21])
         # A probability that rounding took outside [0, 1] counts as 0 or 1.
         score = table[0:6]
         torch.clamp(score, 0.0, 1.0, out=score)
@@ -199,10 +199,42 @@ class Shield(torch.nn.Module):
         scores = self._labels_last(scores, dim)
         rows = self._rows(scores).detach()
         result = rows.new_empty([rows.size(0), 6], dtype=torch.bool)
-        blocks = self._blocks(rows, 37449)
-        for number, target in enumerate(self._blocks(result, 37449)):
-            target.copy_((self._satisfied([self._transposed(self._widened(blocks[number]))], self._dtype(rows)) > 0.0).t())
+        blocks = self._blocks(rows, 10096)
+        for number, target in enumerate(self._blocks(result, 10096)):
+            target.copy_((self._satisfied(self._transposed(self._widened(blocks[number])), self._dtype(rows)) > 0.0).t())
         return self._labels_at(result.reshape(list(scores.shape[:-1]) + [6]), dim)
+
+    def _satisfied(self, columns: Tensor, dtype: str) -> Tensor:
+        """Positive for each rule that the row obeys, and NaN for one that reads a NaN."""
+        table, total = columns.new_empty([26, columns.size(1)]), columns.new_zeros([])
+        table[:6].copy_(columns)
+        # Each label: 1 if true, 0 if false, or NaN.
+        score = table[0:6]
+        part = torch.clamp(score, 0.0, 0.0)
+        cut = 0.5
+        gate = torch.threshold(score - cut, 0.0, -1.0) * float("inf")
+        torch.maximum(torch.minimum(part + 1.0, gate), torch.minimum(part, gate * -1.0), out=table[6:12])
+        label = table[6:12]
+        table[12:18].copy_(1.0 - label)
+        # The count of an empty list.
+        table[18:19].fill_(0.0)
+        slot_21 = table[21]
+        slot_10 = table[10]
+        slot_9 = table[9]
+        slot_23 = table[23]
+        torch.add(table.index_select(0, self.tables["satisfied_add"]), table[13:15], out=table[19:21])
+        torch.add(table[13], table[14], out=slot_21)
+        torch.add(slot_21, slot_10, out=slot_21)
+        torch.add(slot_9, slot_10, out=table[22])
+        torch.add(table[7], table[8], out=slot_23)
+        torch.add(slot_23, slot_9, out=slot_23)
+        # A group holds if the number of its true members is allowed, or if its condition is false.
+        count = table[22:24]
+        escapes = table.index_select(0, self.tables["satisfied"])
+        too_few = self.tables["too_few_" + dtype].unsqueeze(1)
+        too_many = self.tables["too_many_" + dtype].unsqueeze(1)
+        torch.maximum(torch.minimum(count - too_few, too_many - count), escapes, out=table[24:26])
+        return table.index_select(0, self.tables["satisfied_2"])
 
     def _without_nan(self, scores: Tensor) -> Tensor:
         """A label cannot be NaN, so a row with one is refused wherever the host need not wait to find out."""
@@ -411,46 +443,6 @@ class Shield(torch.nn.Module):
         if depth >= 3:
             self._goal_stratum_3(table, total)
 
-    def _satisfied(self, results: List[Tensor], dtype: str) -> Tensor:
-        """Positive for each rule that the row obeys, and NaN for one that reads a NaN."""
-        places = self._saved("places")
-        # Each label: 1 if true, 0 if false, or NaN.
-        score = results[0]
-        cut = 0.5
-        results.append(torch.where(score > cut, 1.0, torch.detach(torch.where(torch.isnan(score), score, 0.0))))
-        label = results[1]
-        results.append(1.0 - label)
-        # The count of an empty list.
-        results.append(results[0].new_full([1, results[0].size(1)], 0.0))
-        self._replay_steps(results, places, 0, 4, 0.0)
-        # A group holds if the number of its true members is allowed, or if its condition is false.
-        count = self._read(results, places, 4)
-        escapes = self._read(results, places, 5)
-        too_few = self._saved("too_few_" + dtype).unsqueeze(1)
-        too_many = self._saved("too_many_" + dtype).unsqueeze(1)
-        results.append(torch.maximum(torch.minimum(count - too_few, too_many - count), escapes))
-        return self._attached(self._read(results, places, 6), results[0])
-
-    def _replay_steps(self, results: List[Tensor], places: Tensor, start: int, stop: int, total: float) -> None:
-        """Appends the result of each step."""
-        for number in range(start, stop):
-            op, width = self.reads[6 * number], self.reads[6 * number + 1]
-            operands = self._read(results, places, number)
-            operands = operands.view(width, operands.size(0) // width, operands.size(1))
-            if op == 3:
-                results.append(operands.sum(0) if width > 1 else operands.squeeze(0))
-
-    def _attached(self, result: Tensor, given: Tensor) -> Tensor:
-        """A result that the rules force has a gradient of zero, rather than none."""
-        return result + given[:0].sum() if given.requires_grad and not result.requires_grad else result
-
-    def _read(self, results: List[Tensor], places: Tensor, number: int) -> Tensor:
-        first, last, start, stop = self.reads[6 * number + 2 : 6 * number + 6]
-        # Only the results that are read are joined, or backward would cost steps times slots.
-        sources = [results[source] for source in self.sources[start:stop]]
-        joined = torch.cat(sources) if len(sources) > 1 else sources[0]
-        return joined.index_select(0, places[first:last]) if first < last else joined
-
     def _rows(self, scores: Tensor) -> Tensor:
         """The scores as a matrix, once they have passed the checks."""
         rows = self._matrix(scores)
@@ -568,8 +560,6 @@ class Shield(torch.nn.Module):
         super().__init__()
         self.register_buffer("rules_a4ea37eb", torch.zeros(1, dtype=torch.int64), persistent=False)
         self.tables = _tables(self.rules_a4ea37eb.device)
-        self.reads = LISTS["reads"]
-        self.sources = LISTS["sources"]
         self.labels = list(LABELS)
         self.rules = list(RULES)
 
@@ -597,12 +587,8 @@ TABLES["literals_by_4_2"] = "int64", [[7], [8], [4], [12]]
 TABLES["literals_by_1"] = "int64", [[14, 5]]
 TABLES["columns"] = "int64", [0, 5, 1, 2, 3, 4]
 TABLES["results"] = "int64", [0, 2, 3, 4, 5, 1]
-TABLES["guarded_columns"] = "int64", [0, 5, 1, 2, 3, 4]
-TABLES["columns_2"] = "int64", [0, 5, 1, 2, 3, 4, 6]
-TABLES["goal_columns"] = "int64", [0, 1, 2, 5, 3, 4, 6]
-TABLES["goal_results"] = "int64", [0, 1, 2, 4, 5, 3]
-TABLES["floors"] = "int64", [1, 2, 3, 4]
-TABLES["ceilings"] = "int64", [5, 4]
+TABLES["satisfied_add"] = "int64", [6, 6]
+TABLES["satisfied"] = "int64", [12, 18]
 TABLES["too_few_float16"] = "float32", [0, -1]
 TABLES["too_few_bfloat16"] = "float32", [0, -1]
 TABLES["too_few_float32"] = "float32", [0, -1]
@@ -611,14 +597,13 @@ TABLES["too_many_float16"] = "float32", [2, 3]
 TABLES["too_many_bfloat16"] = "float32", [2, 3]
 TABLES["too_many_float32"] = "float32", [2, 3]
 TABLES["too_many_float64"] = "float64", [2, 3]
-TABLES["places"] = "int64", [0, 0, 7, 8, 1, 2, 10, 3, 4, 1, 2, 3, 0, 6, 0, 1, 2, 3, 4, 10]
-LISTS = {
-    "reads": [
-        3, 2, 0, 4, 0, 2, 3, 3, 4, 7, 2, 4, 3, 2, 7, 9, 4, 5, 3, 3, 9, 12, 5, 6, 0,
-        1, 12, 12, 6, 8, 0, 1, 12, 14, 8, 10, 0, 1, 14, 20, 10, 14,
-    ],
-    "sources": [1, 2, 2, 1, 1, 1, 6, 7, 2, 3, 4, 5, 8, 1],
-}
+TABLES["satisfied_2"] = "int64", [19, 20, 21, 24, 25, 11]
+TABLES["guarded_columns"] = "int64", [0, 5, 1, 2, 3, 4]
+TABLES["columns_2"] = "int64", [0, 5, 1, 2, 3, 4, 6]
+TABLES["goal_columns"] = "int64", [0, 1, 2, 5, 3, 4, 6]
+TABLES["goal_results"] = "int64", [0, 1, 2, 4, 5, 3]
+TABLES["floors"] = "int64", [1, 2, 3, 4]
+TABLES["ceilings"] = "int64", [5, 4]
 LABELS = [
     'animal',
     'cat',
