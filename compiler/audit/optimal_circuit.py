@@ -2,7 +2,8 @@
 
 Costs and extra costs are never negative, so a sum is zero if both its terms are, and a minimum if either is. Which
 side of a choice is cheaper is left to the solver, except where just one side costs nothing. What is proved
-therefore holds whatever the sizes of the logits, and however sums round.
+therefore holds whatever the sizes of the logits, and however sums round. Nearest repair's circuit goes down by the
+signs of the choices alone: a minimum is positive if all its operands are, and a maximum if any is.
 """
 
 from collections.abc import Sequence
@@ -55,8 +56,10 @@ class OptimalRun(SymbolicRun):
                 case "difference", if_false, if_true:
                     outputs[label] = if_true
                     undecided += [self.logic.all_of((if_false, if_true)), self.logic.all_of((-if_false, -if_true))]
+                case "signed", signal:
+                    outputs[label] = signal
                 case _:
-                    raise Unverifiable(f"the margin of column {label} is not a difference of two extra costs")
+                    raise Unverifiable(f"the margin of column {label} has no known sign")
         return Margins(outputs, self.logic.any_of(undecided))
 
     def meaning(self, name: str, operands: list[Any], dtype: torch.dtype) -> int:
@@ -67,8 +70,6 @@ class OptimalRun(SymbolicRun):
             case "constant", float(value) if _TIE_BREAKS[0] <= value <= _TIE_BREAKS[1]:
                 return self.term("tie break")
             case "sub", 0.0, ("signed", signal) if type(operands[0]) is float:
-                return self.term("signed", -signal)
-            case "mul", ("signed", signal), float(factor) if factor == -1:
                 return self.term("signed", -signal)
             case ("maximum", ("signed", signal) as whole, int(zero)) | (
                 "maximum",
@@ -82,12 +83,25 @@ class OptimalRun(SymbolicRun):
                 # Positive if only the right side is zero, negative if only the left is, and otherwise either.
                 unless_left = logic.all_of((logic.any_of((-left, right)), logic.variable()))
                 return self.term("signed", logic.any_of((logic.all_of((-left, right)), unless_left)))
+        signs = [sign for operand in operands if (sign := self._sign(operand)) is not None]
+        if name in ("minimum", "maximum") and len(signs) == len(operands):
+            return self.term("signed", logic.all_of(signs) if name == "minimum" else logic.any_of(signs))
+        if name == "mul" and signs and operands[1] == -1 and type(operands[1]) is float:
+            return self.term("signed", -signs[0])
         costs = [cost for operand in operands if (cost := _cost(operand)) is not None]
         if len(costs) < len(operands) or name not in ("add", "minimum", "sub"):
             return ANYTHING
         if name == "sub":
             return self.term("difference", *costs)
         return logic.all_of(costs) if name == "add" else logic.any_of(costs)
+
+    def _sign(self, value: Any) -> int | None:
+        match value:
+            case "signed", int(signal):
+                return signal
+            case ("tie break",):
+                return self.logic.true
+        return None
 
 
 def _cost(value: Any) -> int | None:

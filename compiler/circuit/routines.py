@@ -57,6 +57,10 @@ def written(step: Step | Map) -> range:
     return step.out if isinstance(step, Map) else range(step.out, step.out + step.size)
 
 
+def is_copy(step: Step | Map) -> bool:
+    return isinstance(step, Map) and step.formula.result.op == "input" and len(step.read[0]) == len(step.out)
+
+
 def runs_of(steps: Iterable[Step | Map]) -> Iterator[Map | list[Step]]:
     """Each map, and each run of steps between them."""
     for kind, run in groupby(steps, type):
@@ -72,9 +76,11 @@ def for_gradient(routine: Routine) -> Routine:
         if isinstance(step, Map) and read.isdisjoint(out) and step.formula.result.op == "straight_through":
             step = replace(step, formula=replace(step.formula, result=step.formula.result.args[1]))
         if not (read.isdisjoint(out) and wanted.isdisjoint(out)):
+            # A copy passes a gradient on without knowing the value.
+            needs = wanted if is_copy(step) and read.isdisjoint(out) else read
             read.difference_update(out)
             wanted.difference_update(out)
-            read.update(*(step.read if isinstance(step, Map) else step.args))
+            needs.update(*(step.read if isinstance(step, Map) else step.args))
             kept.append(step)
     return replace(routine, before=tuple(reversed(kept)), strata=(), after=())
 

@@ -18,7 +18,7 @@ from .search import TooLarge
 _Counts = tuple[tuple[int, int], ...]
 # The count of a statement that one literal has satisfied outright.
 _ESCAPED = 1 << 30
-_MOST_COUNTED = 2
+_MOST_COUNTED = 16
 
 
 def is_countable(statement: Statement) -> bool:

@@ -28,22 +28,22 @@ class Diagram:
     def all_of(self, parts: Sequence[int]) -> int:
         """Joined pairwise, so that a label with many children adds only the logarithm of their number in depth."""
         while len(parts) > 1:
-            pairs = [self._both(*parts[index : index + 2]) for index in range(0, len(parts) - 1, 2)]
+            pairs = [self.both(*parts[index : index + 2]) for index in range(0, len(parts) - 1, 2)]
             parts = [*pairs, *parts[2 * len(pairs) :]]
         return parts[0]
 
     def below(self, root: int) -> list[int]:
         """The parts that `root` is made of, in ascending order."""
-        found = [root]
-        seen = {root}
-        for number in found:
-            if self.parts[number].kind != "literal":
-                new = set(self.parts[number].args) - seen
-                seen |= new
-                found += new
+        found, waiting = {root}, [root]
+        for number in waiting:
+            kind, args = self.parts[number]
+            for arg in args if kind != "literal" else ():
+                if arg not in found:
+                    found.add(arg)
+                    waiting.append(arg)
         return sorted(found)
 
-    def _both(self, first: int, second: int) -> int:
+    def both(self, first: int, second: int) -> int:
         return self._intern(Part("both", (first, second)), max(self.depths[first], self.depths[second]) + 1)
 
     def _intern(self, part: Part, depth: int) -> int:

@@ -22,6 +22,7 @@ class _Item(NamedTuple):
     member: bool
     rest: int
     members_left: int
+    others_left: int
 
 
 class _Residue(NamedTuple):
@@ -75,7 +76,8 @@ class Residues:
         if fewest > most:
             fewest, most = 0, -1
             if members:
-                items = self._linked([(item.literal, False) for item in self._listed(items) if not item.member])
+                left = self._listed(items) if self._items[items].others_left else []
+                items = self._linked([(item.literal, False) for item in left if not item.member])
         if items == _END:
             return BROKEN
         residue = _Residue(items, fewest, most)
@@ -88,9 +90,9 @@ class Residues:
 
     def _linked(self, entries: list[tuple[int, bool]]) -> int:
         rest, members = _END, 0
-        for literal, member in reversed(entries):
+        for count, (literal, member) in enumerate(reversed(entries), 1):
             members += member
-            item = _Item(literal, member, rest, members)
+            item = _Item(literal, member, rest, members, count - members)
             rest = self._item_numbers.setdefault(item, len(self._items))
             if rest == len(self._items):
                 self._items.append(item)

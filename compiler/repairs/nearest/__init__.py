@@ -9,16 +9,22 @@ from ....runtime.stored.plan import Nearest
 from ....runtime.stored.rules import label_of
 from ...circuit.definition import Definition, Training
 from ...circuit.routines import written
-from ..optimal import OptimalRepair
 from ..ordered import OrderedRepair
 from ..repair import Comments, Repair, Stage
 from .describing import guarantees, stage_comments
 from .lowering import diagram_slots, likelihood_training, lower_nearest
+from .selection import selection_program
 
 if TYPE_CHECKING:
     from ....runtime.changes import Explanation
     from ..explained_row import Row
     from ..job import Job
+
+_DIAGRAM_STAGES = {
+    "costs": "up a diagram of the valid labellings, the least cost of each part",
+    "choices": "at each choice, which side is cheaper",
+    "selection": "down the diagram, the labels that those choices lead to",
+}
 
 
 class NearestRepair(Repair):
@@ -63,6 +69,7 @@ class NearestRepair(Repair):
         plan = _plan_of(self.manifest)
         deriving = tuple(step for steps in (plan.derive.strata if plan.derive else ()) for step in steps)
         weights = "; then weights, for the labels that their bounds do not decide" if plan.decide else ""
+        weighing = selection_program(plan.decide).strata if plan.decide else ()
         (sweeps,) = self.manifest.plan.correct.strata
         return [
             *(
@@ -72,7 +79,7 @@ class NearestRepair(Repair):
             ),
             Stage("bounds", "the largest value that implies each label, and the smallest that it implies", sweeps),
             Stage("agreement", "the mean of each label's bounds, and what the facts force" + weights, ()),
-            *(OptimalRepair.stages_of(plan.decide) if plan.decide else []),
+            *map(Stage, _DIAGRAM_STAGES, _DIAGRAM_STAGES.values(), weighing),
         ]
 
     def comments(self) -> list[Comments]:

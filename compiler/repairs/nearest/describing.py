@@ -11,6 +11,12 @@ from ..consistent_scores import agreement
 from ..optimal import diagram_comments, statement_comments
 from ..ordered.describing import rule_comments
 from ..repair import Comments
+from .selection import selection_program
+
+_LATER_STRATA = (
+    ["At each choice, the second side's cost less the first's, and its negation. The positive one is picked."],
+    ["Down the diagram, a part is positive if the choices lead to it. A label is true if it is chosen, or positive."],
+)
 
 
 def stage_comments(manifest: Manifest, nearest: Nearest, diagram_slots: Sequence[int]) -> Comments:
@@ -52,7 +58,7 @@ def stage_comments(manifest: Manifest, nearest: Nearest, diagram_slots: Sequence
     if nearest.decide:
         decided = ", ".join(names[label] for label in nearest.decide.columns[: nearest.decide.ruled])
         agreed += wrapped(f"Then these get a weight, their scaled logit, for a diagram to decide: {decided}.", ", ", 4)
-        stages += diagram_comments(manifest, nearest.decide, diagram_slots)
+        stages += diagram_comments(manifest, selection_program(nearest.decide), diagram_slots, "chosen", _LATER_STRATA)
     return [rules + stages[0], *stages[1:]]
 
 

@@ -18,6 +18,7 @@ from ...circuit.softmax import Heads
 from ..optimal.likelihood import likelihood_of
 from ..optimal.weights import SCALE, bound_weights, fill_constants, weigh_scores
 from .derived_scores import DerivedScores
+from .selection import selection_program
 
 # Less than any difference between two scores that are off the threshold.
 _TIE_BREAK = named("tie_break", 2.0**-110)
@@ -88,7 +89,7 @@ def _build(
             if derived and derived.allowed_classes:
                 heads.rule_out(derived.allowed_classes)
             margins = _weigh(build, manifest, nearest, heads)
-        of_diagram = _decide(build, nearest.decide, margins) if nearest.decide else []
+        of_diagram = _decide(build, selection_program(nearest.decide), margins) if nearest.decide else []
         build.map(scale.with_margin, agreed, agreed, margins[: len(agreed)])
     heads.promote(margins[len(margins) - len(heads.slots) :])
     return build, of_diagram

@@ -19,6 +19,13 @@ if TYPE_CHECKING:
     from ..job import Job
 
 _MOST_LISTED_SLOTS = 20_000
+_LATER_STRATA = (
+    ["At each choice, the extra cost of each side: 0 for the cheaper one, and the difference for the other."],
+    [
+        "Down the diagram, the least extra cost of a labelling that uses each part. A label's log_odds is the",
+        "extra cost of its being false less that of its being true: the difference of its max-marginals.",
+    ],
+)
 
 
 class OptimalRepair(Repair):
@@ -39,11 +46,7 @@ class OptimalRepair(Repair):
         return explain_flips(row)
 
     def stages(self) -> list[Stage]:
-        return self.stages_of(self.manifest.plan.correct)
-
-    @staticmethod
-    def stages_of(program: Program) -> list[Stage]:
-        costs, choices, downward = program.strata
+        costs, choices, downward = self.manifest.plan.correct.strata
         return [
             Stage("costs", "up a diagram of the valid labellings, the least cost of each part", costs),
             Stage("choices", "at each choice, how much more the dearer side costs", choices),
@@ -52,7 +55,7 @@ class OptimalRepair(Repair):
 
     def comments(self) -> list[Comments]:
         program = self.manifest.plan.correct
-        costs, *others = diagram_comments(self.manifest, program, range(program.slots))
+        costs, *others = diagram_comments(self.manifest, program, range(program.slots), "log_odds", _LATER_STRATA)
         return [[[*statement_comments(self.manifest), *costs], *others]]
 
     def guarantees(self) -> Iterator[tuple[str, str]]:
@@ -79,12 +82,14 @@ def statement_comments(manifest: Manifest) -> Iterator[str]:
         yield f"    {format_written(first, manifest.labels)}  [{format_place(first)}]"
 
 
-def diagram_comments(manifest: Manifest, program: Program, slot_of: Sequence[int]) -> Comments:
-    """What each stratum of the program does, and the formula of each slot that it writes."""
+def diagram_comments(
+    manifest: Manifest, program: Program, slot_of: Sequence[int], result: str, later: Sequence[list[str]]
+) -> Comments:
+    """What each stratum does, and the formula of each slot that it writes. `later` describes all but the first."""
     names = [format_label(label, manifest.labels) for label in range(manifest.labels.count)]
     ruled = list(enumerate(program.columns[: program.ruled]))
     weights = [f"weight({name})" for name in names]
-    results = {slot: f"log_odds({names[label]})" for slot, label in ruled}
+    results = {slot: f"{result}({names[label]})" for slot, label in ruled}
     formulas = list_results(program, [*weights, "0", "tie_break", "never"], "-", results, slot_of)
     if program.slots > _MOST_LISTED_SLOTS:
         formulas = iter([["There are too many formulas to list."]] * len(program.strata))
@@ -94,10 +99,6 @@ def diagram_comments(manifest: Manifest, program: Program, slot_of: Sequence[int
             "weight if it goes against it. Independent parts add, and a choice takes the cheaper side.",
             *legend((slot_of[slot], weights[label]) for slot, label in ruled),
         ],
-        ["At each choice, the extra cost of each side: 0 for the cheaper one, and the difference for the other."],
-        [
-            "Down the diagram, the least extra cost of a labelling that uses each part. A label's log_odds is the",
-            "extra cost of its being false less that of its being true: the difference of its max-marginals.",
-        ],
+        *later,
     )
     return [[*heading, *lines] for heading, lines in zip(headings, formulas, strict=True)]

@@ -20,6 +20,7 @@ from ....runtime.stored.rules import is_negated, label_of, literal_of
 from ...circuit.levels import earliest, in_own_slots, latest
 from ...circuit.nodes import Circuit
 from ...diagrams.compiling import Compiled
+from ...diagrams.diagram import Diagram
 
 # Added to each difference, so that none is zero. Logits are multiples of 2**-102 and costs are their sums.
 _TIE_BREAK = 2.0**-110
@@ -85,3 +86,22 @@ def optimal_program(compiled: Compiled, num_labels: int, ruled: Sequence[int]) -
         constants=_CONSTANTS,
         cost=slot[cost[compiled.root]],
     )
+
+
+def diagram_of(program: Program, diagram: Diagram) -> int:
+    """Adds a program's parts to the diagram, and returns its root. A label's logit is the cost of its negation."""
+    ruled, zero = program.columns[: program.ruled], len(program.columns)
+    part_in = {slot: diagram.literal(literal_of(label, negated=True)) for slot, label in enumerate(ruled)}
+    for step in program.strata[0]:
+        for slot, args in enumerate(zip(*step.args, strict=True), step.out):
+            match step.op, [part_in.get(arg) for arg in args if arg != zero]:
+                case "not", [int(part)] if diagram.parts[part].kind == "literal":
+                    part_in[slot] = diagram.literal(diagram.parts[part].args[0] ^ 1)
+                case "max", [int(part)]:
+                    part_in[slot] = part
+                case "add", [int(first), int(second)]:
+                    part_in[slot] = diagram.all_of([first, second])
+                case "min", [int(first), int(second)]:
+                    part_in[slot] = diagram.either(first, second)
+    # A forged plan may have no root, and `verify` must still be able to write its code.
+    return part_in.get(program.cost, diagram.literal(0))

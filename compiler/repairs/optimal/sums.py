@@ -13,11 +13,12 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ....runtime.stored.plan import Op, Program
-from ....runtime.stored.rules import label_of, literal_of
+from ....runtime.stored.rules import label_of
 from ...circuit.batching import split_by_width
 from ...circuit.nodes import Circuit
 from ...circuit.routines import Builder
 from ...diagrams.diagram import Diagram
+from .max_marginals import diagram_of
 
 _BLOCK = 4
 # A product of more is worked out on its own, so that the terms above it need not repeat it.
@@ -40,7 +41,7 @@ class Sums:
 
     def __init__(self, programs: Iterable[Program]) -> None:
         diagram = Diagram()
-        self._root = diagram.all_of([_read_back(program, diagram) for program in programs])
+        self._root = diagram.all_of([diagram_of(program, diagram) for program in programs])
         # The parts that get a slot: a choice has two terms, and a long product one.
         self._terms: dict[int, tuple[_Term, ...]] = {}
         as_factor: dict[int, _Term] = {}
@@ -102,25 +103,6 @@ def _levels(terms_of: Mapping[int, Sequence[_Term]]) -> list[list[int]]:
         level[part] = 1 + max((level[inner] for term in terms for inner in term.inner), default=0)
         groups[level[part], len(terms)].append(part)
     return [groups[key] for key in sorted(groups)]
-
-
-def _read_back(program: Program, diagram: Diagram) -> int:
-    """The diagram's root, from the stratum of costs. A label's logit stands for its negation, whose cost it is."""
-    ruled, zero = program.columns[: program.ruled], len(program.columns)
-    part_in = {slot: diagram.literal(literal_of(label, negated=True)) for slot, label in enumerate(ruled)}
-    for step in program.strata[0]:
-        for slot, args in enumerate(zip(*step.args, strict=True), step.out):
-            match step.op, [part_in.get(arg) for arg in args if arg != zero]:
-                case "not", [int(part)] if diagram.parts[part].kind == "literal":
-                    part_in[slot] = diagram.literal(diagram.parts[part].args[0] ^ 1)
-                case "max", [int(part)]:
-                    part_in[slot] = part
-                case "add", [int(first), int(second)]:
-                    part_in[slot] = diagram.all_of([first, second])
-                case "min", [int(first), int(second)]:
-                    part_in[slot] = diagram.either(first, second)
-    # A forged plan may have no root, and `verify` must still be able to write its code.
-    return part_in.get(program.cost, diagram.literal(0))
 
 
 def _add_products(

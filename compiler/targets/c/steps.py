@@ -17,8 +17,8 @@ from ....runtime.stored.plan import Step
 from ...circuit.listing import wrapped
 from .ops import LATTICE_OPS, expression, literal
 
-# About half a second of gcc -O2, which takes as long over an assignment as over several operands.
-MOST_INLINE_SIZE = 2400
+# About three seconds of gcc -O2, which takes as long over an assignment as over several operands.
+MOST_INLINE_SIZE = 9000
 _ASSIGNMENT_SIZE = 4
 
 

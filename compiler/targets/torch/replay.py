@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, pairwise
 
 from ....runtime.stored.plan import OPS, Step
-from ...circuit.routines import Map, Routine, written
+from ...circuit.routines import Map, Routine, is_copy, written
 from .maps import FormulaWriter
 from .tables import Tables
 
@@ -34,6 +34,9 @@ class ReplayWriter:
             waiting.clear()
 
         for step, pieces in zip(routine.steps, _pieces(routine), strict=True):
+            if isinstance(step, Map) and is_copy(step):
+                self._home.update(zip(step.out, [self._home[slot] for slot in step.read[0]], strict=True))
+                continue
             if isinstance(step, Map):
                 run_waiting()
                 lines += self._map(step)
@@ -79,7 +82,7 @@ class ReplayWriter:
         offsets = dict(zip(joined, starts, strict=True))
         places = [offsets[result] + place for result, place in homes]
         first, start = len(self._places), len(self._sources)
-        self._places += places * (len(places) != size or places != list(range(size)))
+        self._places += places if len(places) != size or places != list(range(size)) else []
         self._sources += joined
         self._reads += [op, width, first, len(self._places), start, len(self._sources)]
         return len(self._reads) // 6 - 1

@@ -16,7 +16,7 @@ from .tnorms import truth_tables
 # Values in a block's table: about the size of a core's own cache.
 _CACHED_VALUES = 1 << 18
 # A deep, narrow program does better on longer blocks, so that an average step covers this many values...
-_VALUES_PER_STEP = 1 << 16
+_VALUES_PER_STEP = 1 << 17
 # ...as long as the table stays this small.
 _MOST_VALUES = 1 << 23
 # Autograd's ops cost more each, so their steps cover more.
@@ -54,7 +54,7 @@ class TorchSource:
             "before": steps.phase("before", routine.before),
             "after": steps.phase("after", routine.after),
             "guard": {name: steps.phase(name, getattr(shield.guard, name)) for name in ("before", "after")},
-            "satisfied": shield.satisfied and self._satisfied(shield.satisfied, steps),
+            "in_place": {name: self._in_place(name, each, steps) for name, each in _in_place(shield).items()},
             "guarded_columns": tables.add("guarded_columns", shield.guard.columns),
             "in_range": shield.in_range and FormulaWriter(tables, smooth=True).body(shield.in_range),
             "is_true": shield.labels or FormulaWriter(tables, across=True).body(shield.is_true),
@@ -121,10 +121,13 @@ class TorchSource:
             "rows": _block_rows(goal.slots, (step for each in goal.strata for step in each), _CACHED_VALUES // 2),
         }
 
-    def _satisfied(self, routine: Routine, steps: StepWriter) -> dict[str, object]:
+    def _in_place(self, name: str, routine: Routine, steps: StepWriter) -> dict[str, object]:
+        is_in_order = routine.columns == tuple(range(len(routine.columns)))
         return {
-            "lines": steps.phase("satisfied", routine.before),
-            "results": self.tables.add("satisfied", routine.results),
+            "routine": routine,
+            "columns": "" if is_in_order else self.tables.add(f"{name}_columns", routine.columns),
+            "lines": steps.phase(name, tuple(routine.steps)),
+            "results": self.tables.add(f"{name}_results", routine.results),
             "rows": _block_rows(routine.slots, routine.steps, _CACHED_VALUES),
         }
 
@@ -140,12 +143,18 @@ class TorchSource:
         return {"slots": program.slots, "loaded": len(program.columns), "columns": columns, "results": results}
 
 
+def _in_place(shield: Definition) -> dict[str, Routine]:
+    """The routines that need no gradient, besides the repair itself, by the names of their methods."""
+    routines = {"satisfied": shield.satisfied, "with_goal": shield.training.goals and shield.training.goals.all_strata}
+    return {name: routine for name, routine in routines.items() if routine}
+
+
 def _replayed(shield: Definition) -> dict[str, Routine]:
     """The routines that do not work in place, by the names of their methods."""
     training = shield.training
     routines = {} if training.source_gradient else {"replay": for_gradient(shield.correct)}
     if goals := training.goals:
-        routines.update(all_strata=goals.all_strata, first_strata=goals.first_strata)
+        routines.update(replay_with_goal=for_gradient(goals.all_strata), first_strata=goals.first_strata)
     if likelihood := training.likelihood:
         routines.update(vars(likelihood))
     others = {name: getattr(shield, name) for name in ("assumptions", "labels", "truths")}

@@ -139,74 +139,17 @@ class Shield(torch.nn.Module):
         return self._transposed(table.index_select(0, self.tables["results"]))
 
     def _correct_blocks(self, rows: Tensor, depth: int, guarded: bool) -> Tensor:
-        blocks = self._blocks(rows, 13104)
+        blocks = self._blocks(rows, 14960)
         if len(blocks) == 1 and self._is_eager():
             return self._correct(rows, depth, guarded)
         result = rows.new_empty(rows.shape)
-        for number, target in enumerate(self._blocks(result, 13104)):
+        for number, target in enumerate(self._blocks(result, 14960)):
             target.copy_(self._correct(blocks[number], depth, guarded))
         return result
 
-    def forward(self, scores: Tensor, goal: Optional[Tensor] = None, strata: Optional[int] = None, dim: int = -1) -> Tensor:
-        """Correct probabilities of shape (..., 6), applying only the first `strata` strata if given.
-
-        With the true labels as `goal`, the result is for a training loss and carries no guarantee.
-        Here and in the other methods, `dim` is the axis of the labels.
-        """
-        given, scores = scores, self._labels_last(scores, dim)
-        rows = self._matrix(scores)
-        guarded = self._needs_guard(rows)
-        if not torch.jit.is_scripting():
-            if not (goal is None or isinstance(goal, Tensor)) or not (strata is None or hasattr(strata, "__index__")):
-                raise ValueError("expected goal as a torch.Tensor and strata as a whole number")
-        depth = 3 if strata is None else strata
-        if depth < 0:
-            raise ValueError("strata counts the strata to apply, so it cannot be negative")
-        if goal is not None:
-            if goal.shape != given.shape:
-                raise ValueError("expected a goal of shape {}, found {}".format(given.shape, goal.shape))
-            goal = self._labels_last(goal, dim)
-        if goal is not None:
-            rows = self._nan_if_invalid(rows) if guarded else rows
-            result = self._trace(rows, goal, depth).to(rows.dtype)
-        else:
-            result = self._correct_blocks(rows.detach(), depth, guarded)
-            if self._needs_gradient(rows):
-                traced = torch.nan_to_num(self._trace(rows, None, depth))
-                # Subtracts an exact zero: the values stay those of _correct, and gain their gradient.
-                # Under autocast, TorchScript widens this arithmetic.
-                result = (result - (traced.detach() - traced)).to(rows.dtype)
-        return self._labels_at(result.reshape(scores.shape), dim)
-
-    def read_labels(self, scores: Tensor) -> Tensor:
-        """Whether each score is above its threshold."""
-        score, dtype = scores, self._dtype(scores)
-        cut = 0.5
-        return score > cut
-
-    @torch.jit.export
-    def decode(self, scores: Tensor, dim: int = -1) -> Tensor:
-        """The labels of the corrected scores: bool, of the same shape."""
-        scores = self._labels_last(scores, dim)
-        return self._decoded(self.forward(self._matrix(scores).detach(), None, None, -1).reshape(scores.shape), dim)
-
-    def _decoded(self, corrected: Tensor, dim: int) -> Tensor:
-        return self._labels_at(self.read_labels(self._without_nan(corrected)), dim)
-
-    @torch.jit.export
-    def satisfied(self, scores: Tensor, dim: int = -1) -> Tensor:
-        """Whether the labels obey each statement: bool, of shape (..., 6)."""
-        scores = self._labels_last(scores, dim)
-        rows = self._rows(scores).detach()
-        result = rows.new_empty([rows.size(0), 6], dtype=torch.bool)
-        blocks = self._blocks(rows, 10096)
-        for number, target in enumerate(self._blocks(result, 10096)):
-            target.copy_((self._satisfied(self._transposed(self._widened(blocks[number])), self._dtype(rows)) > 0.0).t())
-        return self._labels_at(result.reshape(list(scores.shape[:-1]) + [6]), dim)
-
     def _satisfied(self, columns: Tensor, dtype: str) -> Tensor:
         """Positive for each rule that the row obeys, and NaN for one that reads a NaN."""
-        table, total = columns.new_empty([26, columns.size(1)]), columns.new_zeros([])
+        table, total = columns.new_empty([26, columns.size(1)]), columns.new_full([], 0.0)
         table[:6].copy_(columns)
         # Each label: 1 if true, 0 if false, or NaN.
         score = table[0:6]
@@ -234,7 +177,67 @@ class Shield(torch.nn.Module):
         too_few = self.tables["too_few_" + dtype].unsqueeze(1)
         too_many = self.tables["too_many_" + dtype].unsqueeze(1)
         torch.maximum(torch.minimum(count - too_few, too_many - count), escapes, out=table[24:26])
-        return table.index_select(0, self.tables["satisfied_2"])
+        return table.index_select(0, self.tables["satisfied_results"])
+
+    def forward(self, scores: Tensor, goal: Optional[Tensor] = None, strata: Optional[int] = None, dim: int = -1) -> Tensor:
+        """Correct probabilities of shape (..., 6), applying only the first `strata` strata if given.
+
+        With the true labels as `goal`, the result is for a training loss and carries no guarantee.
+        Here and in the other methods, `dim` is the axis of the labels.
+        """
+        given, scores = scores, self._labels_last(scores, dim)
+        rows = self._matrix(scores)
+        guarded = self._needs_guard(rows)
+        if not torch.jit.is_scripting():
+            if not (goal is None or isinstance(goal, Tensor)) or not (strata is None or hasattr(strata, "__index__")):
+                raise ValueError("expected goal as a torch.Tensor and strata as a whole number")
+        depth = 3 if strata is None else strata
+        if depth < 0:
+            raise ValueError("strata counts the strata to apply, so it cannot be negative")
+        if goal is not None:
+            if goal.shape != given.shape:
+                raise ValueError("expected a goal of shape {}, found {}".format(given.shape, goal.shape))
+            goal = self._labels_last(goal, dim)
+        if goal is not None:
+            rows = self._nan_if_invalid(rows) if guarded else rows
+            result = self._trace(rows, goal, depth).to(rows.dtype)
+        else:
+            result = self._correct_blocks(rows.detach(), depth, guarded)
+            if self._needs_gradient(rows):
+                traced = self._trace(rows, None, depth)
+                result = self._with_gradient(result, traced)
+        return self._labels_at(result.reshape(scores.shape), dim)
+
+    def _with_gradient(self, result: Tensor, traced: Tensor) -> Tensor:
+        """Subtracts an exact zero, so the values stay as they are. Under autocast, TorchScript widens this arithmetic."""
+        finite = torch.nan_to_num(traced)
+        return (result - (finite.detach() - finite)).to(result.dtype)
+
+    def read_labels(self, scores: Tensor) -> Tensor:
+        """Whether each score is above its threshold."""
+        score, dtype = scores, self._dtype(scores)
+        cut = 0.5
+        return score > cut
+
+    @torch.jit.export
+    def decode(self, scores: Tensor, dim: int = -1) -> Tensor:
+        """The labels of the corrected scores: bool, of the same shape."""
+        scores = self._labels_last(scores, dim)
+        return self._decoded(self.forward(self._matrix(scores).detach(), None, None, -1).reshape(scores.shape), dim)
+
+    def _decoded(self, corrected: Tensor, dim: int) -> Tensor:
+        return self._labels_at(self.read_labels(self._without_nan(corrected)), dim)
+
+    @torch.jit.export
+    def satisfied(self, scores: Tensor, dim: int = -1) -> Tensor:
+        """Whether the labels obey each statement: bool, of shape (..., 6)."""
+        scores = self._labels_last(scores, dim)
+        rows = self._rows(scores).detach()
+        result = rows.new_empty([rows.size(0), 6], dtype=torch.bool)
+        blocks = self._blocks(rows, 10096)
+        for number, target in enumerate(self._blocks(result, 10096)):
+            target.copy_((self._satisfied(self._transposed(self._widened(blocks[number])), self._dtype(rows)) > 0.0).t())
+        return self._labels_at(result.reshape(list(scores.shape[:-1]) + [6]), dim)
 
     def _without_nan(self, scores: Tensor) -> Tensor:
         """A label cannot be NaN, so a row with one is refused wherever the host need not wait to find out."""
@@ -317,10 +320,10 @@ class Shield(torch.nn.Module):
         scores = torch.constant_pad_nd(rows, [0, 1], 1.0)
         sources = rows.new_empty(rows.shape, dtype=torch.int64)
         signs, offsets = scores.new_empty(rows.shape), scores.new_empty(rows.shape)
-        offset_blocks = self._blocks(offsets, 7280)
-        source_blocks, sign_blocks = self._blocks(sources, 7280), self._blocks(signs, 7280)
-        goal_blocks = self._blocks(rows if goal is None else goal.reshape(-1, 6), 7280)
-        for number, block in enumerate(self._blocks(scores.detach(), 7280)):
+        offset_blocks = self._blocks(offsets, 14576)
+        source_blocks, sign_blocks = self._blocks(sources, 14576), self._blocks(signs, 14576)
+        goal_blocks = self._blocks(rows if goal is None else goal.reshape(-1, 6), 14576)
+        for number, block in enumerate(self._blocks(scores.detach(), 14576)):
             keys = self._keys(self._transposed(block), rows.dtype == torch.float64)
             if goal is None:
                 keys = self._correct_keys(keys, depth)
@@ -597,7 +600,7 @@ TABLES["too_many_float16"] = "float32", [2, 3]
 TABLES["too_many_bfloat16"] = "float32", [2, 3]
 TABLES["too_many_float32"] = "float32", [2, 3]
 TABLES["too_many_float64"] = "float64", [2, 3]
-TABLES["satisfied_2"] = "int64", [19, 20, 21, 24, 25, 11]
+TABLES["satisfied_results"] = "int64", [19, 20, 21, 24, 25, 11]
 TABLES["guarded_columns"] = "int64", [0, 5, 1, 2, 3, 4]
 TABLES["columns_2"] = "int64", [0, 5, 1, 2, 3, 4, 6]
 TABLES["goal_columns"] = "int64", [0, 1, 2, 5, 3, 4, 6]
