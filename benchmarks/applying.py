@@ -58,7 +58,8 @@ def write_scores(path: Path, rows: int) -> None:
 
 def measure(job: tuple[str, str], scores: Path) -> list[float]:
     output = scores.with_stem("corrected")
-    printed = subprocess.check_output([sys.executable, "-c", _MEASURE.format(*job), ROAD_R.artefact(), scores, output])
+    shield = ROAD_R.with_options(repair="ordered").artefact()  # The cheapest, so that the files take the time.
+    printed = subprocess.check_output([sys.executable, "-c", _MEASURE.format(*job), shield, scores, output])
     output.unlink()
     return list(map(float, printed.split()[-3:]))
 

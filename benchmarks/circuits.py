@@ -26,7 +26,7 @@ def run() -> None:
     if not (find_spec("klay") and all(circuit.exists() for _, circuit in CASES)):
         print("\n### Circuits\n\nNot measured: it needs klaycircuits, and KLay's circuits in SHIELDC_DATA.")
         return
-    print_header("Circuits", ["rules", "loss", "rows", "KLay", "TorchScript", "speed-up", "native", "speed-up"])
+    print_header("Circuits", ["rules", "loss", "rows", "KLay", "TorchScript", "native"])
     for workload, circuit in CASES:
         shields = {"script": workload.scripted(), "native": workload.native()}
         for name, peer in klay_losses(circuit).items():

@@ -9,7 +9,7 @@ import shieldc
 
 
 def build(workload: Workload, save: bool) -> None:
-    shield = shieldc.compile(workload.path, num_labels=workload.labels, repair="ordered")
+    shield = shieldc.compile(workload.path, num_labels=workload.labels)
     if save:
         shield.save(SCRATCH / "built.pt")
 

@@ -12,12 +12,12 @@ import shieldc
 
 # Rules, what they are compiled with, and batch sizes.
 CASES = (
-    (ROAD_R, {}, (1, 64, 4096, 65536)),
+    (ROAD_R, {}, (1, 64, 256, 4096, 65536)),
     (ROAD_R, {"threshold": 0.3}, (64, 4096)),
     (ROAD_R, {"repair": "optimal"}, (64, 4096)),
-    (ROAD_R, {"repair": "nearest"}, (64, 256, 4096)),
+    (ROAD_R, {"repair": "ordered"}, (64, 4096)),
     (FUNCAT, {}, (64, 4096)),
-    (FUNCAT, {"repair": "nearest"}, (64, 256, 4096)),
+    (FUNCAT, {"repair": "ordered"}, (64, 4096)),
     (GO, {}, (64, 4096)),
 )
 TITLES = {
@@ -38,14 +38,15 @@ def run() -> None:
     for mode, title in TITLES.items():
         print_header(f"{title} on {torch.cuda.get_device_name()}", ["rules", "rows", *columns, "plain copy"])
         for workload, options, sizes in CASES:
-            if mode in ("nll", "semantic") and "repair" not in options:
+            if mode in ("nll", "semantic") and options.get("repair") == "ordered":
                 continue
             build = partial(shieldc.compile, workload.path, num_labels=workload.labels, **options)
             shields = [build(backend=backend).cuda() for backend in backends]
             label = ", ".join([workload.name, *(f"{name} {value}" for name, value in options.items())])
             for rows in sizes:
                 scores = workload.scores(rows).cuda()
-                goal = shields[0].decode(scores.flip(0)).float() if mode == "nll" or "repair" not in options else None
+                takes_goal = mode == "nll" or options.get("repair") != "optimal"
+                goal = shields[0].decode(scores.flip(0)).float() if takes_goal else None
                 calls = [job_of(mode, shield, scores, goal) for shield in shields]
                 jobs = dict(zip(columns, (job for call in calls for job in (call, captured(call))), strict=True))
                 jobs["plain copy"] = scores.clone

@@ -26,11 +26,9 @@ def dense(matrix: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
 
 @torch.no_grad()
 def run() -> None:
-    print_header(
-        "Hierarchies, children first", ["rules", "rows", "dense", "TorchScript", "speed-up", "native", "speed-up"]
-    )
+    print_header("Hierarchies", ["rules", "rows", "dense", "TorchScript", "native"])
     for workload, sizes in ((FUNCAT, (1, 64, 4096)), (GO, (1, 16))):
-        native = shieldc.compile(workload.path, num_labels=workload.labels, order="as-written", backend="native")
+        native = shieldc.compile(workload.path, num_labels=workload.labels, backend="native")
         native.save(SCRATCH / "raising.pt")
         contenders = {
             "dense": partial(dense, descendants(workload)),

@@ -1,37 +1,51 @@
-"""Correcting a batch without gradients, beside PiShield's faster mode and beside a plain copy."""
+"""Correcting a batch without gradients: uniform scores beside PiShield, and a network's beside ordered repair."""
 
 from functools import partial
 from pathlib import Path
 
 import torch
-from timing import duration, print_header, print_row, race, ratio
-from workloads import FUNCAT, ROAD_R
+from accuracy import is_at_hand
+from classifiers import CELLCYCLE, DIATOMS, IMCLEF, trained_logits
+from timing import beside, duration, print_header, print_row, race, ratio
+from torch.nn.functional import binary_cross_entropy_with_logits
+from workloads import CONTENDERS, DATA, FUNCAT, ROAD_R, Workload
 
 SIZES = {ROAD_R: (1, 64, 4096, 65536), FUNCAT: (1, 64, 4096)}
-OURS = ("TorchScript", "native")
+_NETWORK_SIZES = (64, 4096)
 
 
-@torch.no_grad()
 def run(plot: Path | None = None) -> None:
-    columns = [column for name in OURS for column in (name, "speed-up", "copies")]
-    print_header("Inference", ["rules", "rows", "PiShield", *columns])
+    print_header("Inference on uniform scores", ["rules", "rows", "PiShield", *CONTENDERS])
     measured: dict[str, dict[int, dict[str, float]]] = {}
     for workload, sizes in SIZES.items():
-        peer, shields = workload.peer(), dict(zip(OURS, (workload.scripted(), workload.native()), strict=True))
+        peer, shields = workload.peer(), workload.contenders()
         for rows in sizes:
             scores = workload.scores(rows)
             peers = {f"peer {mode}": partial(peer, scores, iterative=mode) for mode in workload.peer_modes(rows)}
-            ours = {name: partial(shield, scores) for name, shield in shields.items()}
-            times = race({**peers, **ours, "plain copy": scores.clone})
-            times = {"PiShield": min(times.pop(name) for name in peers), **times}
-            measured.setdefault(workload.name, {})[rows] = times
-            cells = [workload.name, f"{rows:,}", duration(times["PiShield"])]
-            for name in OURS:
-                own = times[name]
-                cells += [duration(own), ratio(times["PiShield"] / own), ratio(own / times["plain copy"])]
-            print_row(cells)
+            times = race(peers | {name: partial(shield, scores) for name, shield in shields.items()})
+            theirs = min(times.pop(name) for name in peers)
+            measured.setdefault(workload.name, {})[rows] = times | {"PiShield": theirs}
+            print_row([workload.name, f"{rows:,}", duration(theirs), *beside(theirs, list(times.values()))])
     if plot:
         draw(measured, plot)
+    on_networks()
+
+
+def on_networks() -> None:
+    headings = ["data", "rows", "TorchScript", "over ordered", "native", "over ordered"]
+    print_header("Inference on a trained network's scores, with the default repair", headings)
+    for data, order in (IMCLEF, "given"), (DIATOMS, "given"), (CELLCYCLE, "as-written"):
+        if not is_at_hand(data.name, data.files):
+            continue
+        tested = trained_logits(data, 0, binary_cross_entropy_with_logits, starts_at_base_rates=True).sigmoid()
+        default = Workload(data.name, DATA / data.rule_file, len(data.paths))
+        ordered = default.with_options(order=order)
+        for rows in _NETWORK_SIZES:
+            scores, cells = tested[torch.arange(rows) % len(tested)], [data.name, f"{rows:,}"]
+            for form in Workload.scripted, Workload.native:
+                times = race({"default": partial(form(default), scores), "ordered": partial(form(ordered), scores)})
+                cells += [duration(times["default"]), ratio(times["default"] / times["ordered"])]
+            print_row(cells)
 
 
 def draw(measured: dict[str, dict[int, dict[str, float]]], path: Path) -> None:

@@ -1,4 +1,4 @@
-"""What thresholds, nearest repair and large groups cost, each as a multiple of a plainer shield's time."""
+"""What thresholds, logits, optimal repair and large groups cost, each as a multiple of a plainer shield's time."""
 
 from functools import partial
 
@@ -18,11 +18,8 @@ CASES = {
     "ROAD-R, a threshold for each label over none": (varied(ROAD_R), ROAD_R, 4096),
     "FunCat, a threshold of 0.3 over none": (FUNCAT.with_options(threshold=0.3), FUNCAT, 4096),
     "FunCat, a threshold for each label over none": (varied(FUNCAT), FUNCAT, 4096),
-    "ROAD-R, nearest over optimal repair": (
-        *(ROAD_R.with_options(repair=each) for each in ("nearest", "optimal")),
-        4096,
-    ),
-    "FunCat, nearest over ordered repair": (FUNCAT.with_options(repair="nearest"), FUNCAT, 4096),
+    "ROAD-R, logits over probabilities": (ROAD_R.with_options(scores="logits"), ROAD_R, 4096),
+    "ROAD-R, optimal repair over the default": (ROAD_R.with_options(repair="optimal"), ROAD_R, 4096),
     "exactly 1 of 1,000 over exactly 1 of 10": (group("exactly 1", 1000), group("exactly 1", 10), 1),
 }
 

@@ -20,18 +20,19 @@ def cases() -> list[tuple[str, Path, str]]:
     sets = {
         "one rule": generated("one", "0 :- 1", 2).path,
         GO.name: GO.path,
-        "DAG, 5,000 labels": generated("small", hierarchy_rules(5000, 10_000), 5000).path,
         "DAG, 50,000 labels": generated("large", hierarchy_rules(50_000, 100_000), 50_000).path,
-        "exactly 1 of 100": group("exactly 1", 100).path,
         "exactly 1 of 1,000": group("exactly 1", 1000).path,
         "at most 5 of 200": group("at most 5", 200).path,
+        "at most 10 of 10,000": group("at most 10", 10_000).path,
         "chain, 5,000 deep": generated("chain", "\n".join(f"{i} :- {i + 1}" for i in range(5000)), 5001).path,
         "4x4 sudoku": DATA / "sudoku/sudoku_4.cnf",
         "9x9 sudoku": DATA / "sudoku/sudoku_9.cnf",
     }
-    optimal = (GO.name, "exactly 1 of 1,000", "at most 5 of 200", "4x4 sudoku", "9x9 sudoku")
-    nearest = (GO.name, "DAG, 50,000 labels", "exactly 1 of 1,000")
-    by_repair = {"ordered": sets, "optimal": optimal, "nearest": nearest}
+    by_repair = {
+        "nearest": sets,
+        "ordered": ("exactly 1 of 1,000", "at most 5 of 200", "4x4 sudoku"),
+        "optimal": (GO.name, "exactly 1 of 1,000"),
+    }
     chosen = [(name, repair) for repair, names in by_repair.items() for name in names]
     return [(name, sets[name], repair) for name, repair in chosen if sets[name].exists()]
 

@@ -40,7 +40,7 @@ def ratio(value: float) -> str:
 
 def beside(theirs: float, ours: Sequence[float]) -> list[str]:
     """Each of our times, and its speed-up."""
-    return [cell for own in ours for cell in (duration(own), ratio(theirs / own))]
+    return [f"{duration(own)}, {ratio(theirs / own)}" for own in ours]
 
 
 def print_header(title: str, columns: Sequence[str]) -> None:

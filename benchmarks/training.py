@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 from timing import beside, duration, print_header, print_row, race, ratio
-from workloads import FUNCAT, ROAD_R, clause_signs
+from workloads import CONTENDERS, FUNCAT, ROAD_R, clause_signs
 
 SIZES = (64, 4096)
 # Each workload, and whether it is given a goal.
@@ -13,8 +13,7 @@ WITH_OPTIONS = {
     "ROAD-R, a threshold of 0.3": (ROAD_R.with_options(threshold=0.3), False),
     "ROAD-R, a threshold of 0.3 and a goal": (ROAD_R.with_options(threshold=0.3), True),
     "ROAD-R, optimal repair": (ROAD_R.with_options(repair="optimal"), False),
-    "ROAD-R, nearest repair": (ROAD_R.with_options(repair="nearest"), False),
-    "FunCat, nearest repair": (FUNCAT.with_options(repair="nearest"), False),
+    "ROAD-R, no goal": (ROAD_R, False),
 }
 
 
@@ -23,22 +22,19 @@ def step(function: Callable[..., torch.Tensor], scores: torch.Tensor, *arguments
 
 
 def run() -> None:
-    print_header(
-        "Training step with a goal", ["rules", "rows", "PiShield", "TorchScript", "speed-up", "native", "speed-up"]
-    )
+    print_header("Training step with a goal, on uniform scores", ["rules", "rows", "PiShield", *CONTENDERS])
     for workload in (ROAD_R, FUNCAT):
-        peer, shield, native = workload.peer(), workload.scripted(), workload.native()
+        peer, shields = workload.peer(), workload.contenders()
         for rows in SIZES:
             scores = workload.scores(rows).requires_grad_()
-            goal = (shield(scores.detach().flip(0)) > 0.5).float()
+            goal = shields[CONTENDERS[0]].decode(scores.flip(0)).float()
             modes = workload.peer_modes(rows)
             peers = {f"peer {mode}": partial(step, peer, scores, goal, iterative=mode) for mode in modes}
-            ours = {"script": partial(step, shield, scores, goal), "native": partial(step, native, scores, goal)}
-            times = race({**peers, **ours})
-            theirs = min(times[name] for name in peers)
-            print_row([workload.name, f"{rows:,}", duration(theirs), *beside(theirs, [times[name] for name in ours])])
+            times = race(peers | {name: partial(step, shield, scores, goal) for name, shield in shields.items()})
+            theirs = min(times.pop(name) for name in peers)
+            print_row([workload.name, f"{rows:,}", duration(theirs), *beside(theirs, list(times.values()))])
 
-    print_header("Training step with options", ["shield", "rows", "TorchScript", "native", "speed-up"])
+    print_header("Training step with options", ["shield", "rows", "TorchScript", "native"])
     for name, (workload, has_goal) in WITH_OPTIONS.items():
         shields = {"script": workload.scripted(), "native": workload.native()}
         for rows in SIZES:

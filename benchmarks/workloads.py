@@ -18,6 +18,8 @@ import shieldc
 
 DATA = Path(os.environ.get("SHIELDC_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
+CONTENDERS = ("default, TorchScript", "default, native", "ordered, TorchScript", "ordered, native")
+
 _scratch = tempfile.TemporaryDirectory()
 SCRATCH = Path(_scratch.name)
 
@@ -35,7 +37,7 @@ class Workload:
     @cache  # noqa: B019 (workloads live as long as the process)
     def artefact(self, suffix: str = ".pt") -> Path:
         path = Path(tempfile.mkdtemp(dir=SCRATCH)) / f"shield{suffix}"
-        shieldc.compile(self.path, num_labels=self.labels, **{"repair": "ordered", **dict(self.options)}).save(path)
+        shieldc.compile(self.path, num_labels=self.labels, **dict(self.options)).save(path)
         return path
 
     def scripted(self) -> Any:
@@ -43,6 +45,12 @@ class Workload:
 
     def native(self) -> shieldc.Shield:
         return shieldc.load(self.artefact(), backend="native")
+
+    def contenders(self) -> dict[str, Any]:
+        """The default repair and ordered repair, each in TorchScript and on the native back end."""
+        ordered = self.with_options(repair="ordered")
+        shields = self.scripted(), self.native(), ordered.scripted(), ordered.native()
+        return dict(zip(CONTENDERS, shields, strict=True))
 
     def peer(self) -> Any:
         from pishield.propositional_requirements.profiler import Profiler

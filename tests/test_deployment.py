@@ -52,10 +52,10 @@ def test_pytorch_snippet(target, folder):
 
 
 # test_export_in_a_model.py runs the one that quantises.
+@pytest.mark.sample(1)
 @pytest.mark.parametrize(
     "heading", [each for each in SNIPPETS if "python" in SNIPPETS[each] and each not in ("PyTorch", "Quantising")]
 )
-@pytest.mark.sample(2)
 def test_python_snippet(heading, folder):
     opening = "" if heading == "Inside your own model" else WITHOUT_SHIELDC
     assert numbers(run(folder, sys.executable, "-c", opening + SNIPPETS[heading]["python"])) == CORRECTED

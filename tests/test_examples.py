@@ -70,6 +70,7 @@ def test_softmax_heads_agree_behind_the_shield(tmp_path):
     assert argmax[1] > shielded[1] == trained[1] == 0
 
 
+@pytest.mark.slow
 def test_unit_square_obeys_the_rules_only_behind_the_shield(tmp_path):
     output = run_example("unit_square.py", cwd=tmp_path)
     without, before, after = ([float(cell) for cell in line.split()[-4:]] for line in output.splitlines()[1:4])
@@ -80,6 +81,7 @@ def test_unit_square_obeys_the_rules_only_behind_the_shield(tmp_path):
     assert image.imread(tmp_path / "unit_square.png").std() > 0.1
 
 
+@pytest.mark.slow
 def test_hierarchical_learns_and_keeps_parents_above_children(tmp_path):
     rng = random.Random(0)
     train, valid, test = (

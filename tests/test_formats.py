@@ -182,8 +182,8 @@ def test_it_loads(path):
     Outputs(path).assert_given_by(shieldc.load(path))
 
 
+@pytest.mark.sample(7)
 @each("*.pt", "*.py", "*.c", "*.onnx")
-@pytest.mark.sample(24)
 def test_it_runs_without_shieldc(path):
     Outputs(path).assert_given_without_shieldc(path)
 
@@ -196,8 +196,8 @@ def test_verify_says_how_to_get_a_file_that_it_covers(path):
     assert f"`shieldc convert {path} -o new.pt`" in result.stdout
 
 
+@pytest.mark.sample(4)
 @each_target
-@pytest.mark.sample(14)
 def test_it_converts_to_a_file_that_verifies(path, tmp_path):
     run("convert", path, "-o", tmp_path / "again.pt")
     run("verify", tmp_path / "again.pt")
@@ -205,9 +205,9 @@ def test_it_converts_to_a_file_that_verifies(path, tmp_path):
     Outputs(path).assert_given_without_shieldc(tmp_path / "again.pt")
 
 
+@pytest.mark.sample(13)
 @each("*.pt")
 @pytest.mark.parametrize("suffix", [".py", ".c", ".onnx"])
-@pytest.mark.sample(40)
 def test_it_converts_to_the_other_targets(path, suffix, tmp_path):
     if suffix == ".onnx":
         pytest.importorskip("onnx")

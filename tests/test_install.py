@@ -68,6 +68,7 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
+@pytest.mark.slow
 def test_wheel_holds_the_package_and_nothing_else(source, wheel):
     expected = {"__init__.py", "py.typed"}
     for folder in PACKAGE_FOLDERS:

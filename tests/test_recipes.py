@@ -23,6 +23,7 @@ assert (model(torch.zeros(1, 5, dtype=torch.long)).logits > 0).tolist() == [[Tru
 """
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("heading", RECIPES)
 def test_recipe(heading, tmp_path):
     program = RECIPES[heading]

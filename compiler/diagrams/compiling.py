@@ -14,7 +14,7 @@ from ..passes.compact_order import MOST_LABELS_FOR_MIN_FILL
 from ..passes.resolve import Contradiction
 from ..support.limits import Budget
 from .counting import is_countable, with_counted
-from .diagram import Diagram
+from .diagram import Compiled, Diagram
 from .search import Search, TooLarge
 from .trees import candidate_orders, children_of
 
@@ -27,12 +27,6 @@ _STEPS_PER_LABEL = 1000
 _MOST_NAMED = 5
 # Past this many labels, a statement is not worth a search if it can be counted.
 LONGEST_SEARCHED = 1000
-
-
-@dataclass(frozen=True)
-class Compiled:
-    diagram: Diagram
-    root: int
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """A decision diagram with `and` nodes. Every way down from a node decides each label below it exactly once."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 
@@ -52,3 +53,9 @@ class Diagram:
             self.parts.append(part)
             self.depths.append(depth)
         return number
+
+
+@dataclass(frozen=True)
+class Compiled:
+    diagram: Diagram
+    root: int

@@ -16,7 +16,7 @@ from ...runtime.stored.format_rules import (
 from ...runtime.stored.plan import Program
 from ...runtime.stored.rules import Head, Labels, Statement, Strata
 from ...runtime.text import printable
-from ..diagrams.compiling import Compiled
+from ..diagrams.diagram import Compiled
 from ..frontend.ir import Clause, RuleSet
 from ..repairs.nearest.exclusions import Exclusions
 

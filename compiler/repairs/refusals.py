@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from ...runtime.stored.rules import Head, Statement
 from ...runtime.text import counted
-from ..diagrams.compiling import Compiled, Oversized
+from ..diagrams.compiling import Oversized
+from ..diagrams.diagram import Compiled
 from ..diagrams.fixed_labels import impossible_values
 from ..frontend.ir import Clause, RuleSet
 from ..passes.compact import compact

@@ -37,6 +37,7 @@ def test_a_group_costs_work_and_code_linear_in_its_size(tmp_path):
     assert all(large < 4.5 * small for small, large in zip(*sizes, strict=True))
 
 
+@pytest.mark.sample(6)
 @pytest.mark.parametrize("coherency", ["strong", "pishield", "none"])
 @pytest.mark.parametrize("seed", range(5))
 def test_sharing_prefixes_changes_no_result(seed, coherency, monkeypatch):

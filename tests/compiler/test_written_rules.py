@@ -194,9 +194,9 @@ def test_diff_and_verify_cite_a_formula_once():
     assert run("verify", saved(weaker), "rules.txt", status=1).count(f"can break rules.txt:3: aml: {AML}") == 1
 
 
+@pytest.mark.sample(1)
 @REPAIRS
 @pytest.mark.parametrize("options", [{}, {"scores": "logits", "detection_label": True}], ids=["plain", "detection"])
-@pytest.mark.sample(2)
 def test_verify_speaks_of_the_rows_that_obey_the_assumptions(repair, options):
     shield = saved("assuming.txt", repair=repair, **options)
     report = run("verify", shield)

@@ -64,6 +64,7 @@ def assert_refused(path, says):
     assert str(caught.value).count(": error: ") == 1
 
 
+@pytest.mark.slow
 def test_same_bytes_in_another_folder_and_hash_seed(tmp_path):
     program = """
 import os, sys

@@ -188,6 +188,7 @@ def assert_compiles(module, backend, gradients, batches):
             torch.testing.assert_close(*(torch.autograd.grad(y, x, weights) for y in (result, expected(x))))
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("gradients", [False, True])
 def test_compiles_to_one_graph(eager, gradients):
     assert_compiles(eager, "aot_eager", gradients, batches=(5, 9))

@@ -10,7 +10,6 @@ from ....runtime.stored.plan import Nearest, Plan, Program
 from ....runtime.stored.rules import Strata, is_negated, label_of
 from ...circuit.nodes import Circuit
 from ...diagrams.compiling import (
-    Compiled,
     Effort,
     check_wide_groups,
     compile_diagram,
@@ -18,7 +17,7 @@ from ...diagrams.compiling import (
     rules_on_cycles,
     smallest,
 )
-from ...diagrams.diagram import Diagram
+from ...diagrams.diagram import Compiled, Diagram
 from ...diagrams.search import TooLarge
 from ...frontend.ir import RuleSet, labels_in
 from ..job import Job

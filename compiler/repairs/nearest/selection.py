@@ -84,7 +84,7 @@ def _flat(circuit: Circuit, op: Lattice, operands: Sequence[int]) -> int:
 
 
 def _selected(
-    circuit: Circuit, parts: Mapping[int, Part], choices: Mapping[int, tuple[int, int]], root: int, always: int
+    circuit: Circuit, parts: dict[int, Part], choices: Mapping[int, tuple[int, int]], root: int, always: int
 ) -> dict[int, int]:
     """For each literal, a node that is positive if the choices lead to it."""
     ways: defaultdict[int, list[int]] = defaultdict(list, {root: [always]})

@@ -19,8 +19,7 @@ from ....runtime.stored.plan import Program, Step
 from ....runtime.stored.rules import is_negated, label_of, literal_of
 from ...circuit.levels import earliest, in_own_slots, latest
 from ...circuit.nodes import Circuit
-from ...diagrams.compiling import Compiled
-from ...diagrams.diagram import Diagram
+from ...diagrams.diagram import Compiled, Diagram
 
 # Added to each difference, so that none is zero. Logits are multiples of 2**-102 and costs are their sums.
 _TIE_BREAK = 2.0**-110

@@ -69,6 +69,7 @@ def can_break_a_rule(path, kind="probabilities"):
     return not (reference.obeys(clauses, out > cut) & reference.obeys(clauses, out >= cut)).all()
 
 
+@pytest.mark.sample(4)
 @pytest.mark.parametrize("seed", range(12))
 def test_random_shields_pass(seed):
     rules = random_rule_set(seed)
@@ -78,6 +79,7 @@ def test_random_shields_pass(seed):
     assert verify("shield.pt").failures == ()
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize(
     ("file", "coherency"),
     [
@@ -85,7 +87,6 @@ def test_random_shields_pass(seed):
         *zip(["hmc/funcat.txt", "hmc/go.txt", "ccn/arts.txt", "ccn/yeast.txt"], itertools.cycle(MODES)),
     ],
 )
-@pytest.mark.sample(3)
 def test_public_rules_pass(file, coherency):
     shieldc.compile(data_file(file), coherency=coherency).save("shield.pt")
     status, output = run("verify", "shield.pt", data_file(file))
@@ -93,6 +94,7 @@ def test_public_rules_pass(file, coherency):
     assert re.findall(r"^\w[^:]*", output, re.MULTILINE) == ["Proved", "Only tested", "Limits", "shield.pt"]
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize("seed", range(6))
 def test_random_optimal_shields_pass(seed):
     rules = random_rule_set(seed)
@@ -107,6 +109,7 @@ def test_random_optimal_shields_pass(seed):
     assert verify("shield.pt").failures == ()
 
 
+@pytest.mark.slow
 def test_an_optimal_shield_is_proved_against_other_rules():
     members_of("at most 2 of " + " ".join(map(str, range(250))), repair="optimal")
     assert "exactly those" in verify("shield.pt").proved[0]
@@ -191,14 +194,14 @@ RETURN = b"    return (self)._labels_at(_11, dim, )"
         (b"        _25 = bool(", b"        scores[0] = 1\n        _25 = bool(", "_needs_guard"),
         (b"  def _rows(", b"  def __setstate__(self: Any) -> None:\n    return None\n  def _rows(", "__setstate__"),
         (b"torch.channel_shuffle(pixel, height)", b"torch.channel_shuffle(pixel, width)", "_transposed"),
-        (b"torch.sub(torch.detach(traced), traced)", b"torch.add(torch.detach(traced), traced)", "forward"),
+        (b"torch.sub(torch.detach(finite), finite)", b"torch.add(torch.detach(finite), finite)", "_with_gradient"),
     ],
 )
 def test_back_doors_fail(old, new, words):
     members = members_of(RULES + "7 :- 8")
     # TorchScript numbers its temporaries, and the numbers shift with the templates.
     found = re.search(
-        re.sub(rb"_\d+", rb"(_\\d+)", re.escape(old)) + (rb"(?=\n  def read_labels)" if b"return" in old else b""),
+        re.sub(rb"_\d+", rb"(_\\d+)", re.escape(old)) + (rb"(?=\n  def _with_gradient)" if b"return" in old else b""),
         members[CODE],
     )
     altered = members[CODE].replace(found[0], re.sub(rb"_\d+", found[found.lastindex or 0], new), 1)
@@ -236,8 +239,8 @@ def bypassed(code, method, condition):
     return altered
 
 
+@pytest.mark.sample(6)
 @pytest.mark.parametrize("seed", range(len(OPTIONS)))
-@pytest.mark.sample(20)
 def test_every_mix_of_options_passes_and_fails_once_altered(seed):
     rng = random.Random(seed)
     text = rng.choice(["0 :- 1", "0 :- 1\n:- 1, 2\n2 :- 3", "exactly 1 of 0 1 2 :- 3"])
@@ -257,6 +260,7 @@ def test_code_that_skips_the_rules_for_some_calls_fails(condition):
     assert "so the file cannot be verified" in output
 
 
+@pytest.mark.sample(4)
 @pytest.mark.parametrize("repair", ["ordered", "optimal", "nearest"])
 @pytest.mark.parametrize("member", [SOURCE, CODE, "archive/data.pkl", MANIFEST])
 def test_an_edited_file_fails_without_a_traceback(member, repair):

@@ -78,6 +78,7 @@ def is_harmful(shield, kind="probabilities"):
     return not (plain.is_valid(CASE, labels).all() and torch.equal(labels[: len(valid)], valid))
 
 
+@pytest.mark.sample(4)
 @pytest.mark.parametrize("seed", range(12))
 def test_random_shields_are_proved(seed):
     case = random_case(seed, with_heads=seed % 4 < 2)
@@ -86,6 +87,7 @@ def test_random_shields_are_proved(seed):
     assert (verdict.failures, len(verdict.proved)) == ((), 2)
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("file", ["road-r/rules.txt", "hmc/diatoms.txt", "hmc/funcat.txt"])
 def test_public_rules_are_proved(file):
     shieldc.compile(data_file(file), repair="nearest").save("shield.pt")
@@ -127,6 +129,7 @@ def test_a_proof_that_is_given_up_is_not_claimed(monkeypatch):
     assert "Proved" not in result.output
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
@@ -155,8 +158,8 @@ def altered_programs(program, rng):
             yield replace(program, strata=tuple(strata))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", ["correct", "decide", "derive"])
-@pytest.mark.sample(1)
 def test_the_proof_objects_to_every_harmful_change_of_a_step(part):
     manifest, harmful = saved(), 0
     program = manifest.plan.correct if part == "correct" else getattr(manifest.plan.nearest, part)

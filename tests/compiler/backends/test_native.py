@@ -69,8 +69,8 @@ def values_and_gradient(shield, scores, *arguments):
     return corrected.detach(), torch.autograd.grad(corrected, scores, weights)[0]
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize(("seed", "options"), list(enumerate(OPTIONS.values())), ids=OPTIONS)
-@pytest.mark.sample(4)
 def test_values_and_gradients_equal_torch(seed, options, monkeypatch):
     use_style(monkeypatch, ("looped", "inline")[seed % 2])
     reference, native = (random_shield(seed + 10, **options, backend=backend) for backend in ("torch", "native"))

@@ -78,6 +78,7 @@ def assert_near(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-4, equal_nan=True)
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
 def test_losses_equal_torch(options):
     native, reference = pair(**options)
@@ -110,6 +111,7 @@ def test_losses_equal_torch(options):
     assert_near(*(value_and_gradient(each.loss, cube, "semantic", 1) for each in (native, reference)))
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
 def test_gradients_of_repairs_equal_torch(options):
     native, reference = pair(**options)
@@ -158,6 +160,7 @@ def functions(request):
     return [lambda each, shield=shield: call(shield, each) for shield in shields], scores
 
 
+@pytest.mark.sample(1)
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_other_kinds_of_derivative(functions):
     (native, reference), scores = functions

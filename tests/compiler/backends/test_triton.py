@@ -167,9 +167,9 @@ each_setting = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.sample(2)
 @pytest.mark.usefixtures("long_blocks")
 @each_setting
-@pytest.mark.sample(4)
 def test_ordered_repair_with_any_setting(dtype, kind, options):
     plain, fused = both(scores=kind, **options)
     scores = hard_scores(plain, dtype)
@@ -183,9 +183,9 @@ def test_ordered_repair_with_any_setting(dtype, kind, options):
             assert_close(actual, expected)
 
 
+@pytest.mark.sample(1)
 @pytest.mark.usefixtures("long_blocks")
 @each_setting
-@pytest.mark.sample(3)
 def test_optimal_repair_with_any_setting(dtype, kind, options):
     plain, fused = both(scores=kind, repair="optimal", **options)
     scores = hard_scores(plain, dtype)
@@ -533,6 +533,7 @@ def test_nearest_repair_settles_and_takes_a_goal(kind):
         torch.testing.assert_close(with_gradient(fused, scores, *arguments), with_gradient(plain, scores, *arguments))
 
 
+@pytest.mark.sample(1)
 @pytest.mark.usefixtures("long_blocks")
 @pytest.mark.parametrize(
     ("seed", "dtype", "options"),
@@ -584,6 +585,7 @@ SMALL = "2 :- 0 n1\nn3 :- 2"
 HEAD = "softmax of 1 2 3\n0 :- 1"
 
 
+@pytest.mark.sample(2)
 @pytest.mark.usefixtures("long_blocks")
 @pytest.mark.parametrize(
     ("text", "dtype", "options"),

@@ -40,6 +40,7 @@ def never_raising(shield, kind, folder):
     return exported_as(shield, kind, folder)
 
 
+@pytest.mark.sample(3)
 @pytest.mark.parametrize(
     ("kind", "repair"),
     [
@@ -59,6 +60,7 @@ def test_a_target_that_cannot_raise_gives_nan(kind, repair, tmp_path):
     torch.testing.assert_close(found[bad:], shield(scores[bad:].clamp(0, 1)), equal_nan=True)
 
 
+@pytest.mark.sample(33)
 @pytest.mark.parametrize("seed", range(24))
 def test_a_nan_spoils_its_own_row_and_no_other(seed, dtype):
     case, kind = random_case(seed, with_heads=seed % 4 == 3), ["probabilities", "logits"][seed // 12]
@@ -76,6 +78,7 @@ def test_a_nan_spoils_its_own_row_and_no_other(seed, dtype):
         torch.testing.assert_close(shield(given).detach(), expected, rtol=0, atol=0, equal_nan=True)
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize("kind", ["probabilities", "logits"])
 def test_a_nan_satisfies_no_rule_and_has_no_labels(kind, target, tmp_path):
     text = "labels fraud\nsoftmax action: approve, decline, hold\nlabels a b free\noption fixed fraud\n"
@@ -109,6 +112,7 @@ def test_a_broken_assumption_is_an_error_that_names_its_line(range_check, target
             call(scores)
 
 
+@pytest.mark.sample(15)
 @pytest.mark.parametrize("seed", range(12))
 def test_assumptions_are_read_as_the_rules_would_be(seed, dtype):
     case, kind = random_case(seed, with_heads=seed % 2), ["probabilities", "logits"][seed // 6]
@@ -173,6 +177,7 @@ def test_forward_mode_gives_the_gradient_of_backward_mode(repair, target, tmp_pa
         torch.testing.assert_close(found[0], expected)
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("repair", ["nearest", "ordered", "optimal"])
 def test_no_loss_of_an_invalid_row_looks_clean_in_a_captured_graph(repair):
     shield = shieldc.compile(text=RULES, repair=repair)

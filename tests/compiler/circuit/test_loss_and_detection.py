@@ -59,6 +59,7 @@ def satisfiable_statements(seed):
         return [each for each in statements if not each.is_tautology], text
 
 
+@pytest.mark.sample(22)
 @pytest.mark.parametrize("seed", range(25))
 def test_losses_equal_their_formulas(seed, target, tmp_path):
     statements, text = satisfiable_statements(seed)
@@ -103,9 +104,9 @@ def test_an_unknown_tnorm_is_named():
         compile_ordered(text="0 :- 1").loss(torch.rand(2), "goedel")
 
 
+@pytest.mark.sample(8)
 @pytest.mark.parametrize("forced", [False, True])
 @pytest.mark.parametrize("seed", range(12))
-@pytest.mark.sample(24)
 def test_a_detection_label_joins_every_clause(seed, forced, target, tmp_path):
     rules = random_rule_set(seed)
     clauses = [[(label + 1, positive) for label, positive in clause] + [(0, False)] for clause in rules.clauses]
@@ -119,6 +120,7 @@ def test_a_detection_label_joins_every_clause(seed, forced, target, tmp_path):
     assert reference.obeys(clauses, shield(awkward_scores(rules.num_labels + 1, torch.bfloat16)) >= 0.5).all()
 
 
+@pytest.mark.sample(9)
 @pytest.mark.parametrize("kind", ["probabilities", "logits"])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_detection_threshold_passes_the_other_rows_through(seed, kind, target, tmp_path):

@@ -10,6 +10,7 @@ from support import as_target, compile_ordered, compiled, data_file
 import shieldc
 
 
+@pytest.mark.sample(42)
 @pytest.mark.parametrize("kind", ["probabilities", "logits"])
 @pytest.mark.parametrize("seed", range(12))
 def test_guarantees_hold_at_the_threshold(seed, kind, dtype):
@@ -33,6 +34,7 @@ def test_guarantees_hold_at_the_threshold(seed, kind, dtype):
     assert torch.equal(shield(scores.clone().requires_grad_()), out)
 
 
+@pytest.mark.sample(11)
 @pytest.mark.parametrize("seed", range(8))
 def test_scores_and_gradients_follow_the_piecewise_map(seed, target, tmp_path):
     rules = random_rule_set(seed)

@@ -148,6 +148,7 @@ def test_scores_may_arrive_a_byte_at_a_time(encoding, monkeypatch):
         assert [block.scores.tolist() for block in source.blocks()] == [ARRAY.tolist()]
 
 
+@pytest.mark.slow
 def test_commands_chain_through_dashes_with_summaries_on_standard_error():
     result = shell(
         "shieldc import - -o - < tree.csv | shieldc compile - -o - --target py --print-after parse"
@@ -285,6 +286,7 @@ def test_a_folder_is_no_output(command, output, inputs):
     assert set(os.listdir()) == set(inputs)
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize(
     "command", ["--help", "--version", "check --help", "check rules.txt", "inspect shield.py", "import tree.csv -o -"]
 )
@@ -307,6 +309,7 @@ def test_apply_streams_until_its_reader_leaves():
     assert (result.stdout, result.stderr) == ("0.9,0.9\n", "")
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, -15), (signal.SIGHUP, -1), (signal.SIGINT, 130)])
 def test_a_signal_leaves_no_temporary_file(number, status, inputs):
     # The test run itself may have been started with these ignored.

@@ -83,6 +83,7 @@ def test_groups_of_clauses(seed):
     assert_alike(program)
 
 
+@pytest.mark.sample(8)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_strata_under_every_order(seed):
     def program(library):

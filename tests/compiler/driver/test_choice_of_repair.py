@@ -71,6 +71,7 @@ def test_rules_that_fit_no_repair_are_refused_with_both_reasons(tmp_path):
     assert "under nearest repair, this group takes at least 4,000,000 nodes" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_large_tree_with_exclusive_siblings_is_weighed():
     lines = [f"{(child - 1) // 4} :- {child}" for child in range(1, 4001)]
     lines += [f"exactly 1 of {4 * parent + 1}..{4 * parent + 4} :- {parent}" for parent in range(1000)]

@@ -35,6 +35,7 @@ def test_the_version_is_that_of_the_package():
     assert shieldc.__version__ == metadata.version("shieldc")
 
 
+@pytest.mark.sample(4)
 @pytest.mark.parametrize("dim", [0, 1, -2, 2])
 def test_every_method_takes_the_axis_of_the_labels(target, dim, tmp_path):
     shield = as_target(shieldc.compile(text=PETS, repair="nearest"), target, tmp_path)

@@ -310,6 +310,7 @@ def test_a_refused_repair_gets_a_row_that_says_why(files):
     assert "the limit of 5 " in run("rules.txt", "scores.npy", "truth.npy", "--max-rules", "5", status=1)
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize("repair", ["ordered", "optimal", "nearest"])
 @pytest.mark.parametrize("kind", ["logits", "probabilities"])
 def test_tuned_thresholds_give_what_is_reported_and_carry_over_to_new_rows(files, repair, kind):

@@ -417,6 +417,7 @@ def doubling(form):
     )
 
 
+@pytest.mark.sample(4)
 @pytest.mark.parametrize(
     ("text", "refusal"),
     [

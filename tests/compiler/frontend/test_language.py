@@ -164,6 +164,7 @@ def test_a_dimacs_file_that_is_cut_short_is_refused():
         shieldc.compile(text="p cnf 2 5\n1 -2 0")
 
 
+@pytest.mark.sample(1)
 def test_names_never_change_the_generated_code(tmp_path, target):
     rules = "\n".join(f"{label} :- {label + 1}" for label in range(len(AWKWARD_NAMES) - 1))
     named, plain = shieldc.compile(text=rules, labels=AWKWARD_NAMES), shieldc.compile(text=rules)

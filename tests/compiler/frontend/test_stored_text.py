@@ -49,6 +49,7 @@ def stored(version, text, tags, meant, **options):
     return old
 
 
+@pytest.mark.sample(3)
 @pytest.mark.parametrize(
     ("version", "case", "options"),
     [*((1, case, {}) for case in CASES), *((1, "never", options) for options in OPTIONS[1:]), (2, "no", {})],

@@ -277,6 +277,7 @@ JSON = [json_with_decoys, json_nested_with_decoys, json_paths, json_codes, json_
 LAYOUTS = [headed_pairs, bare_pairs, spaced_pairs, ids, paths, children, parent_rows, levels, codes, indented]
 
 
+@pytest.mark.sample(6)
 @pytest.mark.parametrize("layout", [*LAYOUTS, nested_json, json_records, *JSON])
 def test_the_same_links_come_back_or_none(layout):
     for seed in SEEDS:

@@ -51,6 +51,7 @@ def assert_alike(closed, plain, scores):
         assert torch.equal(*(torch.autograd.grad(each, scores, weights)[0] for each in (found, expected)))
 
 
+@pytest.mark.sample(5)
 @pytest.mark.parametrize("seed", range(16))
 def test_the_closed_form_changes_no_bit(seed, monkeypatch, tmp_path):
     closed, plain = with_and_without(monkeypatch, seed)

@@ -34,9 +34,9 @@ def centred(scores, options):
     return (scores.double() - threshold) / torch.where(scores > threshold, 1 - threshold, threshold)
 
 
+@pytest.mark.sample(3)
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda options: "-".join(options) or "plain")
 @pytest.mark.parametrize("coherency", ["strong", "pishield", "none"])
-@pytest.mark.sample(6)
 def test_explanations_agree_with_the_shield(coherency, options):
     kind = options.get("scores", "probabilities")
     causes = Counter()

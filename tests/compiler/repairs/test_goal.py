@@ -63,6 +63,7 @@ def test_worked_example_with_any_type_of_goal(goal, expected, kind, target, tmp_
     assert shield(torch.tensor([0.9, 0.6, 0.1]), torch.tensor(goal).to(kind)).tolist() == pytest.approx(expected)
 
 
+@pytest.mark.sample(17)
 @pytest.mark.parametrize("coherency", MODES)
 @pytest.mark.parametrize("seed", range(16))
 def test_values_and_gradients_follow_the_definition(seed, coherency):
@@ -88,6 +89,7 @@ def assert_equals_pishield(path, order, rows):
     torch.testing.assert_close(gradient(out, scores), gradient(expected, scores), rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize(("file", "order"), [("road-r/rules.txt", range(41)), ("hmc/funcat.txt", range(498, -1, -1))])
 def test_public_rules_equal_pishield(file, order):
     assert_equals_pishield(data_file(file), list(order), 32)
@@ -99,6 +101,7 @@ def test_random_rules_equal_pishield(clauses, order, tmp_path):
     assert_equals_pishield(tmp_path / "rules.txt", order, 64)
 
 
+@pytest.mark.sample(45)
 @pytest.mark.parametrize("kind", ["probabilities", "logits"])
 @pytest.mark.parametrize("seed", range(18))
 def test_no_gradient_pushes_a_score_away_from_a_valid_goal(seed, kind, dtype):

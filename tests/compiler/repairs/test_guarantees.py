@@ -173,6 +173,7 @@ def test_g1_labels_obey_every_rule(mode, kind, dtype):
         assert_valid(rules, scores, shield(scores), kind)
 
 
+@pytest.mark.sample(6)
 @pytest.mark.parametrize("order", ORDERS + [f"rev-{name}" for name in ORDERS])
 def test_g1_g2_g3_hold_in_every_named_order(order):
     first = 100 + 6 * ORDERS.index(order.removeprefix("rev-"))

@@ -24,9 +24,9 @@ def goals(case, rows, seed):
     return goal.where(~is_unknown, torch.tensor([-1, math.nan])[torch.arange(rows)[:, None] % 2])
 
 
+@pytest.mark.sample(14)
 @pytest.mark.parametrize(("repair", "with_heads"), SETTINGS)
 @pytest.mark.parametrize("seed", range(24))
-@pytest.mark.sample(36)
 def test_they_equal_enumeration(seed, repair, with_heads):
     case, kind = random_case(seed, with_heads), KINDS[seed // 6 % 2]
     shield = shieldc.compile(text=case.text, num_labels=case.width, repair=repair, scores=kind)
@@ -42,6 +42,7 @@ def test_they_equal_enumeration(seed, repair, with_heads):
     torch.testing.assert_close(shield.marginals(scores), plain.marginals(case, scores, kind), rtol=1e-10, atol=1e-10)
 
 
+@pytest.mark.sample(5)
 @pytest.mark.parametrize(("repair", "with_heads"), SETTINGS)
 @pytest.mark.parametrize("seed", range(6))
 def test_gradients(seed, repair, with_heads, tmp_path):

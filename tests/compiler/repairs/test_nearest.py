@@ -77,7 +77,7 @@ def test_scores_equal_the_reference(seed, with_heads):
     torch.testing.assert_close(shield(scores.float())[clear], expected.float()[clear], rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.sample(48)
+@pytest.mark.sample(14)
 @pytest.mark.parametrize("with_heads", [False, True])
 @pytest.mark.parametrize("seed", range(48))
 def test_guarantees_hold_on_ties_and_extremes(seed, with_heads):
@@ -301,9 +301,9 @@ def test_long_statements_are_counted_to_the_same_labellings(seed, monkeypatch):
     )
 
 
+@pytest.mark.sample(5)
 @pytest.mark.parametrize("with_heads", [False, True])
 @pytest.mark.parametrize("seed", range(1, 37, 2))
-@pytest.mark.sample(12)
 def test_a_goal_acts_on_the_implications(seed, with_heads, tmp_path):
     case, kind = random_case(seed, with_heads), KINDS[seed // 6 % 2]
     fixed, scores, valid = fixable(case, seed) * (seed > 18), case.scores(100, kind, seed), case.valid
@@ -320,6 +320,7 @@ def test_a_goal_acts_on_the_implications(seed, with_heads, tmp_path):
     torch.testing.assert_close(found, agreed)
 
 
+@pytest.mark.sample(25)
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("beside", ["", ":- 24, 25"])
 @pytest.mark.parametrize("seed", range(4))

@@ -166,6 +166,7 @@ def numbers_in(value):
             yield from numbers_in(each)
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("text", [RULES + "8\n", "1 :- 0\n2 :- 1\n3 :- 3"])
 def test_a_damaged_plan_is_refused_or_stays_inside_its_table(text):
     stored, rng, accepted = json.loads(encode(nearest(text, num_labels=10)._manifest)), random.Random(0), 0

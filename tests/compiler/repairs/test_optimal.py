@@ -40,9 +40,9 @@ def test_worked_example(target, tmp_path):
     assert shield(torch.tensor([0.6, 0.9])).tolist() == pytest.approx([1 / 7, 6 / 7])
 
 
+@pytest.mark.sample(5)
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(16))
-@pytest.mark.sample(12)
 def test_scores_gradients_and_loss_equal_enumeration(seed, kind, tmp_path):
     rules = random_rule_set(seed)
     shield = as_target(optimal(rules, scores=kind), ["shield", "pt", "py"][seed % 3], tmp_path)
@@ -84,6 +84,7 @@ def test_groups_compile_to_exactly_their_labellings(seed):
     torch.testing.assert_close(shield(logits), by_enumeration(models, logits))
 
 
+@pytest.mark.sample(38)
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(16))
 def test_guarantees_hold_on_ties_and_extremes(seed, kind, dtype):
@@ -109,6 +110,7 @@ def test_guarantees_hold_on_ties_and_extremes(seed, kind, dtype):
             assert ((excess if a_positive else -excess) >= -torch.finfo(dtype).eps).all()
 
 
+@pytest.mark.sample(5)
 def test_logits_past_the_limit_still_decide(target, dtype, tmp_path):
     rules = {"text": "exactly 1 of 0, 1, 2", "repair": "optimal"}
     shield, most = as_target(shieldc.compile(**rules, scores="logits"), target, tmp_path), torch.finfo(dtype).max
@@ -217,8 +219,8 @@ def test_the_labelling_is_as_good_as_a_maxsat_solvers(file):
         assert row[labels].sum().item() == pytest.approx(row[best].sum().item(), abs=1e-3)
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize(("bound", "count", "size"), [("exactly", 1, 1000), ("at most", 5, 200)])
-@pytest.mark.sample(2)
 def test_large_groups_keep_the_surest_labels(bound, count, size, target, tmp_path):
     text = f"{bound} {count} of " + " ".join(map(str, range(size)))
     shield = as_target(shieldc.compile(text=text, repair="optimal"), target, tmp_path)

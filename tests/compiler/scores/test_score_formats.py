@@ -260,6 +260,7 @@ def test_the_delimiter_follows_the_suffix():
     assert applied(SCORES.replace(",", "\t")) == CORRECTED.replace(",", "\t")
 
 
+@pytest.mark.slow
 def test_gzip_and_parquet_go_through_pipes():
     pd.read_csv(io.StringIO(SCORES)).to_parquet("in.parquet")
     program = "from shieldc.compiler.cli.main import main; main()"

@@ -71,6 +71,7 @@ def check_against_torch(shield, built):
     assert_same(corrected[clean], shield(scores)[clean])
 
 
+@pytest.mark.sample(3)
 @pytest.mark.parametrize(("seed", "options"), list(enumerate(OPTIONS.values())), ids=OPTIONS)
 def test_equals_torch_under_full_optimisation(seed, options, tmp_path, monkeypatch):
     use_style(monkeypatch, ("inline", "looped")[seed % 2])
@@ -139,6 +140,7 @@ def test_thresholds_narrow_the_vectors_rather_than_need_a_workspace(width, tmp_p
     check_against_torch(shield, built)
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("kind", ["detection", "detection-thresholds", "wide"])
 def test_clean_under_sanitisers(kind, tmp_path):
     flags = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", NATIVE, "-o", tmp_path / "program"]

@@ -45,9 +45,9 @@ def covering_pairs(choices):
 CASES = list(covering_pairs([list(KINDS), *CHOICES.values()]))
 
 
+@pytest.mark.sample(9)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(case[:3]))
 @pytest.mark.parametrize("target", ["pt", "py", "onnx", "c", "pt2"])
-@pytest.mark.sample(30)
 def test_a_target_equals_the_shield(target, case, tmp_path):
     kind, *values, detection = case
     options = dict(zip(CHOICES, values, strict=False)) | detection

@@ -76,6 +76,7 @@ def onnx_of(model, example, dynamo, opset=18):
     return onnx.load_from_string(stream.getvalue())
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize(("dynamo", "opset"), [(True, 18), (False, 14), (False, 18)])
 def test_onnx_export(model, dynamo, opset, tmp_path):
     proto = onnx_of(model, features(model)[:4], dynamo, opset)
@@ -125,6 +126,7 @@ class Segmenter(torch.nn.Module):
         return self.shield(pixels, dim=1)
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("dynamo", [True, False])
 def test_onnx_export_with_channels_first(dynamo):
     model, pixels = Segmenter().eval(), torch.randn(7, WIDTH, 3, 2, generator=torch.Generator().manual_seed(0))

@@ -23,6 +23,7 @@ def opened(kind, shield, folder):
     return (exported_as if kind in ("onnx", "pt2") else as_target)(shield, kind, folder)
 
 
+@pytest.mark.sample(9)
 @pytest.mark.parametrize(
     ("kind", "seed"), [*((kind, seed) for kind in ("pt", "onnx", "c") for seed in range(9)), ("native", 1), ("pt2", 7)]
 )
@@ -58,6 +59,7 @@ b :- y
 """
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize("scale", ["probabilities", "logits"])
 @pytest.mark.parametrize("kind", ["pt", "onnx", "c", "native"])
 def test_a_target_settles_labels_and_classes(kind, scale, tmp_path, monkeypatch):

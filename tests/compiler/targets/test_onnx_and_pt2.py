@@ -55,6 +55,7 @@ def random_shield(seed, options):
     return shieldc.compile(text=rules.text, num_labels=rules.num_labels, order=rules.order, **options)
 
 
+@pytest.mark.sample(4)
 @pytest.mark.parametrize("name", OPTIONS)
 @pytest.mark.parametrize(("kind", "seeds"), [("onnx", 6), ("pt2", 1)])
 def test_random_rules(kind, seeds, name, tmp_path):
@@ -63,6 +64,7 @@ def test_random_rules(kind, seeds, name, tmp_path):
         assert_agrees(random_shield(seed, OPTIONS[name]), kind, tmp_path)
 
 
+@pytest.mark.sample(4)
 @pytest.mark.parametrize(
     ("kind", "file", "width", "name", "order"),
     [

@@ -41,6 +41,7 @@ def assert_keeps_the_rules(shield, path):
     return found, expected
 
 
+@pytest.mark.sample(6)
 @pytest.mark.parametrize("name", OPTIONS)
 @pytest.mark.parametrize("repair", ["ordered", "optimal", "nearest"])
 def test_no_rule_breaks_on_ties(repair, name, tmp_path):

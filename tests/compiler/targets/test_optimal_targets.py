@@ -103,6 +103,7 @@ def check_guarantees(settings, clauses, scores, out):
             assert ((excess if a_positive else -excess) >= -torch.finfo().eps).all()
 
 
+@pytest.mark.sample(4)
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(OPTIONS)))
 @pytest.mark.parametrize("kind", [C, KERNEL, "onnx"])
 def test_random_rules(kind, seed, name, tmp_path, monkeypatch):
@@ -127,6 +128,7 @@ def test_pt2(tmp_path):
     check(shield, clauses, as_kind(shield, "pt2", tmp_path))
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("kind", [C, KERNEL, "onnx"])
 def test_road_r(kind, tmp_path):
     path = data_file("road-r/dimacs.txt")
