@@ -59,5 +59,5 @@ def draw(measured: dict[str, dict[int, dict[str, float]]], path: Path) -> None:
         axes.set_xticks(list(by_rows), [f"{rows:,}" for rows in by_rows])
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("microseconds a row")
-    figure.axes[0].legend()
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
     figure.savefig(path, dpi=90)

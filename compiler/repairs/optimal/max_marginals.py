@@ -91,6 +91,8 @@ def diagram_of(program: Program, diagram: Diagram) -> int:
     """Adds a program's parts to the diagram, and returns its root. A label's logit is the cost of its negation."""
     ruled, zero = program.columns[: program.ruled], len(program.columns)
     part_in = {slot: diagram.literal(literal_of(label, negated=True)) for slot, label in enumerate(ruled)}
+    # A choice subtracts the cost of the side that wins a tie.
+    choices = {pair for step in program.strata[1] if step.op == "sub" for pair in zip(*step.args, strict=True)}
     for step in program.strata[0]:
         for slot, args in enumerate(zip(*step.args, strict=True), step.out):
             match step.op, [part_in.get(arg) for arg in args if arg != zero]:
@@ -101,6 +103,6 @@ def diagram_of(program: Program, diagram: Diagram) -> int:
                 case "add", [int(first), int(second)]:
                     part_in[slot] = diagram.all_of([first, second])
                 case "min", [int(first), int(second)]:
-                    part_in[slot] = diagram.either(first, second)
+                    part_in[slot] = diagram.either(second, first) if args in choices else diagram.either(first, second)
     # A forged plan may have no root, and `verify` must still be able to write its code.
     return part_in.get(program.cost, diagram.literal(0))

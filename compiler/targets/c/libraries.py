@@ -28,6 +28,7 @@ def library_source(definition: Definition) -> str:
     """For correcting scores."""
     routine = definition.correct
     correct = CRoutine("correct", routine, definition.guard, stratum_of=definition.strata_by_slot(routine.columns))
+    correct.use_variables(definition.guard.around(routine))
     return _render("library", definition, correct=correct, maps=correct.maps, walks=not correct.steps.is_inline)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from ....runtime.stored.plan import Step
 from ...circuit.formulas import Formula, Value
@@ -97,6 +98,14 @@ class CRoutine:
         self.steps = CSteps(name, self._sections, guard.slots, routine.total, 32, stratum_of)
         self.slots = max(self.slots, self.steps.slots)
         self.slot_type = index_type(self.slots)
+
+    def use_variables(self, routine: Routine) -> None:
+        """It is faster, but takes more stack than the `.c` target may."""
+        mapped = (
+            slot for each in routine.steps if isinstance(each, Map) for arg in (each.out, *each.args) for slot in arg
+        )
+        sections = {each for each in self.after if isinstance(each, int)}
+        self.steps.keep_in_variables(sections, chain(range(len(routine.columns)), routine.results, mapped))
 
     def _parts(self, phase: Phase, at_once: int) -> Iterator[CMap | int]:
         for run in runs_of(phase):

@@ -9,7 +9,7 @@ becomes arrays instead, which a loop walks: an op, how many operands it has, how
                                       ->      op_min, 2, 2,   4, 0, 1,   5, 2, 3,
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, groupby
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from ...circuit.listing import wrapped
 from .ops import LATTICE_OPS, expression, literal
 
 # About three seconds of gcc -O2, which takes as long over an assignment as over several operands.
-MOST_INLINE_SIZE = 9000
+MOST_INLINE_SIZE = 12_000
 _ASSIGNMENT_SIZE = 4
 
 
@@ -51,6 +51,7 @@ class CSteps:
         self.stratum_of, self.entry = stratum_of, f"{name}_{'first_' if stratum_of else ''}strata"
         self.reads = sum(len(each.operands) for each in assignments)
         self.is_inline = not assignments or self.reads + _ASSIGNMENT_SIZE * len(assignments) <= MOST_INLINE_SIZE
+        self.variables: dict[str, str] = {}
         # The arrays hold counts too, none of which exceeds the reads.
         self.number_type = index_type(max(self.slots, self.reads + 1))
 
@@ -65,11 +66,21 @@ class CSteps:
             slots = [[names.get(slot) or str(slot) for slot in (each.out, *each.operands)] for each in run]
             if self.is_inline:
                 for out, *operands in slots:
-                    value = self.expression(op, *(f"slot[{each}]" for each in operands))
-                    yield from wrapped(f"slot[{out}] = {value};", ", ", 4)
+                    value = self.expression(op, *map(self._place, operands))
+                    yield from wrapped(f"{self._place(out)} = {value};", ", ", 4)
             else:
                 entries = [f"op_{op}, {count}, {len(slots)}", *map(", ".join, slots)]
                 yield from wrapped(",   ".join(entries) + ",", ", ", 4)
+
+    def _place(self, slot: str) -> str:
+        return self.variables.get(slot) or f"slot[{slot}]"
+
+    def keep_in_variables(self, sections: Collection[int], shared: Iterable[int]) -> None:
+        """For sections of one function: the slots that only they touch need no place in the table, nor in cache."""
+        touched = [{slot for each in section for slot in (each.out, *each.operands)} for section in self._sections]
+        others = (slots for number, slots in enumerate(touched) if number not in sections)
+        own = set[int]().union(*map(touched.__getitem__, sections)).difference(shared, *others)
+        self.variables = {str(slot): f"slot_{slot}" for slot in sorted(own) if self.is_inline}
 
     def busy_sections(self, depth: int, notes: Sequence[Sequence[str]]) -> list[int]:
         """Those of the first `depth` that have steps or comments, counted from 1."""
