@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .compiler.driver.api import compile
     from .compiler.driver.shield import Shield, load
     from .compiler.evaluation.api import evaluate_scores
+    from .compiler.suggestions.api import suggest_rules
     from .runtime.changes import Change, Explanation
     from .runtime.training.epochs import Evaluation, evaluate, train_epoch
     from .runtime.training.plotting import plot_scores
@@ -36,6 +37,7 @@ __all__ = [
     "load",
     "plot_scores",
     "region",
+    "suggest_rules",
     "train_epoch",
 ]
 
@@ -46,6 +48,7 @@ _HOMES = {
     "region": ".runtime.training.profiler",
     "compile": ".compiler.driver.api",
     "evaluate_scores": ".compiler.evaluation.api",
+    "suggest_rules": ".compiler.suggestions.api",
     "load": ".compiler.driver.shield",
     "Shield": ".compiler.driver.shield",
     "Explanation": ".runtime.changes",

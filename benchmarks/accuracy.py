@@ -1,6 +1,7 @@
 """How close each repair comes to the true labels: on trained networks' scores, and on simulated ones."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from statistics import mean
 
 import torch
@@ -54,8 +55,13 @@ def tree_rules(data: DataSet) -> list[str]:
     return [line for line in data.rules.splitlines() if " of " not in line]
 
 
+@cache
+def plain_runs(data: DataSet) -> list[Tensor]:
+    return [trained_logits(data, seed, binary_cross_entropy_with_logits, starts_at_base_rates=True) for seed in _SEEDS]
+
+
 def sigmoid_labels(data: DataSet) -> None:
-    runs = [trained_logits(data, seed, binary_cross_entropy_with_logits, starts_at_base_rates=True) for seed in _SEEDS]
+    runs = plain_runs(data)
     print_repairs(data.name, nearest(data, data.rules), runs, data.test.labels)
     if len(tree := tree_rules(data)) < len(data.rules.splitlines()):
         print_repairs(f"{data.name}, only the tree's rules", nearest(data, "\n".join(tree)), runs, data.test.labels)
@@ -98,11 +104,28 @@ def simulation(name: str, file: str, labels: int) -> None:
         print_repairs(f"{name}, simulated with noise {noise}", shield, [logits], truth)
 
 
+def suggested_rules() -> None:
+    print_header("Suggested rules", ["data", "rules", "count", "F1", "exact match", "test rows that break one"])
+    for data in (data for data in (IMCLEF, DIATOMS, CELLCYCLE) if is_at_hand(data.name, data.files)):
+        runs = plain_runs(data)
+        true = data.test.labels.bool()
+        sets = {"none": "0 or not 0", "published": data.rules, "suggested": shieldc.suggest_rules(data.training.labels)}
+        for name, text in sets.items():
+            shield = shieldc.compile(text=text, num_labels=len(data.paths), scores="logits")
+            decoded = [shield.decode(logits) for logits in runs]
+            f1 = mean(float(2 * (each & true).sum() / (each.sum() + true.sum())) for each in decoded)
+            exact = mean(float((each == true).all(1).float().mean()) for each in decoded)
+            broken = 1 - shield.satisfied(true * 2.0 - 1).all(1).float().mean()
+            count = len(shield.rules) if name != "none" else 0
+            print_row([data.name, name, count, f"{f1:.3f}", f"{exact:.3f}", f"{broken:.1%}"])
+
+
 def run() -> None:
     trials = [(sigmoid_labels, data) for data in (IMCLEF, DIATOMS, CELLCYCLE)]
     for trial, data in [*trials, (with_goal, DIATOMS), (softmax_heads, IMCLEF), (likelihood, DIATOMS)]:
         if is_at_hand(f"{data.name}, {trial.__name__.replace('_', ' ')}", data.files):
             trial(data)
+    suggested_rules()
     for name, file, labels in _SIMULATED:
         if is_at_hand(f"the simulation on {name}", [file]):
             simulation(name, file, labels)

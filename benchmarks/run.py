@@ -20,6 +20,7 @@ SECTIONS = (
     "memory",
     "applying",
     "accuracy",
+    "suggesting",
     "maxsat",
     "gpu",
 )

@@ -25,7 +25,7 @@ MANIFEST = "shieldc.runtime.stored.manifest"
 # Each may import only from those before it, and from the runtime.
 FLOORS = [
     *("support", "frontend", "passes", "diagrams", "circuit", "repairs", "targets", "backends", "driver"),
-    *("audit", "scores", "hierarchies", "evaluation", "compat", "cli"),
+    *("audit", "scores", "hierarchies", "evaluation", "suggestions", "compat", "cli"),
 ]
 RULES = {
     "the runtime needs no compiler": (["runtime/**/*.py"], ["shieldc.compiler", "shieldc.compat"], []),

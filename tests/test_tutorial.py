@@ -55,6 +55,11 @@ def test_the_shield_gains_what_the_page_shows(session):
     assert (top_topic == session["tickets"].topic).mean() == pytest.approx(0.81, abs=0.01)
 
 
+def test_the_suggested_rules_are_the_written_ones(session):
+    run_commands(STEPS["Or let shieldc find them"]["sh"])
+    assert run_commands("shieldc diff rules.txt suggested.txt").endswith("logically equal\n")
+
+
 def test_the_shield_verifies_and_moves_the_first_ticket(session):
     changes = re.findall(r"^(\w+): (\S+) -> (\S+)$", run_commands(STEPS["Compile and check"]["sh"]), re.MULTILINE)
     flips = {label: float(after) > 0 for label, before, after in changes if float(before) * float(after) < 0}

@@ -24,6 +24,7 @@ _COMMANDS = (
     "attach",
     "profile",
     "import",
+    "suggest",
 )
 _INTERRUPTED = 130
 

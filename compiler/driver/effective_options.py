@@ -42,7 +42,7 @@ class EffectiveOptions:
 
     def rules(self, warn: Warn) -> RuleSet:
         with self._blaming("labels"):
-            names = _names(self.values["labels"])
+            names = label_names_in(self.values["labels"])
         try:
             return self._file.rules(names, self.values["num_labels"], warn, Budget.of(self.values["max_rules"]))
         except TooFewLabels:
@@ -123,7 +123,8 @@ def _displaced(given: dict[str, Any]) -> Iterator[str]:
         yield "detection_threshold"
 
 
-def _names(labels: Any) -> tuple[str, ...]:
+def label_names_in(labels: Any) -> tuple[str, ...]:
+    """Of whatever the `labels` option takes."""
     if isinstance(labels, str | os.PathLike):
         return read_label_file(read_source(labels))
     source = Source("--labels", "")

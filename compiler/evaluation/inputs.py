@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
+from scipy.sparse import issparse
 from torch import Tensor
 
 from ...runtime.files import file_error
@@ -19,6 +20,8 @@ from ..driver.score_values import Fault
 from ..scores.opening import open_table
 from ..scores.tables import Batch, Table
 from ..scores.text_tables import HeaderTest
+
+_TORCH_TYPES = (np.float16, np.float32, np.bool_, np.uint8, np.int8, np.int16, np.int32, np.int64)
 
 
 @dataclass
@@ -31,15 +34,17 @@ class Rows:
     positions: Sequence[int] = ()
     others: dict[str, list[pa.Array]] = field(default_factory=dict)
     empty_rows: Sequence[int] = ()
+    # False if the labels were given by name, which leaves their order open.
+    has_label_columns: bool = True
 
     def keep_others(self, batch: Batch) -> None:
         by_heading = {name: position for position, name in enumerate(batch.data.schema.names)}
         for position in set(by_heading.values()).difference(self.positions):
             self.others.setdefault(batch.data.field(position).name, []).append(batch.data.column(position))
 
-    def check(self, fault: Fault | None) -> None:
+    def check(self, fault: Fault | None, first_row: int = 0) -> None:
         if fault:
-            place = f"row {fault[0]} (counted from 0), column {format_label(fault[1], self.labels)}"
+            place = f"row {first_row + fault[0]} (counted from 0), column {format_label(fault[1], self.labels)}"
             raise file_error(self.name, f"{place}: {fault[2]}")
 
 
@@ -74,13 +79,15 @@ def opened(given: Any, name: str, is_header: HeaderTest) -> Iterator[tuple[Table
 
 
 def array_rows(given: Any, name: str, labels: Labels | None) -> Rows:
-    """Floats keep their type, which decides how a score on a threshold is read."""
+    """Floats keep their type, which decides how a score on a threshold is read. The values may be the caller's own."""
     if isinstance(given, Tensor):
-        values = given.detach().cpu() if given.is_floating_point() else given.cpu().double()
+        values = given.detach().cpu().to_dense()
     else:
-        keeps_type = isinstance(given, np.ndarray) and given.dtype in (np.float16, np.float32)
+        given = given.toarray() if issparse(given) else given
+        keeps_type = isinstance(given, np.ndarray) and given.dtype in _TORCH_TYPES
         try:
-            values = torch.from_numpy(np.array(given, None if keeps_type else np.float64, ndmin=1))
+            array = np.ascontiguousarray(given, None if keeps_type else np.float64)
+            values = torch.from_numpy(np.require(array, requirements="W"))
         except (TypeError, ValueError, RuntimeError) as error:
             raise file_error(name, f"expected a tensor, an array or equal lists of numbers: {error}") from error
     labels = labels or Labels(values.shape[-1])

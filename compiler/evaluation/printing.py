@@ -1,7 +1,7 @@
 """A report as text."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tabulate import tabulate
 
@@ -25,6 +25,11 @@ def print_report(report: Report, thresholds_path: str | None) -> str:
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return tabulate(rows, headings, disable_numparse=True, colalign=["left"] + ["right"] * (len(headings) - 1))
+
+
+def figures_table(results: Mapping[str, Report]) -> str:
+    """Without the invalid rows."""
+    return _table(("scores", *_HEADINGS[:-1]), [[name, *_figures(each)[:-1]] for name, each in results.items()])
 
 
 def _figures(result: Report) -> list[str]:

@@ -1,7 +1,7 @@
 """The scores and the true labels, from files or from Python, checked to be of the same rows."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -34,34 +34,50 @@ class Sample:
     scores: Tensor
     true: Tensor
     known: Tensor
+    # Where each row is among the true labels as they were read, or -1.
+    truth_rows: Indices
 
 
 def read_sample(scores: Any, truth: Any, manifest: Manifest, is_long: bool, warn: Warn) -> Sample:
-    if is_long:
-        scored, labelled = _read_long(scores, truth, manifest, warn)
-    else:
-        scored, labelled = _read_scores(scores, manifest), read_truth(truth, manifest.labels)
-        is_one_file = scores is truth or os.path.realpath(scored.name) == os.path.realpath(labelled.name)
-        if is_one_file and {*scored.positions} & {*labelled.positions}:
-            advice = "name the two sets of columns prob_* and true_*, or give two files"
-            raise file_error(labelled.name, f"the scores and the true labels would be the same columns; {advice}")
-        rows = _matching_rows(scored, labelled)
-        _check_ids(scored, labelled, rows)
-        labelled.values = torch.cat([labelled.values, labelled.values.new_full((1, manifest.labels.count), -1)])[rows]
+    if not is_long:
+        return sample_with(scores, truth, None, manifest)
+    scored, labelled = _read_long(scores, truth, manifest, warn)
+    return _sample(scored, labelled, np.arange(len(scored.values)), manifest)
+
+
+def sample_with(scores: Any, truth: Any, labelled: Rows | None, manifest: Manifest) -> Sample:
+    """Of wide rows. `labelled` is the truth, if it has been read."""
+    scored, labelled = _read_scores(scores, manifest), labelled or read_truth(truth, manifest.labels)
+    is_one_file = scores is truth or os.path.realpath(scored.name) == os.path.realpath(labelled.name)
+    if is_one_file and {*scored.positions} & {*labelled.positions}:
+        advice = "name the two sets of columns prob_* and true_*, or give two files"
+        raise file_error(labelled.name, f"the scores and the true labels would be the same columns; {advice}")
+    rows = _matching_rows(scored, labelled)
+    _check_ids(scored, labelled, rows)
+    values = torch.cat([labelled.values, labelled.values.new_full((1, manifest.labels.count), -1)])[rows]
+    return _sample(scored, replace(labelled, values=values), rows, manifest)
+
+
+def check_truth(labelled: Rows) -> None:
     if not (known := labelled.values >= 0).any():
         fault = "every label is unknown (negative, NaN or empty)" if len(known) else "there are no rows"
         raise file_error(labelled.name, f"{fault}, so there is nothing to measure")
     if not (labelled.values == 0).any() and not known.all():
         message = "no true label is 0, and a negative, NaN or empty one is unknown; write 0 for a false label"
         raise file_error(labelled.name, message)
+
+
+def _sample(scored: Rows, labelled: Rows, rows: Indices, manifest: Manifest) -> Sample:
+    check_truth(labelled)
     if broken := broken_assumption(manifest, generated_module(manifest), scored.values):
         raise file_error(scored.name, f"row {broken[0]} (counted from 0): {broken[1]}")
-    return Sample(scored.values, labelled.values > 0, known)
+    return Sample(scored.values, labelled.values > 0, labelled.values >= 0, rows)
 
 
 def _read_scores(given: Any, manifest: Manifest) -> Rows:
     if not is_table(given):
         rows = array_rows(given, "scores", manifest.labels)
+        rows.values = rows.values if rows.values.is_floating_point() else rows.values.double()
         rows.check(first_fault(rows.values.double().numpy(), manifest))
         return rows
     holder = "frame" if hasattr(given, "columns") else "header"

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -15,28 +15,36 @@ from ...runtime.stored.rules import Labels, Softmax
 from ..driver.column_names import HeadingMatcher, headings
 from ..driver.score_values import first_truth_fault, number_in, truth_in
 from ..scores.cells import NumberColumns, distinct_texts
-from ..scores.tables import Batch, Table
+from ..scores.tables import BATCH_VALUES, Batch, Table
 from ..scores.wide import label_columns
 from .inputs import Rows, array_rows, is_table, opened
 
 _SAYS_TRUTH = re.compile("true|truth|gold|target|actual", re.IGNORECASE)
+_TRUE_NAME = re.compile(rf"(?:{_SAYS_TRUTH.pattern})_(.+)", re.IGNORECASE)
 _LIST_HEADINGS = ("label", "labels", "tags", "class", "classes", "target", "truth")
 _QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*["]""")
 
 
-def read_truth(given: Any, labels: Labels | None = None) -> Rows:
+def read_truth(given: Any, labels: Labels | None = None, progress: Callable[[Any], Iterable[Batch]] = iter) -> Rows:
     """From a path, a frame, an array or a list, as 1, 0, or -1 for unknown. Without `labels`, it finds them there."""
     lists = given if isinstance(given, list) else ()
     if any(isinstance(each, str) for row in lists if isinstance(row, str | list | tuple | set) for each in row):
         given = _ListColumn(labels=[row if isinstance(row, str) else repr(list(map(str, row))) for row in given])
     if not is_table(given):
         rows = array_rows(given, "truth", labels)
-        rows.check(first_truth_fault(rows.values.double().numpy()))
-        rows.values = rows.values.nan_to_num(-1).sign().to(torch.int8)
+        size, given, rows.values = (
+            BATCH_VALUES // rows.labels.count + 1,
+            rows.values,
+            rows.values.to(torch.int8, copy=True),
+        )
+        for start in range(0, len(given), size):
+            block = given[start : start + size].double()
+            rows.check(first_truth_fault(block.numpy()), start)
+            rows.values[start : start + size] = block.nan_to_num(-1).sign()
         return rows
     is_header = partial(_is_header, HeadingMatcher(labels) if labels else None)
     with opened(given, "truth", is_header) as (table, first, rest):
-        batches = rest if labels else list(rest)
+        batches = progress(rest) if labels else list(progress(rest))
         matcher = HeadingMatcher(labels := labels or _labels_in(table, list(batches)))
         named = _name_columns(table, first, matcher)
         plain = sorted(set(range(labels.count)).difference(*(head.classes for head in named.values())))
@@ -45,6 +53,7 @@ def read_truth(given: Any, labels: Labels | None = None) -> Rows:
         positions = label_columns(table, own, partial(holds_truth, first)) if plain else []
         columns, parts = NumberColumns(table, positions, holds_truth=True), []
         rows = Rows(table.name, labels, torch.empty(0), [*positions, *named], empty_rows=table.empty_rows)
+        rows.has_label_columns = not named
         for batch in batches:
             parts.append(values := np.zeros((len(batch.data), labels.count), np.int8))
             if plain:
@@ -145,6 +154,8 @@ def _labels_in(table: Table, batches: list[Batch]) -> Labels:
             texts = (text for batch in batches for text in distinct_texts(batch.data.column(position))[0])
             found = sorted({each for text in texts for each in _names_in(text)})
             break
+    # Beside scores, the true labels are headed true_cat and so on.
+    found = [each[1] for name in found if (each := _TRUE_NAME.fullmatch(name))] or found
     if not found:
         raise table.error("found no columns of 0 and 1, and no column of names headed `labels`")
     return Labels(len(found), tuple(found))
