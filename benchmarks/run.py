@@ -14,6 +14,7 @@ SECTIONS = (
     "options",
     "threads",
     "hierarchies",
+    "outputs",
     "targets",
     "compiling",
     "scale",

@@ -11,6 +11,7 @@ from torch import Tensor
 from .errors import ShieldError
 from .stored.format_rules import label_names, rule_names
 from .stored.manifest import Manifest
+from .stored.outputs import output_names
 
 # In format 1 every table was a buffer, named after a hash of its contents.
 _TABLE = re.compile(r"(?!rules_)[a-z_0-9]+_[0-9a-f]{8}_*")
@@ -29,7 +30,7 @@ class Kernel(Protocol):
 class ShieldModule(torch.nn.Module):
     """The part of `shieldc.Shield` that needs no compiler. That subclass sets the attributes below."""
 
-    __jit_unused_properties__: ClassVar[list[str]] = ["core", "labels", "rules", "strata"]
+    __jit_unused_properties__: ClassVar[list[str]] = ["core", "labels", "output_labels", "rules", "strata"]
 
     if TYPE_CHECKING:  # TorchScript would read these annotations.
         _manifest: Manifest
@@ -123,6 +124,29 @@ class ShieldModule(torch.nn.Module):
                 return fused
         loss: Tensor = self._generated.loss(scores, tnorm, dim)
         return loss
+
+    @torch.jit.export
+    def outputs(self, scores: Tensor, dim: int = -1) -> Tensor:
+        """The probability of each `output` line, from the network's own scores: of shape (..., outputs)."""
+        corrected = self.forward(self._generated._labels_last(scores, dim), None, None, -1)
+        probabilities: Tensor = self._generated._labels_at(self._generated.outputs_of(corrected), dim)
+        return probabilities
+
+    @torch.jit.export
+    def most_specific(self, scores: Tensor, confidence: float, dim: int = -1, head: int = -1) -> Tensor:
+        """Of a head's top class and the outputs that hold it, the one with the fewest classes that is sure enough.
+
+        It is an index into `labels + output_labels`, or -1 if there is none. If several softmax heads have outputs,
+        `head` picks one, counting from 0.
+        """
+        corrected = self.forward(self._generated._labels_last(scores, dim), None, None, -1)
+        answers: Tensor = self._generated.most_specific_of(corrected.detach(), confidence, head)
+        return answers
+
+    @property
+    def output_labels(self) -> list[str]:
+        """The name of each output, in the order written."""
+        return output_names(self._manifest.outputs)
 
     @property
     def labels(self) -> list[str]:

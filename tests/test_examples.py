@@ -9,8 +9,9 @@ import sys
 
 import pytest
 import torch
+from huggingface_hub import snapshot_download
 from matplotlib import image
-from support import ROOT
+from support import ROOT, snippets_of
 
 import shieldc
 
@@ -116,3 +117,13 @@ def test_a_class_in_a_dag_implies_every_ancestor(read_split, tmp_path):
 def test_a_bad_row_is_located(read_split, tmp_path, row, message):
     with pytest.raises(ValueError, match=f"bad.arff:8: {message}"):
         read_split(write_arff(tmp_path / "bad.arff", TREE, [row]))
+
+
+@pytest.mark.slow
+def test_resnet_backs_off_as_the_manual_shows(tmp_path):
+    try:
+        snapshot_download("microsoft/resnet-50", allow_patterns=["*.json", "*.safetensors"])
+    except OSError as error:
+        pytest.skip(f"the model cannot be downloaded: {error}")
+    shown = snippets_of("outputs.md")["With a pretrained model"]["console"]
+    assert run_example("backing_off.py", cwd=tmp_path) == shown.partition("\n")[2]

@@ -152,6 +152,9 @@ class Outputs:
         if "nll" in stored:
             torch.testing.assert_close(shield.nll(untied, self.tensor("nll_goal")), self.tensor("nll"))
             torch.testing.assert_close(shield.marginals(untied), self.tensor("marginals"))
+        if "outputs" in stored:
+            torch.testing.assert_close(shield.outputs(untied), self.tensor("outputs"))
+            assert torch.equal(shield.most_specific(untied, 0.7), self.tensor("most_specific", torch.int64))
         if "gradient" in stored:
             self.assert_gradient(shield, "gradient", self.is_exact)
             self.assert_gradient(lambda rows: shield.loss(rows, "product"), "loss_gradient", is_exact=False)

@@ -16,6 +16,7 @@ from ..frontend.source import decode_source
 from ..frontend.spreadsheets import refuse_spreadsheet
 from .boolean_circuit import Logic
 from .option_differences import option_differences
+from .output_differences import output_differences
 from .source_rules import cite, format_labelling, heads_of, read_written, renumbered, stored_rules, with_heads
 
 _MOST_EXAMPLES = 20
@@ -43,6 +44,7 @@ def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tup
     by_any = set().union(*enforced.values())
     old, new = (_assuming(rules, enforced.get(file, by_any)) for file, rules in zip(files, (old, new), strict=True))
     report = [*_not_implied(old, new), *_not_implied(new, old), *_not_assumed(old, new), *_not_assumed(new, old)]
+    report += output_differences(old, new, columns)
     is_equal = not report
     report += [*_own_heads(old, new), *_own_heads(new, old)]
     if old.assumed or new.assumed:

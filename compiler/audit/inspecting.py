@@ -8,6 +8,7 @@ from msgspec import Struct
 from ...runtime.stored.format_rules import (
     format_label,
     format_lines,
+    format_name,
     format_place,
     format_rule,
     format_softmax,
@@ -71,6 +72,13 @@ class SoftmaxView(Struct, frozen=True, omit_defaults=True):
     file: str = ""
 
 
+class OutputView(Struct, frozen=True, omit_defaults=True):
+    name: str
+    formula: str
+    line: int
+    file: str = ""
+
+
 class ShieldView(Struct, frozen=True, omit_defaults=True):
     """The output of --json. docs/audit.md promises that its fields keep their names and meanings."""
 
@@ -90,6 +98,7 @@ class ShieldView(Struct, frozen=True, omit_defaults=True):
     text: str
     includes: list[IncludeView] = []
     assumed: list[StatementView] = []
+    outputs: list[OutputView] = []
 
 
 def view_of(manifest: Manifest) -> ShieldView:
@@ -120,6 +129,7 @@ def view_of(manifest: Manifest) -> ShieldView:
         text=manifest.text,
         includes=[IncludeView(file, digest(text), text) for file, text in manifest.includes.items()],
         assumed=list(_statement_views(manifest.assumed, labels)),
+        outputs=[OutputView(each.name, each.formula, each.line, each.file) for each in manifest.outputs if each.name],
     )
 
 
@@ -230,6 +240,9 @@ def strata_text(manifest: Manifest) -> str:
             f"{counted(len(view.assumed), 'assumption')}: a row that breaks one is refused, or comes back NaN",
         ]
         lines += _statement_lines(zip(view.assumed, first_parts(manifest.assumed), strict=True))
+    if view.outputs:
+        lines += ["", counted(len(view.outputs), "output")]
+        lines += (f"  {format_name(each.name)} = {printable(each.formula)}" for each in view.outputs)
     return "\n".join(lines)
 
 

@@ -12,6 +12,7 @@ from ...runtime.stored.manifest import Manifest, Settings
 from ..frontend.ir import RuleSet
 from .assumptions import assumed_labellings
 from .interpreter import Interpreter
+from .output_tests import wrong_outputs
 from .rule_checker import RuleChecker
 from .source_rules import cite
 from .stored_script import StoredScript
@@ -42,6 +43,9 @@ def tested_claims(manifest: Manifest, are_own_rules: bool) -> list[str]:
         "Fixed labels are never changed.": bool(manifest.given),
         "Scores are mapped to and from the thresholds without changing sides.": bool(settings.thresholds),
         "Exactly the rows above the detection threshold are corrected.": bool(settings.detection_threshold),
+        "Each output is the probability that its formula gives, and `most_specific` picks among them.": bool(
+            manifest.outputs
+        ),
         "`satisfied` reports on these statements.": are_own_rules,
     }
     return [claim for claim, applies in claims.items() if applies]
@@ -88,7 +92,7 @@ class _NumericTests:
     """The numeric tests in one dtype."""
 
     def __init__(self, script: StoredScript, manifest: Manifest, shared: _Shared, dtype: torch.dtype) -> None:
-        self._code = _Recording(script)
+        self._code, self._manifest = _Recording(script), manifest
         self._settings = settings = manifest.settings
         self._heads = [list(head.classes) for head in manifest.labels.softmax]
         derive = manifest.plan.nearest and manifest.plan.nearest.derive
@@ -124,6 +128,9 @@ class _NumericTests:
         if differing := _first((tracked != result[:tracked_rows]).numpy()):
             yield self._failure("its output changes when the input needs a gradient", few[differing[0]])
         yield from self._check_guard(few, result[: len(few)], own)
+        if self._manifest.outputs:
+            wrong = wrong_outputs(self._code, self._manifest, few, result[: len(few)])
+            yield from (self._failure(message, few[row]) for message, row in wrong)
         if self._rules is own:
             expected = self._shared.checker.of(before[:_FEWEST_ROWS]) | ~self._detected(few)
             if not np.array_equal(self._code.run("satisfied", few), expected):

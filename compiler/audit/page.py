@@ -12,7 +12,15 @@ from pygments.lexers.python import PythonLexer
 from pygments.token import Token
 
 from ...runtime.stored.archive import Artefact
-from ...runtime.stored.format_rules import LINE_BREAK, fits_on, format_lines, format_named, format_place, format_softmax
+from ...runtime.stored.format_rules import (
+    LINE_BREAK,
+    fits_on,
+    format_lines,
+    format_name,
+    format_named,
+    format_place,
+    format_softmax,
+)
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import Statement, first_parts
 from ...runtime.text import abridged, counted, printable
@@ -182,6 +190,10 @@ def _table_rows(view: ShieldView, manifest: Manifest, sources: _Sources) -> Iter
         for each, first in zip(views, firsts, strict=True):
             tag = f", tag {printable(each.tag)}" if each.tag and kind == "written" else ""
             yield kind, 0, each.rule, format_place(first) + tag, sources.numbers([first]), each.clauses
+    for output in view.outputs:
+        place = Statement(output.line, 1, (), file=output.file)
+        text = f"output {format_name(output.name)} = {printable(output.formula)}"
+        yield "written", 0, text, format_place(place), sources.numbers([place]), []
     for number, heads in enumerate(view.strata, 1):
         for rule in (rule for head in heads for rule in head.rules):
             citation = format_lines(rule.statements, written)

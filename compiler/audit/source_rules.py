@@ -75,7 +75,7 @@ def read_stored_text(manifest: Manifest, name: str) -> RuleSet | None:
         file = RuleFile(text_source(name, manifest.text), manifest.includes)
         rules = file.rules(labels.names, labels.count, _ignore, Budget.of(10 * DEFAULT_MAX_RULES + literals))
         moved = on_columns(rules, manifest)
-        if (rules.labels, moved.statements, moved.assumed) == (labels, *stored):
+        if (rules.labels, moved.statements, moved.assumed, rules.outputs) == (labels, *stored, manifest.outputs):
             return rules
     return None
 

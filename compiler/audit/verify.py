@@ -20,6 +20,7 @@ from .numeric_tests import numeric_failures, tested_claims
 from .optimal_proof import OptimalProof
 from .option_differences import column_differences, option_differences
 from .ordered_proof import OrderedProof
+from .output_differences import output_differences
 from .proofs import Proof
 from .source_rules import (
     OTHER_HEADS,
@@ -77,7 +78,8 @@ def verify_artefact(shield: Artefact, rules_path: StrPath | None = None) -> Verd
         written = read_written(file, labels.names, labels.count)
         rules = on_columns(written, manifest)
         if differences := [*column_differences(written.labels, manifest)] or [
-            *option_differences(file, written, manifest, only_stated=True)
+            *option_differences(file, written, manifest, only_stated=True),
+            *output_differences(from_text or own, written, range(labels.count)),
         ]:
             return _failed(*differences)
         others = option_differences(file, written, manifest, only_stated=False)

@@ -11,6 +11,7 @@ from .exclusions import has_cliques, in_closed_form
 from .floats import DTYPES, DType, rounded
 from .formulas import Formula, Value, select
 from .guard import Guard, guard_of, nan_if_out_of_range
+from .outputs import MostSpecific, most_specific_routines, outputs_routine
 from .routines import Builder, Routine
 from .scale import Scale
 
@@ -102,6 +103,9 @@ class Definition:
     # With softmax heads, which link the columns, these replace `is_true`, and `truth` and `falsity`.
     labels: Routine | None
     truths: Routine | None
+    # These load corrected scores.
+    outputs: Routine | None
+    most_specific: Mapping[int, MostSpecific]
 
     def strata_by_slot(self, columns: Sequence[int]) -> list[int]:
         """`stratum_of`, for the slots that those columns are loaded into."""
@@ -165,6 +169,8 @@ def finish(manifest: Manifest, build: Builder, training: Training) -> Definition
         applies=applies,
         labels=labels_routine(manifest) if manifest.labels.softmax else None,
         truths=truths_routine(manifest) if manifest.labels.softmax else None,
+        outputs=outputs_routine(manifest) if manifest.outputs else None,
+        most_specific=most_specific_routines(manifest),
     )
 
 

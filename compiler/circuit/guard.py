@@ -43,7 +43,7 @@ def guard_of(manifest: Manifest, routine: Routine) -> Guard:
     undecodable = tuple(dict.fromkeys([*(columns[slot] for slot in sensitive), *manifest.labels.classes]))
     # These steps are over before the routine's start, so they share its slots.
     build = Builder.on_columns(manifest, routine.columns)
-    checks = list(build.new(_check_range if settings.checks_range else _check_nan, sensitive))
+    checks = list(build.new(check_range if settings.checks_range else check_nan, sensitive))
     if settings.checks_range:
         checks += build.new(_check_range_or_nan, sorted(set(range(width)).difference(sensitive)))
     obeyed = build.reduce("min", [add_rules(build, manifest, manifest.assumed)]) if manifest.assumed else []
@@ -82,7 +82,7 @@ def guard_of(manifest: Manifest, routine: Routine) -> Guard:
 def nan_if_out_of_range() -> Formula:
     def in_range(score: Value) -> Value:
         """NaN for a probability outside [0, 1], where that cannot be an error."""
-        return (score * _check_range(score)).straight_through(score)
+        return (score * check_range(score)).straight_through(score)
 
     return Formula.of(in_range)
 
@@ -105,7 +105,7 @@ def _clamped_if_rounding(score: Value) -> Value:
     ).straight_through(score)
 
 
-def _check_range(score: Value) -> Value:
+def check_range(score: Value) -> Value:
     """1 for a probability. Anything else gives 0 / 0, which is NaN."""
     room = (_ROUNDING - _excess(score)).at_least(0).called("room")
     return (room / room).detach()
@@ -113,10 +113,10 @@ def _check_range(score: Value) -> Value:
 
 def _check_range_or_nan(score: Value) -> Value:
     """The same where a NaN does no harm."""
-    return select(apply("is_nan", score), number(1), _check_range(score)).detach()
+    return select(apply("is_nan", score), number(1), check_range(score)).detach()
 
 
-def _check_nan(score: Value) -> Value:
+def check_nan(score: Value) -> Value:
     """Sizes add up to NaN only if one of them is."""
     return abs(score).detach()
 

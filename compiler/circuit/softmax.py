@@ -148,17 +148,17 @@ class Heads:
             """A head that changed is divided by its sum."""
             return score / select(change > 0, head_sum, number(1))
 
-        self._build.map(normalised, self.slots, self.slots, self.for_classes(self._sums()), changes)
+        self._build.map(normalised, self.slots, self.slots, self._sums(self.slots), changes)
 
-    def _sums(self) -> list[int]:
-        """Of each head, two terms at a time: how a longer sum rounds can depend on the other rows of the batch."""
-        heads = [list(self.slots[start:stop]) for start, stop in pairwise(accumulate(self._sizes, initial=0))]
+    def _sums(self, values: range) -> list[int]:
+        """For each class, its head's sum. Two terms at a time: how a longer sum rounds can depend on the batch."""
+        heads = [list(values[start:stop]) for start, stop in pairwise(accumulate(self._sizes, initial=0))]
         while max(map(len, heads)) > 1:
             halves = [(len(terms) + 1) // 2 for terms in heads]
             pairs = [terms[first::half] for terms, half in zip(heads, halves, strict=True) for first in range(half)]
             sums = iter(self._build.reduce("add", pairs))
             heads = [list(islice(sums, half)) for half in halves]
-        return [total for (total,) in heads]
+        return self.for_classes([total for (total,) in heads])
 
     def _least_ratio(self, dtype: DType) -> float:
         """Of two probabilities that stay apart when the head is divided by its sum, and rounded."""
@@ -170,7 +170,10 @@ class Heads:
 
         def share_of_top(logit: Value, top: Value) -> Value:
             """Measured from the head's largest logit, which may be infinite."""
-            return apply("exp", select(apply("eq", logit, top), number(0), logit - top).straight_through(logit))
+            lowest = constant("lowest", lambda dtype: -largest_finite(widened(dtype)))
+            highest = constant("highest", lambda dtype: largest_finite(widened(dtype)))
+            gap = logit.at_least(lowest).at_most(highest) - top.at_least(lowest).at_most(highest)
+            return apply("exp", gap.straight_through(logit))
 
         self._build.map(share_of_top, out, source, self.shared("max", source))
-        return self._build.map(lambda share, head_sum: share / head_sum, out, out, self.shared("add", out))
+        return self._build.map(lambda share, head_sum: share / head_sum, out, out, self._sums(out))

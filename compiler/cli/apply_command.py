@@ -21,9 +21,18 @@ from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
     "Add .gz, .bz2, .xz or .zst to compress it.",
 )
 @click.option("--long", "is_long", is_flag=True, help="SCORES has rows of id, label and score; a missing score is 0.")
+@click.option(
+    "--most-specific",
+    "confidence",
+    type=click.FloatRange(0, 1),
+    metavar="CONFIDENCE",
+    help="Add a column with the most specific class or output that has this probability.",
+)
 @click.option("--dry-run", "is_dry", is_flag=True, help="Only report what would change. It needs no OUT.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON, with counts for each rule and label.")
-def command(shield: str, scores: str, output: str | None, is_long: bool, is_dry: bool, as_json: bool) -> None:
+def command(
+    shield: str, scores: str, output: str | None, is_long: bool, confidence: float | None, is_dry: bool, as_json: bool
+) -> None:
     """Correct a CSV, TSV, Parquet or .npy file of SCORES, compressed or not, or a folder of Parquet files.
 
     A header's names are matched to the labels in any order, and other columns are kept. Errors count rows
@@ -45,7 +54,9 @@ def command(shield: str, scores: str, output: str | None, is_long: bool, is_dry:
 
     # disable=None shows the bar only on a terminal.
     with tqdm(desc="correcting", unit=" rows", unit_scale=True, delay=1.0, leave=False, disable=None) as bar:
-        tally = apply_to_file(manifest, scores, output, is_long, is_dry, partial(click.echo, err=True), progress)
+        tally = apply_to_file(
+            manifest, scores, output, is_long, is_dry, confidence, partial(click.echo, err=True), progress
+        )
     written = None if is_dry else output
     if as_json:
         summary = json.dumps({"output": written, **tally.as_data()}, indent=2)

@@ -28,11 +28,17 @@ _MOST_WARNINGS = 10
 @click.option("--part-of", is_flag=True, help="In an OBO ontology, follow part_of as well as is_a.")
 @click.option("--disjoint", is_flag=True, help="In an OBO ontology, make a rule of each disjoint_from.")
 @click.option("--exclusive-siblings", is_flag=True, help="Allow at most one child of a parent, and one top label.")
+@click.option("--ancestors", is_flag=True, help="Add an output for each ancestor that --labels lacks.")
+@click.option("--softmax", is_flag=True, help="With --ancestors: the model's labels are the classes of one softmax.")
 def command(hierarchy: str, output: str, **options: Any) -> None:
     """Turn a HIERARCHY of labels into a rule file.
 
     It may be a table, a list of paths or codes, an indented list, JSON, a Clus ARFF file, or an OBO ontology.
     """
+    if options["softmax"] and not options["ancestors"]:
+        raise click.UsageError("--softmax needs --ancestors, since no class of a softmax can imply another")
+    if options["ancestors"] and options["labels"] is None:
+        raise click.UsageError("--ancestors needs --labels, to tell which labels the model has")
     refuse_to_read_twice(hierarchy, options["labels"])
     refuse_to_overwrite(output, hierarchy, options["labels"])
     check_writable(output)
@@ -49,6 +55,7 @@ def command(hierarchy: str, output: str, **options: Any) -> None:
     if rest := warnings[_MOST_WARNINGS:]:
         click.echo(f"{hierarchy}: note: and {counted(len(rest), 'more warning')}", err=True)
     counts = f"{output}: {counted(len(imported.names), 'label')}, {counted(imported.rule_count, 'rule')}"
+    counts += f", {counted(imported.output_count, 'output')}" if options["ancestors"] else ""
     echo_summary(output, "\n  ".join([counts, *imported.summary]))
 
 

@@ -13,11 +13,12 @@ from ...runtime.stored.format_rules import format_name
 from ...runtime.stored.manifest import Manifest, encode
 from ...runtime.text import abridged
 from ..circuit.definition import Definition
+from ..circuit.routines import Routine
 from ..repairs import repair_of
 from ..support.writing import replacing
 from ..targets.onnx.graph import PREFIX, Graph
-from ..targets.onnx.model import LEAST_OPSET
-from ..targets.onnx.routines import add_shield
+from ..targets.onnx.model import LEAST_OPSET, OUTPUTS
+from ..targets.onnx.routines import add_routine
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 # What the last node of a model says of its scores.
@@ -174,18 +175,32 @@ def _append(model: ModelProto, output: ValueInfoProto, definition: Definition, o
     scores = (
         raw if output.type.tensor_type.elem_type == TensorProto.FLOAT else graph.node("Cast", raw, to=TensorProto.FLOAT)
     )
-    scores = graph.node("Transpose", scores, perm=tuple(order)) if order else scores
     is_known_matrix = len(_sizes(output) or ()) == 2 and _size(output, order[-1] if order else -1) is not None
-    if is_known_matrix:
-        result = add_shield(graph, definition, scores)
-    else:
-        # The 0 keeps the number of rows, so that scores of another width are an error when the model runs.
-        rows = graph.node("Reshape", graph.node("Flatten", scores, axis=-1), graph.constant([0, definition.width]))
-        result = graph.node("Reshape", add_shield(graph, definition, rows), graph.node("Shape", scores), allowzero=1)
-    if order:
-        result = graph.node("Transpose", result, perm=tuple(map(order.index, range(len(order)))))
-    graph.write(model.graph, result, output.name)
+
+    def add(graph: Graph, routine: Routine, scores: str, name: str) -> None:
+        scores = graph.node("Transpose", scores, perm=tuple(order)) if order else scores
+        if is_known_matrix:
+            result = add_routine(graph, routine, scores)
+        else:
+            # The 0 keeps the number of rows, so that scores of another width are an error when the model runs.
+            rows = graph.node("Reshape", graph.node("Flatten", scores, axis=-1), graph.constant([0, definition.width]))
+            leading = graph.node("Slice", graph.node("Shape", scores), graph.constant([0]), graph.constant([-1]))
+            shape = graph.concat([leading, graph.constant([len(routine.results)])])
+            result = graph.node("Reshape", add_routine(graph, routine, rows), shape, allowzero=1)
+        if order:
+            result = graph.node("Transpose", result, perm=tuple(map(order.index, range(len(order)))))
+        graph.write(model.graph, result, name)
+
+    add(graph, definition.guard.around(definition.correct), scores, output.name)
     output.type.tensor_type.elem_type = TensorProto.FLOAT
+    if definition.outputs:
+        name = f"{output.name}_{OUTPUTS}"
+        if any(name in node.output for node in model.graph.node):
+            raise _ModelError(f"the shield's outputs need the name {format_name(name)}, which a node has; rename that")
+        second = model.graph.output.add(name=name, type=output.type)
+        if _sizes(second):
+            second.type.tensor_type.shape.dim[order[-1] if order else -1].dim_value = len(definition.outputs.results)
+        add(Graph(_opset(model), _prefix(second)), definition.outputs, output.name, name)
 
 
 def _opset(model: ModelProto) -> int:

@@ -59,9 +59,15 @@ def _correct_frame(shield: ShieldModule, manifest: Manifest, frame: "nw.DataFram
                 raise ShieldError(f"{place} has no score in row {is_missing.arg_true()[0]} (counted from 0)")
         parts.append(_tensor(column.to_numpy(), place).unsqueeze(-1))
     results = _correct_parts(shield, manifest, parts, range(len(parts)))
+    new = {column.name: result[:, 0] for column, result in zip(columns, results, strict=True)}
+    if names := shield.output_labels:
+        if taken := set(names).intersection(frame.columns):
+            raise ShieldError(f"the shield adds the column {format_name(min(taken))}; rename or drop the frame's own")
+        dtype = _float_type(results)
+        corrected = torch.cat([_as_scores(each, manifest, dtype) for each in results], 1).to(device_of(shield))
+        new.update(zip(names, shield._generated.outputs_of(corrected).cpu().t(), strict=True))
     return frame.with_columns(
-        nw.new_series(column.name, result[:, 0].numpy(), backend=frame.implementation)
-        for column, result in zip(columns, results, strict=True)
+        nw.new_series(name, each.numpy(), backend=frame.implementation) for name, each in new.items()
     )
 
 
@@ -109,8 +115,7 @@ def _correct_parts(
     Floats come back in their widest type, since a narrower one would round the margins away. Integers and bools are
     annotations, and come back as labels in their own type.
     """
-    floats = [part.dtype for part in parts if part.is_floating_point()]
-    dtype, device = reduce(torch.promote_types, floats) if floats else torch.float32, device_of(shield)
+    dtype, device = _float_type(parts), device_of(shield)
     order, sizes = torch.tensor(labels, device=device), [part.size(-1) for part in parts]
     scores = torch.cat([_as_scores(part, manifest, dtype).to(device) for part in parts], -1)[..., order.argsort()]
     is_annotated = np.repeat([not part.is_floating_point() for part in parts], sizes)[np.argsort(labels)]
@@ -123,6 +128,11 @@ def _correct_parts(
         value.to(part.device) if part.is_floating_point() else truth.to(part)
         for part, value, truth in zip(parts, values, truths, strict=True)
     ]
+
+
+def _float_type(parts: Sequence[Tensor]) -> torch.dtype:
+    floats = [part.dtype for part in parts if part.is_floating_point()]
+    return reduce(torch.promote_types, floats) if floats else torch.float32
 
 
 def _check_heads(scores: Tensor, is_annotated: Mask, manifest: Manifest) -> None:

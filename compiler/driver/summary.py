@@ -11,19 +11,22 @@ from ...runtime.stored.format_rules import (
     rule_names,
 )
 from ...runtime.stored.manifest import Manifest, Settings, digest
+from ...runtime.stored.outputs import output_names
 from ...runtime.stored.rules import Labels, first_parts
-from ...runtime.text import abridged, counted, printable
+from ...runtime.text import abridged, counted, printable, shortened
 from ..repairs import repair_of
 from ..targets.rendering import Notes
 
-# Of heads, of the classes of each, and of assumptions. The rules must still be on the first page of generated code.
+# Of heads, their classes, assumptions and outputs. The rules must still be on the first page of generated code.
 _MOST_LISTED = 6
+_LONGEST_FORMULA = 80
 
 
 def notes_of(manifest: Manifest) -> Notes:
     names = [manifest.labels.name(label) for label in range(manifest.labels.count)]
     strata, goal_strata, *_ = *repair_of(manifest).comments(), []
     attributes = {"labels": label_names(manifest.labels), "rules": rule_names(manifest.statements, manifest.labels)}
+    attributes["output_labels"] = output_names(manifest.outputs)
     return Notes(summary(manifest), strata, goal_strata, names, attributes)
 
 
@@ -45,12 +48,13 @@ def summary(manifest: Manifest) -> list[tuple[str, str]]:
     rules, size, *options = facts.items()
     heads = (("softmax", head) for head in _heads(manifest.labels))
     includes = (("includes", f"{name}, SHA-256 {digest(text)}") for name, text in manifest.includes.items())
-    listed = rules, size, *includes, *heads, *_assumptions(manifest), *options
+    listed = rules, size, *includes, *heads, *_assumptions(manifest), *_outputs(manifest), *options
     return [(name, printable(value)) for name, value in listed if value]
 
 
 def describe_size(manifest: Manifest) -> str:
     statements = counted(len(first_parts(manifest.statements)), "statement")
+    statements += f", {counted(len(output_names(manifest.outputs)), 'output')}" if manifest.outputs else ""
     compiled = f"{manifest.settings.repair} repair, {repair_of(manifest).size()}"
     return f"{counted(manifest.labels.count, 'label')}, {statements}; {compiled}"
 
@@ -77,6 +81,14 @@ def _assumptions(manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield "assumption", f"{format_written(first, manifest.labels)}  [{format_place(first)}]"
     if len(assumed) > _MOST_LISTED:
         yield "assumption", f"and {len(assumed) - _MOST_LISTED:,} more"
+
+
+def _outputs(manifest: Manifest) -> Iterator[tuple[str, str]]:
+    named = [gate for gate in manifest.outputs if gate.name]
+    for gate in named[:_MOST_LISTED]:
+        yield "output", f"{format_name(gate.name)} = {shortened(gate.formula, _LONGEST_FORMULA)}"
+    if len(named) > _MOST_LISTED:
+        yield "output", f"and {len(named) - _MOST_LISTED:,} more"
 
 
 def _thresholds(thresholds: Sequence[float]) -> str:

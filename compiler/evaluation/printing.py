@@ -2,6 +2,8 @@
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 from tabulate import tabulate
 
@@ -17,7 +19,7 @@ _MOST_CHARACTERS = 100
 def print_report(report: Report, thresholds_path: str | None) -> str:
     size = f"{counted(report['rows'], 'row')}, {counted(report['labels'], 'label')}"
     unknown = f"; left out as unknown: {counted(report['unknown'], 'true label')}" if report["unknown"] else ""
-    sections = [size + unknown, _repairs(report), *_labels(report), _broken(report), _advice(report)]
+    sections = [size + unknown, _repairs(report), *_answers(report), *_labels(report), _broken(report), _advice(report)]
     if thresholds_path is not None:
         sections += _tuning(report["tuning"], thresholds_path)
     return "\n\n".join(sections)
@@ -47,6 +49,14 @@ def _repairs(report: Report) -> str:
         if row["refused"]:
             lines[number] = f"{row['name']:{width}}  refused: {printable(row['refused'])}"
     return "\n".join([heading, rule, *lines])
+
+
+def _answers(report: Report) -> Iterator[str]:
+    for head, entries in groupby(report.get("most_specific", ()), itemgetter("head")):
+        shares = ("right", "leaf", "unanswered")
+        rows = [[f"{each['confidence']:g}", *(f"{each[name]:.3f}" for name in shares)] for each in entries]
+        title = f"most specific answer{f' of {printable(str(head))}' if head else ''}, at a confidence of"
+        yield _table((title, "right", "a single class", "no answer"), rows)
 
 
 def _labels(report: Report) -> Iterator[str]:

@@ -12,6 +12,7 @@ from ...runtime.training.known_labels import KnownLabels
 from ...runtime.training.partial_labels import PartialLabels
 from ..driver.shield import generated_module
 from ..support.writing import replacing
+from .backing_off import backing_off
 from .candidates import Candidates, Choice, compile_candidates
 from .metrics import Metrics, errors, f1_by_label, measure
 from .sample import Sample, read_sample
@@ -53,6 +54,8 @@ def build_report(
         **_changed_labels(reader.read_labels(sample.scores), labels[best], sample, any_manifest),
         "broken_by_truth": _broken_by_truth(sample, any_manifest),
     }
+    if any_manifest.outputs and any_manifest.labels.softmax:  # Then there is only one repair.
+        report["most_specific"] = list(backing_off(sample, any_manifest, reader))
     if thresholds_path is not None:
         choice = best if subject.job.is_by_default or candidates.current not in results else candidates.current
         report["tuning"] = _tuned(choice, candidates.compiled[choice], results[choice], sample, thresholds_path)

@@ -19,9 +19,9 @@ from ..driver.score_values import Indices, first_fault
 from ..driver.shield import generated_module
 from ..scores.applying import open_scores
 from ..scores.cells import as_text, distinct_texts
-from ..scores.correcting import as_scores, broken_assumption
+from ..scores.correcting import broken_assumption
 from ..scores.long import LongScores
-from ..scores.wide import WideScores, label_columns
+from ..scores.wide import WideScores, as_scores, label_columns
 from ..support.diagnostics import Diagnostic, Warn
 from .inputs import Rows, array_rows, is_table, opened
 from .truth import holds_truth, read_truth

@@ -13,6 +13,7 @@ from ..support.diagnostics import Warn
 from ..support.limits import MAX_FORMULA_DEPTH, Budget
 from .ambiguities import ambiguities
 from .clauses import Clausifier, Node, Part, TooLarge
+from .gates import GateList
 from .includes import JoinedSource
 from .line_breaks import SPACE
 from .names import BadLabel, Columns, error_at, folded, place_of, read_name, read_number, unquoted
@@ -22,7 +23,7 @@ from .syntax_tree import Define, Range, Rule, StatementError, Tree, ambiguous
 ASSUMED = "assume"
 
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
-_DEFINITION = re.compile(rf'{SPACE}*+define\s+("[^"]*"|[^\s=]+)\s*=', re.IGNORECASE)
+_DEFINITION = re.compile(rf'{SPACE}*+(?:define|output)\s+("[^"]*"|[^\s=]+)\s*=', re.IGNORECASE)
 # As a rule's name, one of these would silently lose its meaning.
 _NO_NAMES = ("never", "no", "assume", "if", "unless", "define", "softmax", "option", "include")
 
@@ -34,6 +35,7 @@ class FormulaReader:
         self._source, self._columns, self._warn = source, columns, warn
         self._clausifier = Clausifier(budget)
         self._definitions: dict[str, Node] = {}
+        self.outputs = GateList()
         # A label that drops out of a formula's clauses still counts towards the number of labels.
         self.labels: set[int] = set()
 
@@ -54,12 +56,22 @@ class FormulaReader:
             self._definitions.get(folded(unquoted(token))) if self._definitions and not INDEX.fullmatch(token) else None
         )
 
-    def define(self, definition: Define) -> None:
+    def define(self, definition: Define, tokens: Sequence[Token], line: int, key: str) -> None:
         token, node = definition.name, self.meaning(definition.tree)
+        is_output = definition.keyword.type == "OUTPUT"
         if self._columns.knows(_name(token)):
-            raise StatementError(token, f"{token} is a label; to tie it to a formula, write `{token} <-> ...`")
+            advice = "choose another name" if is_output else f"to tie it to a formula, write `{token} <-> ...`"
+            raise StatementError(token, f"{token} is a label; {advice}")
         if self.defined(token):
             raise StatementError(token, f"{token} is already defined, at {self._place_of_definition(token)}")
+        try:
+            node = (
+                self.outputs.add_output(node, str(_name(token)), _one_line(tokens[3:]), line, key)
+                if is_output
+                else node
+            )
+        except TooLarge as error:
+            raise StatementError(token, f"the outputs up to this one pass {error}") from None
         self._definitions[folded(unquoted(token))] = node
 
     def _place_of_definition(self, token: Token) -> str:

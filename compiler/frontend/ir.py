@@ -7,6 +7,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from ...runtime.stored.format_rules import format_label, format_rule_name
+from ...runtime.stored.outputs import Gate
 from ...runtime.stored.rules import Labels, Rule, Statement, is_negated, label_of, rule_numbers, written_rules
 from ..support.diagnostics import CompileError, Diagnostic, Severity
 from .source import Source
@@ -29,6 +30,7 @@ class RuleSet:
     has_detection_column: bool = False
     # Assumptions about the fixed labels. A row that breaks one is refused, and not corrected.
     assumed: tuple[Statement, ...] = ()
+    outputs: tuple[Gate, ...] = ()
 
     @cached_property
     def mentioned(self) -> set[int]:

@@ -13,7 +13,7 @@ from .syntax_tree import StatementError
 SPACE = r"[\s\u200b\ufeff\x1a]"
 NO_CODE = re.compile(rf"{SPACE}*+(?:#|//|$)")
 
-_DECLARATION = re.compile(r'\s*(?:labels|ordering|option|softmax|include|define)\s+["\w]', re.IGNORECASE)
+_DECLARATION = re.compile(r'\s*(?:labels|ordering|option|softmax|include|define|output)\s+["\w]', re.IGNORECASE)
 _OPERATOR = re.compile(r"\s*+(?:(then|and|or|xor|implies|iff)(?![\w:])|[&|∧∨⊕→⇒←↔⇔]|[-=]>|<-|<=>)", re.IGNORECASE)  # noqa: RUF001
 _FACT = r'(?:not\s++)?+(?!(?:not|exactly)\b)(\w++(?::\w++)*+|"[^"]*+")[\s.]*+'
 _DENIAL = r':-(?:(?!\bor\b)[\w\s,:."])*[\w."](?<!\bnot)\s*+'

@@ -61,8 +61,8 @@ def tokenize(text: str, line: int, is_label: Callable[[str], bool] | None = None
         token.line = line
         if token.type != "NAME" and _is_contextual_keyword(token):
             after = [each.type for each in tokens[at + 1 : at + 2]]
-            is_group = token.type in ("QUANTIFIER", "BETWEEN")
-            if is_label is None or token.type == "SOFTMAX" or after == ["COLON"] or (is_label(token) and not is_group):
+            is_sure = token.type in ("QUANTIFIER", "BETWEEN") or (at == 0 and tokens[2:3] == ["="])
+            if is_label is None or token.type == "SOFTMAX" or after == ["COLON"] or (is_label(token) and not is_sure):
                 token.type = "NAME"
     return tokens
 

@@ -116,8 +116,10 @@ class RuleFile:
             raise_if_any(errors)
             listed = [*ordering, *reader.formulas.labels]
             labels = settle_labels(self.source, columns.full_names, columns.count, statements, listed, heads)
-            rules = RuleSet(self.source.separate, labels, statements, ordering)
-        if not rules.statements and not rules.labels.softmax:
+            rules = RuleSet(
+                self.source.separate, labels, statements, ordering, outputs=tuple(reader.formulas.outputs.gates)
+            )
+        if not (rules.statements or rules.labels.softmax or rules.outputs):
             warn(self.source.at(0, 1, "there are no rules, so the shield changes nothing", "warning"))
         return rules
 

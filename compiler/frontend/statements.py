@@ -113,7 +113,7 @@ class StatementReader:
     def _statements(self, tokens: Sequence[Token], line: int, key: str) -> list[Statement]:
         rule: Rule | Define = parse_rule(tokens)
         if isinstance(rule, Define):
-            self.formulas.define(rule)
+            self.formulas.define(rule, tokens, line, key)
             return []
         # Before `head :- body`, `assume` and `always` are kept as tags.
         keyword = tokens[0].casefold() if tokens[0].type in ("ASSUME", "ALWAYS") else ""

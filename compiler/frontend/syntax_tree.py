@@ -65,6 +65,9 @@ class Rule(NamedTuple):
 
 
 class Define(NamedTuple):
+    """Its keyword is `define` or `output`."""
+
+    keyword: Token
     name: Token
     tree: Tree
 

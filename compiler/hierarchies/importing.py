@@ -11,6 +11,7 @@ from ..frontend.other_formats import refuse_other_formats
 from ..frontend.source import Source, read_source
 from ..support.diagnostics import Warn
 from ..support.limits import MAX_FILE_BYTES, MAX_LABELS
+from .ancestors import output_lines
 from .arff import is_arff, read_arff
 from .columns import nearest_parents
 from .detection import read_by_layout
@@ -33,6 +34,7 @@ class Imported:
     edges: list[tuple[int, int]]
     text: str
     rule_count: int
+    output_count: int
     summary: list[str]
 
 
@@ -47,6 +49,8 @@ def import_hierarchy(
     part_of: bool = False,
     disjoint: bool = False,
     exclusive_siblings: bool = False,
+    ancestors: bool = False,
+    softmax: bool = False,
     warn: Warn = lambda warning: None,
     command: str = "shieldc import",
 ) -> Imported:
@@ -71,27 +75,39 @@ def import_hierarchy(
     declared = Labels(len(names), names)
     described = ((columns[name], text) for name, text in hierarchy.descriptions.items() if name in columns)
     descriptions = {column: text for column, text in described if text != names[column]}
+    # The classes of a head exclude each other, so none can imply another.
+    edges, pairs = ([], []) if softmax else (edges, disjoint_columns(hierarchy, columns))
     links = _within_limit(source, (link_line(child, parent, declared, descriptions) for child, parent in edges))
-    apart = _within_limit(source, (disjoint_line(pair, declared) for pair in disjoint_columns(hierarchy, columns)))
-    groups = []
-    if exclusive_siblings:
+    apart = _within_limit(source, (disjoint_line(pair, declared) for pair in pairs))
+    groups, outputs = [], []
+    if ancestors:
+        own = {column: [column] for column in columns.values()}
+        for twin, column in twins.items():
+            own[column].append(twin)
+        by_name = {name: own[column] for name, column in columns.items()}
+        outputs = _within_limit(source, output_lines(hierarchy, top_down, by_name, declared, softmax))
+    if exclusive_siblings and not softmax:
         leaves = {columns[name]: bits for name, bits in shared_leaves(hierarchy, top_down).items() if name in columns}
         groups = _within_limit(source, _group_lines(parents, leaves, declared))
     sections = (
         ("The columns, in order.", list(label_lines(names))),
+        ("They are the classes of one softmax.", [f"softmax of 0..{len(names) - 1}"] if softmax else []),
         ("parent :- child: a label implies its parents.", links),
         ("Disjoint terms exclude each other.", apart),
         ("Siblings exclude each other.", groups),
+        ("The ancestors, which the shield reports as outputs.", outputs),
     )
     paragraphs = _within_limit(source, ("\n".join([f"# {title}", *lines, ""]) for title, lines in sections if lines))
     rule_count = len(links) + len(apart) + len(groups)
-    if labels is not None and not rule_count:
+    if labels is not None and not (rule_count or outputs):
         found = f"the hierarchy has {len(columns):,} of the {counted(len(names), 'label')} in {labels}"
-        raise source.error(f"no rule is left: {found}, and none of those lies below another; add their parents")
+        cause = "has an ancestor" if ancestors else "lies below another; add their parents, or give --ancestors"
+        raise source.error(f"no rule is left: {found}, and none of those {cause}")
     for warning in hierarchy.warnings:
         warn(warning)
     written = hierarchy if labels is None else _written(source, names, parents, descriptions)
-    return Imported(names, edges, "\n".join(paragraphs), rule_count, summary(written))
+    written = _with_ancestors(hierarchy, top_down, columns) if ancestors else written
+    return Imported(names, edges, "\n".join(paragraphs), rule_count, len(outputs), summary(written))
 
 
 def _read(source: Source, choice: Choice, part_of: bool, disjoint: bool, command: str) -> Hierarchy:
@@ -122,6 +138,15 @@ def _written(source: Source, names: Sequence[str], parents: dict[int, list[int]]
     for child in sorted(parents):
         written.add(names[child], Place(0), [names[parent] for parent in parents[child]], texts.get(child, ""))
     return written
+
+
+def _with_ancestors(hierarchy: Hierarchy, top_down: Sequence[str], names: Iterable[str]) -> Hierarchy:
+    kept, part = set(names), Hierarchy(hierarchy.source)
+    for name in reversed(top_down):
+        kept.update(hierarchy.parents[name] if name in kept else ())
+    for name in filter(kept.__contains__, top_down):
+        part.add(name, Place(0), hierarchy.parents[name], hierarchy.descriptions.get(name, ""))
+    return part
 
 
 def _group_lines(parents: dict[int, list[int]], leaves: dict[int, int], labels: Labels) -> Iterator[str]:

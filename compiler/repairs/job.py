@@ -73,6 +73,7 @@ class Job:
             plan=plan,
             includes={name: source.text for name, source in self.rules.source.included.items()},
             assumed=self.rules.assumed,
+            outputs=self.rules.outputs,
         )
         return structs.replace(manifest, seal=seal_of(manifest))
 

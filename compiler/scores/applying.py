@@ -4,22 +4,28 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 
+from ...runtime.files import file_error
+from ...runtime.stored.format_rules import format_name
 from ...runtime.stored.manifest import Manifest
+from ..circuit.outputs import answering_heads
 from ..driver.column_names import HeadingMatcher
 from ..driver.score_values import Matrix
 from ..repairs import repair_of
 from ..repairs.explained_row import Row
 from ..support.diagnostics import Diagnostic, Warn
 from ..support.threads import on_one_thread
-from .correcting import Corrector, as_scores
+from .added_columns import AddedColumns
+from .correcting import Corrector
 from .long import LongScores, is_long_header
 from .opening import open_table
 from .saving import check_output, output_format, write_scores
+from .tables import Format
 from .tally import Tally
-from .wide import Block, WideScores, label_columns
+from .wide import Block, WideScores, as_scores, label_columns
 
 
 @contextmanager
@@ -44,6 +50,7 @@ def apply_to_file(
     output: str | None,
     is_long: bool,
     is_dry: bool,
+    confidence: float | None,
     warn: Warn,
     progress: Callable[[int, int | None], object],
 ) -> Tally:
@@ -51,6 +58,8 @@ def apply_to_file(
     check_output(output or "", is_long)
     with on_one_thread(), open_scores(path, manifest, is_long, warn) as source:
         corrector = Corrector(source, form := output_format(output or "", source.table))
+        if output and not is_dry:
+            _add_columns(source, corrector.code, confidence, form, output, warn)
         tally = Tally(manifest, corrector.code, is_long)
 
         def results() -> Iterator[tuple[Block, Matrix]]:
@@ -68,6 +77,28 @@ def apply_to_file(
     if output and form == "npy" and len(source.table.schema) > manifest.labels.count:
         warn(Diagnostic("warning", "a .npy file holds only the scores, so the other columns are left out", output))
     return tally
+
+
+def _add_columns(
+    source: WideScores | LongScores, code: Any, confidence: float | None, form: Format, output: str, warn: Warn
+) -> None:
+    manifest, heads = source.manifest, dict[int, str]()
+    if confidence is not None:
+        if not (numbers := answering_heads(manifest)):
+            raise file_error(output, "--most-specific needs a softmax head, and among several an output of its classes")
+        heads = {each: f"most_specific_{manifest.labels.softmax[each].name or each}" for each in numbers}
+        heads = heads if len(heads) > 1 else dict.fromkeys(heads, "most_specific")
+    if not (heads or manifest.outputs):
+        return
+    if isinstance(source, LongScores) or form == "npy":
+        problem = "only a table with a column for each label can take more columns"
+        if heads:
+            raise file_error(output, f"{problem}; for --most-specific, write .csv or .parquet, without --long")
+        warn(Diagnostic("warning", f"{problem}, so the outputs are left out", output))
+        return
+    source.added = AddedColumns(manifest, code, heads, confidence or 0.0, form == "text")
+    if taken := set(source.added.names).intersection(source.table.schema.names):
+        raise source.table.error(f"the shield adds the column {format_name(min(taken))}; rename or drop the file's own")
 
 
 def explain_row(manifest: Manifest, path: str, row: int, is_long: bool, warn: Warn) -> str:

@@ -8,24 +8,15 @@ import torch
 from ...runtime.stored.format_rules import format_place, format_written
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import first_parts
-from ..driver.score_values import CERTAIN_LOGIT, Mask, Matrix
+from ..driver.score_values import Mask, Matrix
 from ..driver.shield import generated_module
 from .long import LongScores
 from .margins import Margins
 from .tables import Format
-from .wide import Block, WideScores
+from .wide import Block, WideScores, as_scores
 
 # A probability below every threshold.
 _NEGLIGIBLE = 5e-7
-
-
-def as_scores(values: Matrix, block: Block, manifest: Manifest) -> Matrix:
-    """With the block's annotations on the shield's scale."""
-    if block.annotated is None or manifest.settings.scores != "logits":
-        return values
-    scores = values.copy()
-    scores[block.annotated] = (2 * values[block.annotated] - 1) * CERTAIN_LOGIT
-    return scores
 
 
 def broken_assumption(manifest: Manifest, code: Any, scores: torch.Tensor) -> tuple[int, str] | None:

@@ -65,7 +65,8 @@ def write_scores(path: str, source: WideScores | LongScores, results: Results) -
         if (form := output_format(path, table)) == "npy":
             _write_array(stream, source, results)
         elif form == "text":
-            _write_text(stream, source.written(results, for_text=True), table, _delimiter(suffix, table))
+            added = source.added_names if isinstance(source, WideScores) else []
+            _write_text(stream, source.written(results, for_text=True), table, _delimiter(suffix, table), added)
         else:
             batches = source.written(results, for_text=False)
             _write_parquet(stream, _typed(batches, source.whole_types) if table.format == "text" else batches)
@@ -86,7 +87,9 @@ def _delimiter(suffix: str, table: Table) -> str:
     return table.delimiter if is_kept or not named else named
 
 
-def _write_text(stream: IO[bytes], batches: Iterator[pa.RecordBatch], table: Table, delimiter: str) -> None:
+def _write_text(
+    stream: IO[bytes], batches: Iterator[pa.RecordBatch], table: Table, delimiter: str, added: list[str]
+) -> None:
     first, start, end, encoding = next(batches), io.StringIO(), "", "utf-8"
     write_header = csv.writer(start, delimiter=delimiter, lineterminator="\n").writerow
     if isinstance(table, TextTable):
@@ -94,9 +97,10 @@ def _write_text(stream: IO[bytes], batches: Iterator[pa.RecordBatch], table: Tab
         end = "".join(text for text in keywords if text.startswith("END"))
         start.writelines([table.bom, *(text for text in keywords if not text.startswith("END"))])
         if table.has_header and delimiter == table.delimiter:
-            start.write(f"{table.header}\n")
+            start.write(table.header.removesuffix(delimiter) if added else table.header)
+            write_header(["", *added] if added else [])
         elif table.has_header:  # Not the schema's names, which were decoded, unlike the cells.
-            write_header(next(csv.reader([table.header], delimiter=table.delimiter))[-first.num_columns :])
+            write_header(next(csv.reader([table.header], delimiter=table.delimiter))[-len(table.schema) :] + added)
     else:
         write_header(first.schema.names)
     for text in chain([start.getvalue()], (_as_csv(each, delimiter) for each in chain([first], batches)), [end]):

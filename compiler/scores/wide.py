@@ -11,7 +11,8 @@ from ...runtime.stored.format_rules import format_label
 from ...runtime.stored.manifest import Manifest
 from ...runtime.text import counted
 from ..driver.column_names import BadHeader, HeadingMatcher, headings, text_headings
-from ..driver.score_values import Mask, Matrix, first_fault, first_head_fault, number_in
+from ..driver.score_values import CERTAIN_LOGIT, Mask, Matrix, first_fault, first_head_fault, number_in
+from .added_columns import AddedColumns
 from .binary_tables import ArrayTable
 from .cells import NumberColumns
 from .tables import Batch, Table
@@ -35,12 +36,22 @@ class Block:
 Results = Iterable[tuple[Block, Matrix]]
 
 
+def as_scores(values: Matrix, block: Block, manifest: Manifest) -> Matrix:
+    """With the block's annotations on the shield's scale."""
+    if block.annotated is None or manifest.settings.scores != "logits":
+        return values
+    scores = values.copy()
+    scores[block.annotated] = (2 * values[block.annotated] - 1) * CERTAIN_LOGIT
+    return scores
+
+
 class WideScores:
     def __init__(self, table: Table, manifest: Manifest, positions: list[int]) -> None:
         self.table, self.manifest, self.columns = table, manifest, NumberColumns(table, positions)
         self.rows, self.warnings = table.rows, list[str]()
         # For the columns of text that hold annotations, the types that they should have in Parquet.
         self.whole_types: dict[int, str] = {}
+        self.added: AddedColumns | None = None
         dtypes = self.columns.dtypes
         # Scores are corrected in the widest type, and only float32 is allowed for when they are narrowed again.
         is_mixed = any(len({dtypes[label] for label in head.classes}) > 1 for head in manifest.labels.softmax)
@@ -89,18 +100,30 @@ class WideScores:
     def place_of(self, row: int) -> str:
         return f"row {row} (counted from 0)"
 
+    @property
+    def added_names(self) -> list[str]:
+        return self.added.names if self.added else []
+
     def written(self, results: Results, for_text: bool) -> Iterator[pa.RecordBatch]:
         table, labels = self.table, self.manifest.labels
         named = dict(zip(self.columns.positions, (text_headings if for_text else headings)(labels), strict=True))
         for block, corrected in results:
             columns = self.columns.written(block.origin.data, block.scores, corrected, for_text)
+            added = (
+                self.added.of(as_scores(corrected, block, self.manifest), self.columns.decimal_mark)
+                if self.added
+                else []
+            )
+            fields = [pa.field(name, each.type) for name, each in zip(self.added_names, added, strict=True)]
             if table.format == "parquet":
-                yield pa.record_batch(columns, schema=table.schema)
+                yield pa.record_batch(
+                    columns + added, schema=pa.schema([*table.schema, *fields], table.schema.metadata)
+                )
                 continue
             if table.format == "npy" and for_text and self.columns.dtypes[0].kind == "f":
                 columns = [each.cast(pa.float64()) for each in columns]  # Its text reads back to the very same values.
             names = table.schema.names if table.has_header else [named.get(each, "") for each in range(len(columns))]
-            yield pa.record_batch(columns, names)
+            yield pa.record_batch(columns + added, names + self.added_names)
 
 
 def label_columns(

@@ -16,7 +16,8 @@ def seal_of(manifest: Manifest) -> str:
     ]
     settings = msgspec.structs.replace(manifest.settings, order="")
     labels = manifest.labels.count, [head.classes for head in manifest.labels.softmax]
-    parts = labels, settings, statements, manifest.order, manifest.strata, manifest.plan
+    gates = ((gate.is_or, gate.literals, gate.gates, bool(gate.name)) for gate in manifest.outputs)
+    parts = labels, settings, statements, manifest.order, manifest.strata, manifest.plan, *gates
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
 
 

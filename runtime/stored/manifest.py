@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
 from ..errors import ShieldError
 from .group_rules import GroupRules, Run
+from .outputs import Gate, are_well_formed
 from .plan import MAX_LABELS, Nearest, Plan, Program
 from .rules import Labels, Naturals, Statement, Strata, label_of
 
@@ -66,6 +67,8 @@ class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # what is taken to hold of the fixed labels; and the seal of integrity.py.
     assumed: tuple[Statement, ...] = ()
     seal: str | UnsetType = UNSET
+    # From format 3 on.
+    outputs: tuple[Gate, ...] = ()
 
     @property
     def given(self) -> tuple[int, ...]:
@@ -143,8 +146,9 @@ def _is_consistent(manifest: Manifest) -> bool:
         and manifest.sha256 == digest(manifest.text)
         and len(manifest.settings.thresholds) in (0, count)
         and all(origin < len(manifest.statements) for rule in rules for origin in rule.origins)
-        and {each.file for each in placed} <= {"", *manifest.includes}
+        and {each.file for each in placed} | {gate.file for gate in manifest.outputs} <= {"", *manifest.includes}
         and len(set(classes)) == len(classes)
+        and are_well_formed(manifest.outputs, count - manifest.settings.has_detection_column)
         and _has_fitting_plan(manifest)
     )
 

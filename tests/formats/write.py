@@ -85,6 +85,10 @@ CASES = {
     ),
     "nearest_heads": (HEADS, {"repair": "nearest"}),
     "nearest_formulas": (FORMULAS, {"repair": "nearest"}),
+    "nearest_outputs": (
+        HEADS + "output pet = cat or dog\noutput resting = pet and not moving\n",
+        {"repair": "nearest"},
+    ),
 }
 OTHER_TARGETS = ("named.py", "named.c", "named.onnx", "pishield.pt2", "optimal_forced.onnx")
 OTHER_TARGETS += tuple(f"nearest_heads.{suffix}" for suffix in ("py", "c", "onnx", "pt2"))
@@ -158,6 +162,8 @@ def outputs(shield, options):
         "lukasiewicz": shield.loss(scores, "lukasiewicz"),
         "loss_gradient": gradient(lambda rows: shield.loss(rows, "product"), plain),
     }
+    if getattr(shield, "output_labels", None):
+        found |= {"outputs": shield.outputs(plain), "most_specific": shield.most_specific(plain, 0.7)}
     if not is_ordered:
         return found | {
             "semantic": shield.loss(plain, "semantic"),

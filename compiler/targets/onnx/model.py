@@ -1,4 +1,4 @@
-"""The `.onnx` target: float32 `scores` of shape (batch, labels) to `corrected`. It is built without torch."""
+"""The `.onnx` target: float32 `scores` of shape (batch, labels) to `corrected` and any `outputs`. It needs no torch."""
 
 from onnx import ModelProto, TensorProto, helper
 
@@ -6,6 +6,7 @@ from ....runtime.stored.embedded import ONNX_KEY
 from ...circuit.definition import Definition
 from .blocks import add_shield_in_blocks
 from .graph import Graph
+from .routines import add_routine
 
 # Fixed, so that a newer onnx package does not write files that older runtimes refuse.
 OPSET = 18
@@ -13,12 +14,16 @@ _IR_VERSION = 8
 # Of a model that a shield is added to.
 LEAST_OPSET = 14
 
-INPUT, _OUTPUT = "scores", "corrected"
+INPUT, _OUTPUT, OUTPUTS = "scores", "corrected", "outputs"
 
 
 def onnx_bytes(definition: Definition, manifest: bytes) -> bytes:
     graph = Graph(OPSET)
     model = standalone(definition.width, graph, add_shield_in_blocks(graph, definition, INPUT))
+    if definition.outputs:
+        inner, shape = graph.inner(OUTPUTS), ("batch", len(definition.outputs.results))
+        inner.write(model.graph, add_routine(inner, definition.outputs, _OUTPUT), OUTPUTS)
+        model.graph.output.append(helper.make_tensor_value_info(OUTPUTS, TensorProto.FLOAT, shape))
     helper.set_model_props(model, {ONNX_KEY: manifest.decode()})
     data: bytes = model.SerializeToString(deterministic=True)
     return data

@@ -7,7 +7,7 @@ import numpy as np
 from ...circuit.definition import Definition
 from ...circuit.exclusions import by_doubling
 from ...circuit.formulas import Formula
-from ...circuit.routines import Map
+from ...circuit.routines import Map, Routine
 from .constants import FloatConstants
 from .graph import Graph
 from .ops import add_formula
@@ -24,10 +24,14 @@ _LEAST_SHARE = 0.9
 
 def add_shield(graph: Graph, definition: Definition, scores: str) -> str:
     """Adds the shield's nodes, and returns the corrected scores. Both have the shape (batch, labels)."""
-    routine = definition.guard.around(definition.correct)
+    return add_routine(graph, definition.guard.around(definition.correct), scores)
+
+
+def add_routine(graph: Graph, routine: Routine, scores: str) -> str:
+    width = len(routine.columns)
     transposed = graph.node("Transpose", scores, perm=(1, 0))
     # The shape stays. Without this, ONNX Runtime moves the transposition past a formula, and then does it twice.
-    columns = refs_in(graph.node("Reshape", transposed, graph.constant([definition.width, -1])), definition.width)
+    columns = refs_in(graph.node("Reshape", transposed, graph.constant([width, -1])), width)
     table = {slot: columns[column] for slot, column in enumerate(routine.columns)}
     floats = FloatConstants(graph, pick(graph, columns[:1]))
     total = floats.matrix([[routine.total]])

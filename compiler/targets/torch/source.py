@@ -45,6 +45,10 @@ class TorchSource:
             "anchor": self.anchor,
             "width": shield.width,
             "num_rules": len(shield.satisfied.results) if shield.satisfied else 0,
+            "num_outputs": len(shield.outputs.results) if shield.outputs else 0,
+            "answers": {
+                head: tables.add("answers", (-1, *each.answers)) for head, each in shield.most_specific.items()
+            },
             "depth": len(routine.strata),
             "codes": OPS,
             "columns": tables.add("columns", routine.columns),
@@ -145,7 +149,9 @@ class TorchSource:
 
 def _in_place(shield: Definition) -> dict[str, Routine]:
     """The routines that need no gradient, besides the repair itself, by the names of their methods."""
-    routines = {"satisfied": shield.satisfied, "with_goal": shield.training.goals and shield.training.goals.all_strata}
+    goals = shield.training.goals
+    routines = {"satisfied": shield.satisfied, "with_goal": goals and goals.all_strata, "outputs": shield.outputs}
+    routines |= {f"most_specific_{head}": each.routine for head, each in shield.most_specific.items()}
     return {name: routine for name, routine in routines.items() if routine}
 
 
@@ -158,6 +164,7 @@ def _replayed(shield: Definition) -> dict[str, Routine]:
     if likelihood := training.likelihood:
         routines.update(vars(likelihood))
     others = {name: getattr(shield, name) for name in ("assumptions", "labels", "truths")}
+    others["replay_outputs"] = shield.outputs
     return routines | {name: routine for name, routine in others.items() if routine}
 
 

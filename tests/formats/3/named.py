@@ -311,6 +311,23 @@ class Shield(torch.nn.Module):
         """Each label's probability, given the rules. Labels that are read from these carry no guarantee."""
         raise ValueError("marginals needs a shield compiled with --repair optimal or --repair nearest")
 
+    @torch.jit.export
+    def outputs(self, scores: Tensor, dim: int = -1) -> Tensor:
+        """The probability of each output, from the network's own scores: of shape (..., 0)."""
+        return self._labels_at(self.outputs_of(self.forward(self._labels_last(scores, dim), None, None, -1)), dim)
+
+    def outputs_of(self, corrected: Tensor) -> Tensor:
+        return corrected[..., :0]
+
+    @torch.jit.export
+    def most_specific(self, scores: Tensor, confidence: float, dim: int = -1, head: int = -1) -> Tensor:
+        """Of a head's top class and the outputs that hold it, the smallest with at least that probability, or -1."""
+        corrected = self.forward(self._labels_last(scores, dim).detach(), None, None, -1)
+        return self.most_specific_of(corrected, confidence, head)
+
+    def most_specific_of(self, corrected: Tensor, confidence: float, head: int) -> Tensor:
+        raise ValueError("most_specific needs a softmax head, and among several an output that is an `or` of its classes")
+
     def _trace(self, rows: Tensor, goal: Optional[Tensor], depth: int) -> Tensor:
         """The corrected scores as one gather from the input, which is all that backward has to undo.
 
@@ -565,6 +582,7 @@ class Shield(torch.nn.Module):
         self.tables = _tables(self.rules_a4ea37eb.device)
         self.labels = list(LABELS)
         self.rules = list(RULES)
+        self.output_labels = list(OUTPUT_LABELS)
 
     def _apply(self, fn, recurse=True):
         # At once, so that a graph which is captured next holds no copy; afresh, since meta tensors are empty.
@@ -623,19 +641,21 @@ RULES = [
     'at most 2 of cat, dog, "red light"',
     'café',
 ]
+OUTPUT_LABELS = [
+]
 
 # shieldc manifest (JSON, zlib, base64), for `shieldc inspect` and `shieldc convert`:
-# eNqNVe1u4zYQfBWB/VnWEKlv/+9TyEZAUZQtnEwFEn1NENwD9Tn6Yp1dybacuxQFEsNczg53dpb0h+jG6WKC2CdSfHfT3I9+
-# FvsPMZ97N7RW7EW807tYSBHGyZ6x1juV7OLf7etV/EDUvSFZDKZxwxwZ31/MEFkTonY8RQcxuTYa+tM5HER0mpzz2Ov++fvg
-# f4v+xHHv0bfet9HYRXMwwV2cD7uDX1n2fxDRwVudRY8QeAHxY+BTloCMaM38B+/ejA3De6SI9qkCuZaApIUPR4XoMs4h0gQG
-# oVzontJQwVIzmjCfjc5yCG50qUqbuCZtmrRobGXytrJN1VVdl2WqKp1O0qZ1VVOUnU7yqsnj0lpgUl3oOAPX0jNqth2vHl3M
-# pfDm4hCqxVIgUCgKn6gKn/ei8J2l8D5qE0eUNnbhYt6QfIQvswuh9yemH6fWTaj51H/nlNm5Vuxj5I5nNzlv37E5h2n0dMhs
-# x4lqEK/T2JimH/rQY43TjT+5F3t29pvYh+nqqKBX0xM1HwFWDMQZ2edxaEkGyur6NzqNvrYuOBswYS8sXew7M8xuG8cwWkL/
-# tHFnFXt/HQYSeBsYOqdOpJJ1fJS1PkoCYCnE44/5sJvKbIGlDxjG6xfIjAgTTqn+kzInYC7LIxOLdfrEF+iC0FqmMscC8HX+
-# hNS/hJcEVzFjv6wBNKvDdQyAlgn4M5qIMJlgqD01aNCjWnGVx4WMuoVwtoTVJowQTqVD6+wePi4UkEACuIfbrRT/5W1LH7l4
-# 1FMcqY34qGiVL6uj5A/xOhi/zP80wWh+d4aRHNU8ncP1Qq8RErO7MFCI6TrQlORPEgXeACFR3aKwFnQZqH8sL19jvade16iT
-# zI3liuXcco1z6JZPBGRutSEgrSRTqU02NYx7siQTjpO1JP8woE9lJdwyAKhBSFX6AeDUnAqnGlW6zSN9KqPwVpEqOSyXDaA2
-# KWwmKVAkgdreDeM4rdfTOlxwfid4hdc/mOVO8RKjuY9x2/7qw/nlNOJF2nhUPHtEDmX/xyMW/ySWXeM+gWQrt6Kh29h3s7Tg
-# C4c8KHvwEK9SN6l3Y8iuhXfjKzeSTcw+N5Kj2xYSQUXBckub/+w3k7IO2Jl/FpISYPE0p5OeLNQ0lYpO0dtB0aRJkyatt+iU
-# w2w4MnWyTeHR4SL4Lm718TBoiuafh2G9YM8zkS2Br8bCO4N3Odwf5d7b4drSr8cHVmaer5fb4z87Gh6hq8LYpqsKXRaNS9o2
-# zk1T4EdSpV0bl2WemERXWaVio4sibSqXxUWhW+tM17m0Ej/+BeVjlYk=
+# eNqNVe1u4zYQfBWB/Vk2kKhv/+9TyEJAUZQtnEwZEnVNENwD9Tn6Yp1dybacuxQFEsNczg5ndpf0h+jG6aK9OMRSfLfT3I9u
+# FocPMZ97O7RGHET4ol5CIYUfJ3PGWr1E8Uv4u7ku4gei9g3JYtCNHeZAu/6ih8BoH7TjKTiKybbB0J/O/iiC02Stw173z99H
+# 91vwJ457D771rg3GLpi99vZinX85uo3l8AcRHZ1RafAIgRcQN3o+ZQ3IgNbMf3T2TRs/vAcR0T4pkJsEJK18OMoHl3H2gSIw
+# COVK95QGBatmFGE+a5VmMNyoIipMbJukaZK8MaXO2tI0ZVd2XZpGZWFVnDStLZu86FSclU0WFsYAk6hchSm41ppRsc24OFQx
+# k8Lpi0WoEqtAoCAKn1CFz7sofGcrvA9tooa0sfMX/YbkGn2Zrfe9OzH9OLV2guZT/51TZmtbcQiRO57tZJ15x+bsp9HRIbMZ
+# J9IgrtPY6KYfet9jjdO1O9lXc7bmmzj4abEk6Kp7ouYjwIqBOCP7PA4t2YCsrn+j0+hra701HhP2ytbFodPDbPdxDKMh9E8b
+# d1ZxcMswkMHbwNA5VSwjWYW1rFQtCYClEI8/5sNuItMVljxgGK9fIFMijDml/E/KjICZLGomFtv0iS/QOaGVTGSGBeDb/Amp
+# fgkvCB6FjP1SA2i2DlchAErG4E9pIvykvabyVKBBjaqIVdYrGVUL4XQNR7swQjiVDq3Se7heKWCBDHAN91sJ/ovblqpZPPTk
+# NZURHyWtsnVVS/4Q10G7df6nCY3md2cYqaOKp3NYLvQaITG9GwOFmJaBpiR7sijwBggJdavDStBloPqxvWyL9Y5qXUEnNTeU
+# G5Zziy3OoVs+EVBzyx0BeSWbUbTLpoJxTdZkwnGyktQ/DOiTrJhLBgAVCKmRegA4NSPhpDFK9nnkL0opvHcUFRyW6wZQuxRu
+# JjmIyAKVvRvGcdqup7G44PxO8Aqvv9frneIlRvMQ4rb91fvz62nEi7TrUf7cI+pQ+n96xOafzHLXuE4g2dstaeh27bu1NOcL
+# hzw4e/AQbxTdrN4bQ+1aeXd95UJyE9PPheTovoREUFKw2NNmP/ebSdkH2pl9NpIQYO1pRic9tVDRVEZ0itoPiiJPijwptUcn
+# HOaGI1PF+xQeHRbBd3Hvj4dBUTT7PAzbBXueiXQNfDUWzmq8y/7+KPfODEtLvx4fWOl5Xi63x3+2NDxClbk2TVfmqsgbG7dt
+# mOkmx49klHRtWBRZrGNVpmUUapXnSVPaNMxz1Rqru84mJd69cfHXZdXy41+bL5oP

@@ -24,7 +24,7 @@
 //
 // In such a row, and in one with a NaN that a rule reads, every label that the rules may correct comes back NaN.
 // The function allocates nothing and keeps no state, so any number of threads may call it at once.
-// Compile with -DSHIELD_NAME=other to name these three other, other_labels and other_workspace_bytes.
+// Compile with -DSHIELD_NAME=other to name these other, other_labels and so on.
 
 // A vector holds one value for each of several rows, its lanes. A table has a vector in each slot.
 #if defined(__AVX512F__) && !defined(SHIELD_PORTABLE)
@@ -326,7 +326,7 @@ INLINE void correct_1_off_middle(vec32 *slot, size_t i __attribute__((unused))) 
 }
 
 // 1 for a probability. Anything else gives 0 / 0, which is NaN.
-INLINE void correct_2__check_range(vec32 *slot, size_t i __attribute__((unused))) {
+INLINE void correct_2_check_range(vec32 *slot, size_t i __attribute__((unused))) {
     const vec32 score = slot[i];
     const vec32 rounding = all32(0.00100100006f);
     const vec32 excess = abs32(sum32(score - min(max(score, all32(0.0f)), all32(1.0f))));
@@ -394,7 +394,7 @@ static __attribute__((noinline)) int correct_load_guarded(vec32 *slot, const flo
             if (any32((values[k] < -0.001001f) | (values[k] > 1.001001f))) status = BAD_ROW;
         }
     }
-    for (size_t i = 0; i < 12; i += 1) correct_2__check_range(slot, i);
+    for (size_t i = 0; i < 12; i += 1) correct_2_check_range(slot, i);
     slot[24] = sum32(slot[12] + slot[13] + slot[14] + slot[15] + slot[16] + slot[17] + slot[18] + slot[19] + slot[20] + slot[21] + slot[22] + slot[23]);
 
     for (size_t i = 0; i < 1; i += 1) correct_3_nan_or_zero(slot, i);
