@@ -15,6 +15,7 @@ from .score_values import number_in
 Found = dict[int, list[int]]
 
 # Also after a delimiter, where a spreadsheet that expects another one than ours starts a cell.
+SAYS_SCORES = re.compile("pred|prob|score", re.IGNORECASE)
 _FORMULA_START = re.compile(r"""(?:^|(?<=[,;\t\r\n]))(?=[\s"]*[-=+@'\uff0b\uff0d\uff1d\uff20])""")
 _DELIMITER = re.compile("[,;|\t]")
 _MOST_NAMED = 5

@@ -90,7 +90,7 @@ def array_rows(given: Any, name: str, labels: Labels | None) -> Rows:
             values = torch.from_numpy(np.require(array, requirements="W"))
         except (TypeError, ValueError, RuntimeError) as error:
             raise file_error(name, f"expected a tensor, an array or equal lists of numbers: {error}") from error
-    labels = labels or Labels(values.shape[-1])
+    labels = labels or Labels(max((*values.shape[-1:], 1)))
     if values.shape[-1:] != (labels.count,):
         raise file_error(name, f"expected the shape (..., {labels.count}), found {tuple(values.shape)}")
     return Rows(name, labels, values.reshape(-1, labels.count))

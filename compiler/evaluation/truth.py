@@ -1,6 +1,7 @@
 """Reads true labels, as a column for each label, a softmax head's class, or lists of names. It needs no rules."""
 
 import ast
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -12,8 +13,9 @@ import torch
 
 from ...runtime.stored.format_rules import format_name
 from ...runtime.stored.rules import Labels, Softmax
-from ..driver.column_names import HeadingMatcher, headings
+from ..driver.column_names import SAYS_SCORES, HeadingMatcher, headings
 from ..driver.score_values import first_truth_fault, number_in, truth_in
+from ..frontend.containers import is_series
 from ..scores.cells import NumberColumns, distinct_texts
 from ..scores.tables import BATCH_VALUES, Batch, Table
 from ..scores.wide import label_columns
@@ -22,11 +24,13 @@ from .inputs import Rows, array_rows, is_table, opened
 _SAYS_TRUTH = re.compile("true|truth|gold|target|actual", re.IGNORECASE)
 _TRUE_NAME = re.compile(rf"(?:{_SAYS_TRUTH.pattern})_(.+)", re.IGNORECASE)
 _LIST_HEADINGS = ("label", "labels", "tags", "class", "classes", "target", "truth")
+_CELLS_PER_FAULT = 4
 _QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*["]""")
 
 
 def read_truth(given: Any, labels: Labels | None = None, progress: Callable[[Any], Iterable[Batch]] = iter) -> Rows:
     """From a path, a frame, an array or a list, as 1, 0, or -1 for unknown. Without `labels`, it finds them there."""
+    given = given.tolist() if is_series(given) else given
     lists = given if isinstance(given, list) else ()
     if any(isinstance(each, str) for row in lists if isinstance(row, str | list | tuple | set) for each in row):
         given = _ListColumn(labels=[row if isinstance(row, str) else repr(list(map(str, row))) for row in given])
@@ -69,7 +73,7 @@ def read_truth(given: Any, labels: Labels | None = None, progress: Callable[[Any
 
 def holds_truth(first: Batch, pattern: str, positions: Sequence[int]) -> bool:
     """Whether a set of columns, such as `true_*`, holds true labels rather than scores or predictions."""
-    if _SAYS_TRUTH.search(pattern) or re.search("pred|prob|score", pattern, re.IGNORECASE):
+    if _SAYS_TRUTH.search(pattern) or SAYS_SCORES.search(pattern):
         return bool(_SAYS_TRUTH.search(pattern))
     return not any(value is not None and value % 1 > 0 for value in _values(first, positions))
 
@@ -79,7 +83,7 @@ def _values(batch: Batch, positions: Sequence[int]) -> Iterator[float | None]:
 
 
 def _is_header(matcher: HeadingMatcher | None, cells: list[str]) -> bool | None:
-    names_lists = all(cells[1:]) and any(cell.casefold() in _LIST_HEADINGS for cell in cells)
+    names_lists = all(cells[1:]) and bool(_list_columns(cells))
     return names_lists or (matcher.is_header(cells) if matcher else None)
 
 
@@ -96,7 +100,7 @@ def _name_columns(table: Table, first: Batch, matcher: HeadingMatcher) -> dict[i
         return {}
     if heads := {names.index(head.name): head for head in labels.softmax if head.name and head.name in names}:
         return heads
-    lists = [position for position, name in enumerate(names) if name.casefold() in _LIST_HEADINGS]
+    lists = _list_columns(names)
     for position in () if lists else range(len(names)):
         listed = {name for text in distinct_texts(first.data.column(position))[0] for name in _names_in(text, matcher)}
         if 2 * sum(number_in(name) is None and matcher.label_of(name) is not None for name in listed) > len(listed):
@@ -140,22 +144,50 @@ def _names_in(text: str, matcher: HeadingMatcher | None = None) -> list[str]:
     return [name.strip() for name in text.split(separator) if name.strip()]
 
 
+def _list_columns(names: Sequence[str]) -> list[int]:
+    """By their headings. Beside `true_labels`, a column `labels` holds predictions."""
+    true = [(each := _TRUE_NAME.fullmatch(name)) and each[1] for name in names]
+    by_heading = (
+        [at for at, name in enumerate(each) if (name or "").casefold() in _LIST_HEADINGS] for each in (true, names)
+    )
+    return next(filter(None, by_heading), [])
+
+
 def _labels_in(table: Table, batches: list[Batch]) -> Labels:
     """The names that a column of lists holds, or else the columns of true labels."""
     names = table.schema.names
     if not table.has_header:
         return Labels(len(names))
-    found = []
-    for position, name in enumerate(names):
-        values = (value for batch in batches for value in _values(batch, [position]))
-        if name and all(value is not None and (value in (0, 1) or not value > 0) for value in values):
-            found.append(name)
-        elif name.casefold() in _LIST_HEADINGS:
-            texts = (text for batch in batches for text in distinct_texts(batch.data.column(position))[0])
-            found = sorted({each for text in texts for each in _names_in(text)})
-            break
-    # Beside scores, the true labels are headed true_cat and so on.
-    found = [each[1] for name in found if (each := _TRUE_NAME.fullmatch(name))] or found
+    columns = [at for at, name in enumerate(names) if name and _is_label_column(batches, at)]
+    for position in (at for at in _list_columns(names) if at not in columns):
+        texts = {text for batch in batches for text in distinct_texts(batch.data.column(position))[0]}
+        found = _listed_names(table, names[position], texts)
+        break
+    else:
+        found = [names[at] for at in columns]
+        # Beside scores, the true labels are headed true_cat and so on.
+        found = [each[1] for name in found if (each := _TRUE_NAME.fullmatch(name))] or found
     if not found:
         raise table.error("found no columns of 0 and 1, and no column of names headed `labels`")
     return Labels(len(found), tuple(found))
+
+
+def _is_label_column(batches: list[Batch], position: int) -> bool:
+    """A few other cells do not count against it, so that they are reported."""
+    binary = other = 0
+    for texts, codes in (distinct_texts(batch.data.column(position)) for batch in batches):
+        for value, count in zip(map(truth_in, texts), np.bincount(codes).tolist(), strict=False):
+            binary += count if value in (0, 1) else 0
+            other += count if value is None or (value > 0 and value != 1) else 0
+    return binary > _CELLS_PER_FAULT * other
+
+
+def _listed_names(table: Table, heading: str, texts: set[str]) -> list[str]:
+    """In alphabetical order, or by size if they are numbers."""
+    spaced = sorted(text for text in texts if " " in text and not re.search(r"[|;,\[]", text))
+    if spaced and not any(re.search(r"[|;,\[]", text) for text in texts):
+        raise table.error(f"in {format_name(heading)}, `{spaced[0][:40]}` may be one name or several; give --labels")
+    lists = [*map(_names_in, texts.difference(spaced)), spaced]
+    if any(len(each) > 2 and set(each) <= {"0", "1", "0.0", "1.0"} for each in lists):
+        raise table.error(f"{format_name(heading)} holds lists of 0 and 1; give each label a column of its own")
+    return sorted(set[str]().union(*lists), key=lambda name: (len(name) if name.isdecimal() else math.inf, name))

@@ -8,7 +8,9 @@ _KINDS = "(?:class(?:es)?|categor(?:y|ies)|types?|topics?|groups?|terms?|labels?
 
 PARENT = re.compile(rf"parents?{_NOUN}*s?\d?|super(?:{_NOUN}+|{_KINDS})|broader|hypernyms?|isa|sub(?:class|type)of")
 LIKE_PARENT = re.compile(r"(?:has|is)?parent.*|.*(?:broader|subclassof)|ancestry")
-CHILD = re.compile(rf"child(?:ren|s)?(?:{_NOUN}|{_KINDS}|tree)*s?|(?:sub)+(?:{_NOUN}+|{_KINDS})|narrower|hyponyms?")
+CHILD = re.compile(
+    rf"child(?:ren|s)?(?:{_NOUN}|{_KINDS}|tree|data|list)*s?|(?:sub)+(?:{_NOUN}+|{_KINDS})|narrower|hyponyms?"
+)
 GROUP = re.compile(rf"{_KINDS}|items|concepts")
 LABEL = re.compile(rf"{_NOUN}+")
 ID = re.compile(rf"(?:unique|{_NOUN})?(?:id|code|key|uri)")

@@ -198,6 +198,7 @@ def _refuse_records(source: Source, item: _Item, followed: set[str]) -> None:
     """A list that is not read as children must not hold records of the hierarchy."""
     fields = {field for each in item.value if isinstance(each, dict) for field in each}
     is_group = followed and is_heading(item.key, GROUP) and any(is_heading(field, ID, NAME) for field in fields)
+    is_group = is_group or (followed and item.key == "items" and item.value and not fields)
     is_linked = fields & followed or any(is_heading(field, PARENT) for field in fields)
     if is_group or (is_linked and not is_heading(item.key, PARENT, LIKE_PARENT, _ANCESTORS)):
         advice = "rename this field to `children`, or name the only fields to read with --child and --parent"

@@ -9,7 +9,7 @@ from statistics import median_high
 from ..frontend.source import Source
 from ..support.delimited_text import content, is_comment, read_rows, readings
 from .graph import Place, tidy
-from .headings import ANY, CHILD, LABEL, LIKE_PARENT, PARENT, PATH, is_heading, plain
+from .headings import ANY, CHILD, ID, LABEL, LIKE_PARENT, PARENT, PATH, is_heading, plain
 from .table import NUMBER, Choice, Row, Table
 
 _SAMPLE_LINES = 1000
@@ -109,11 +109,12 @@ def _with_header(rows: list[Row], comments: list[Row], delimiter: str, choice: C
             break
         table = below(row)
         is_above_numbers = any(table.is_numeric(at) and re.fullmatch(r"\D+", row.cell(at)) for at in table.searched)
+        is_above_codes = any(all(re.search(r"\d", cell) for cell in table.cells(at)) for at in table.headed(ID))
         is_above_paths = any(
             all(" > " in cell and row.cell(at) not in cell for cell in table.cells(at)) for at in table.headed(ANY)
         )
         is_known = 2 * len(table.headed(ANY)) > full or (delimiter != " " and table.headed(LIKE_PARENT))
-        if is_known or ((is_above_numbers or is_above_paths) and len(table.rows) > 1):
+        if is_known or ((is_above_numbers or is_above_codes or is_above_paths) and len(table.rows) > 1):
             return [table]
         if table.rows and not choice.has_columns and not any(map(is_unlinked, table.rows[:_SAMPLE_LINES])):
             line = f"line {row.place.line} is"

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from ...runtime.files import file_error
-from ...runtime.stored.format_rules import format_name
+from ...runtime.stored.format_rules import format_name, in_quotes
 from ...runtime.stored.manifest import Manifest
 from ..circuit.outputs import answering_heads
-from ..driver.column_names import HeadingMatcher
+from ..driver.column_names import SAYS_SCORES, HeadingMatcher
 from ..driver.score_values import Matrix
 from ..repairs import repair_of
 from ..repairs.explained_row import Row
@@ -39,6 +39,10 @@ def open_scores(
             if is_long
             else WideScores(table, manifest, label_columns(table, matcher))
         )
+        sets = {} if is_long else matcher.complete_sets(table.schema.names)
+        if "*" in sets and (others := [each for each in sets if SAYS_SCORES.search(each) and sets[each] != sets["*"]]):
+            advice = f"if the scores are the columns {in_quotes(others[0])}, drop the others"
+            source.warnings.append(f"the columns with the labels' bare names were taken for the scores; {advice}")
         yield source
     for message in source.warnings:
         warn(Diagnostic("warning", message, path))

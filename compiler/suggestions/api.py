@@ -10,8 +10,9 @@ import numpy as np
 import torch
 
 from ...runtime.errors import ShieldError
+from ...runtime.stored.format_rules import format_name
 from ...runtime.stored.rules import Labels
-from ...runtime.text import counted
+from ...runtime.text import abridged, counted
 from ..driver.effective_options import label_names_in
 from ..driver.score_values import CERTAIN_LOGIT
 from ..driver.shield import generated_module
@@ -63,6 +64,10 @@ def suggest(truth: Any, labels: Any, scores: Any, max_broken: float, progress: P
         summary.append("Some `at least 1 of` rules also hold, but were left out, as they are too large to compile.")
     if not names and rows.labels.names and not rows.has_label_columns:
         summary.append("The labels are in alphabetical order. If the model has another, give it with --labels.")
+    if not names and rows.others:
+        summary.append(
+            f"These columns were not taken for labels: {abridged(sorted(map(format_name, rows.others)), 10)}."
+        )
     if writer.is_logits:
         summary.append("Some scores lie outside [0, 1], so the file takes them for logits.")
     predicted = None

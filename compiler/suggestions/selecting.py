@@ -36,7 +36,8 @@ class Selection:
 def select_rules(values: Values, max_broken: float, progress: Progress) -> Selection:
     """The most frequent labels come first."""
     observed, count = Observed.of(values), _FOLDS if len(values) < _LONG_TABLE else _FOLDS_OF_LONG_TABLE
-    has_unknown, labelled = bool((values < 0).any()), int((values >= 0).any(1).sum())
+    # It takes two known labels to see that a rule is broken, so a row with unknown ones counts for less.
+    has_unknown, labelled = bool((values < 0).any()), float(((values >= 0).mean(1) ** 2).sum())
     fold_of = np.random.default_rng(0).permutation(len(values)) % count
     # The last has no rows, and so learns from all.
     folds = [fold_of == number for number in range(count + 1)]

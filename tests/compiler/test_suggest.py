@@ -141,12 +141,34 @@ def test_a_rule_that_nearly_holds_is_a_comment_that_cites_the_rows():
         scipy.sparse.csr_array,
         lambda rows: rows.tolist(),
         lambda rows: rows.astype(bool),
+        lambda rows: pd.Series([np.array(NAMES)[row > 0].tolist() for row in rows]),
         lambda rows: pd.DataFrame(rows, columns=NAMES)[NAMES[::-1]],
         lambda rows: [[name for name, value in zip(NAMES, row, strict=True) if value] for row in rows],
     ],
 )
 def test_truth_may_take_any_form(form):
     assert suggest_rules(form(ANIMALS), NAMES) == suggest_rules(ANIMALS, NAMES)
+
+
+def test_a_bad_cell_is_reported_and_other_columns_are_listed():
+    frame = pd.DataFrame(ANIMALS, columns=NAMES).assign(notes=np.nan, lon=-3.5, id=range(400))
+    assert "not taken for labels: id, lon, notes.\n\nlabels animal cat dog car\n" in suggest_rules(frame)
+    for cell in "2", "#DIV/0!":
+        frame = frame.astype(str).assign(notes="")
+        frame.loc[9, "dog"] = cell
+        frame.to_csv("truth.csv", index=False)
+        assert "row 9 (counted from 0), column dog" in run("suggest truth.csv -o rules.txt", 1)
+
+
+def test_lists_of_names_are_split_one_way_or_refused():
+    def labels_of(*cells):
+        return shieldc.compile(text=suggest_rules(pd.DataFrame({"labels": cells * 100}))).labels
+
+    assert labels_of("traffic light|car", "stop sign") == ["car", "stop sign", "traffic light"]
+    assert labels_of("[10, 2]", "[1]") == ["1", "2", "10"]
+    for cell, words in ("stop sign", "one name or several"), ("[1, 0, 1]", "lists of 0 and 1"):
+        with pytest.raises(ShieldError, match=words):
+            labels_of(cell, "car")
 
 
 def test_names_stay_text():
@@ -185,7 +207,7 @@ def test_bad_input_is_refused_and_nothing_is_written():
     Path("labels.txt").write_text("a\nc\n")
     run("suggest truth.csv --labels labels.txt -o rules.txt", 1)
     assert not Path("rules.txt").exists()
-    for truth, words in ([[0.3, 1]], "0 or 1"), ([[-1, -1]], "unknown"), (np.zeros((0, 3)), "no rows"):
+    for truth, words in ([[0.3, 1]], "0 or 1"), ([[-1, -1]], "unknown"), (np.zeros((0, 3)), "no rows"), ([], "shape"):
         with pytest.raises(ShieldError, match=words):
             suggest_rules(truth)
     with pytest.raises(ShieldError, match="max_broken"):

@@ -24,6 +24,7 @@ _LADDERS = [
 
 def ladders(table: Table) -> list[list[int]]:
     headings = [plain(heading).replace("specificepithet", "species") for heading in table.header.cells]
+    headings = [each if "species" in headings else each.replace("scientificname", "species") for each in headings]
     found = [
         [headings.index(rank) for rank in ladder if rank in headings] for ladder in _LADDERS if ladder[-1] in headings
     ]
@@ -96,8 +97,10 @@ def _runs(table: Table, columns: list[int]) -> list[list[int]]:
 
 def _alternate(table: Table, columns: list[int]) -> bool:
     """Whether each level has two columns, a numeric code and a name."""
-    kinds = list(map(table.is_numeric, columns))
-    return len(columns) > 2 and all(a != b for a, b in pairwise(kinds)) and _runs(table, columns[::2]) == [columns[::2]]
+    kinds, headings = list(map(table.is_numeric, columns)), [plain(table.header.cell(each)) for each in columns]
+    are_paired = all(code and name.startswith(code) for code, name in zip(headings[::2], headings[1::2], strict=False))
+    is_nested = are_paired or _runs(table, columns[::2]) == [columns[::2]]
+    return len(columns) > 2 and all(a != b for a, b in pairwise(kinds)) and is_nested
 
 
 def _reading(

@@ -14,6 +14,7 @@ from .levels import ladders
 
 _NULLS = frozenset({"null", "none", "nan", "na", "n/a", "#n/a", "\\n", "-", "-1", "#"})
 _PLURAL = re.compile(r".*[^su]s|children")
+_DEPTH = re.compile("level|depth")
 _RELATION = re.compile(r"rel(?:ation(?:ship)?)?(?:type)?|pred(?:icate)?")
 _PYTHON_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,\[\]]+)""")
 
@@ -26,6 +27,7 @@ def with_parents(table: Table, choice: Choice) -> Iterator[Reading]:
     if (ladders(table) and not choice.has_columns and not choice.layout and table.headed(CHILD)) or not children:
         return
     if parents:
+        children = [at for at in children if not _is_ancestor(table, at, parents[0])] or children
         shared = {(at, above): len(_shared(table, at, above)) for at in children for above in parents}
         best, parent = max(shared, key=shared.__getitem__)
         alike = [at for at in children if table.is_numeric(at) == table.is_numeric(parent)]
@@ -61,7 +63,7 @@ def bare(table: Table, choice: Choice) -> Iterator[Reading]:
     """No heading names the parents. Two columns show their direction if they form a tree one way up only."""
     is_wide = table.width > 2 and choice.layout and not table.header.cells and table.delimiter not in " /"
     columns = [0, 1] if is_wide else [] if table.is_json and not choice.has_columns else table.searched
-    for child, parent in permutations(columns, 2):
+    for child, parent in permutations([at for at in columns if not is_heading(table.header.cell(at), _DEPTH)], 2):
         links = {link for link in zip(table.cells(child), table.cells(parent), strict=True) if all(link)}
         is_chained = bool(_shared(table, child, parent) or _shared(table, parent, child))
         if table.width > 2 and not is_wide and 2 * len(_shared(table, child, parent)) <= len(table.values(parent)):
@@ -77,6 +79,13 @@ def bare(table: Table, choice: Choice) -> Iterator[Reading]:
         repeats = is_chained or min(len(counts), parents) < counts.total() or len(table.rows) == 1 or any(choice)
         if is_asked and repeats and not choice.parent:
             yield _reading(table, choice, child, [parent], is_tree and table.width == 2 and not table.remark)
+
+
+def _is_ancestor(table: Table, column: int, parent: int) -> bool:
+    """A column such as `root_id` or `kingdom` shares names with the parents only where it is the row's own parent."""
+    shared = _shared(table, column, parent)
+    own = {cell for cell, above in zip(table.cells(column), table.cells(parent), strict=True) if cell == above}
+    return bool(shared) and shared <= own and not table.is_key(column)
 
 
 def _names(table: Table, column: int, ids: int) -> set[str]:

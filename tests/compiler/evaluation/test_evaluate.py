@@ -362,3 +362,19 @@ def test_a_probability_just_out_of_range_counts_as_0_or_1():
     sure = SCORES.round()
     rounded = evaluate_scores(RULES, sure * 1.001 - 0.0005, TRUTH)
     assert rounded["raw"] == evaluate_scores(RULES, sure, TRUTH)["raw"]
+
+
+def test_true_labels_are_preferred_to_predicted_ones(report):
+    def listed(rows):
+        return ["|".join(np.array(NAMES)[row.numpy() > 0.5]) for row in rows]
+
+    truth = pd.DataFrame({"labels": listed(SCORES), "true_labels": listed(TRUTH)})
+    assert evaluate_scores(RULES, SCORES, truth)["raw"] == report["raw"]
+
+
+def test_apply_warns_if_it_may_have_taken_the_truth_for_the_scores(tmp_path):
+    shieldc.compile(text=RULES).save(shield := tmp_path / "shield.py")
+    headings = [prefix + name for prefix in ("", "prob_") for name in NAMES]
+    pd.DataFrame(torch.cat([TRUTH, SCORES], 1).numpy(), columns=headings).to_csv(tmp_path / "both.csv")
+    result = CliRunner().invoke(main, ["apply", str(shield), str(tmp_path / "both.csv"), "--dry-run"])
+    assert 'if the scores are the columns "prob_*"' in result.stderr

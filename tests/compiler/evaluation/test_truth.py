@@ -131,7 +131,7 @@ def test_a_broken_assumption_is_an_error_that_cites_the_row():
     ("text", "names"),
     [
         (",id,saw,tool\n0,a,1,1\n1,b,0,0\n2,c,0,1\n", ("saw", "tool")),
-        ("id;labels\n1;tool saw\n2;\n3;tool\n", ("saw", "tool")),
+        ("id;labels\n1;tool|saw\n2;\n3;tool\n", ("saw", "tool")),
         ("1,1\n0,0\n0,1\n", ()),
     ],
 )

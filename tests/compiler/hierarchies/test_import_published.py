@@ -56,6 +56,24 @@ def keyed(tree, parent=None):
             "",
             "a>b; a>c; d",
         ),
+        (
+            "name,supercategory,kingdom\nworm,Animalia,Animalia\nraven,Birds,Animalia\n",
+            "",
+            "Animalia>worm; Birds>raven",
+        ),
+        ("id,name,parent_id,root_id\n2,Fruit,1,1\n3,Apple,2,1\n5,Saws,4,4\n", "", "1>2; 2>3; 4>5"),
+        ({"id": 2, "parent_id": 1, "children_data": [{"id": 3, "children_data": [{"id": 4}]}]}, "", "2>3; 3>4"),
+        (
+            "scientific_name,genus,family\nPica pica,Pica,Corvidae\n",
+            "",
+            "Corvidae>Corvidae/Pica; Corvidae/Pica>Corvidae/Pica/Pica pica",
+        ),
+        (
+            "Segment,Segment Name,Family,Family Name\n10,Live,11,Animals\n20,Mineral,21,Ores\n",
+            "--layout levels --parent Segment --child Family",
+            "10>10/11; 20>20/21",
+        ),
+        ("CODE,EN\n03000000-1,a\n03100000-2,b\n", CODES, "03000000-1>03100000-2"),
         (SUBTYPES, "", "T1>T2; T1>T3; T2>T4; T3>T4; T3>T5; X9>T5"),
         (REGIONS, "", "EU>fr; EU>de; NA>us; NA>ca"),
         ([{"name": "us", "parent": "NA"}, {"name": "fr", "parent": "EU"}], "", "NA>us; EU>fr"),
@@ -194,6 +212,15 @@ def test_an_obo_graph_is_read_as_its_obo_file_is():
     assert written() == hierarchy("GO:1>GO:2; GO:3; GO:4")
     imported(content, "--part-of")
     assert written() == hierarchy("GO:1>GO:2; GO:2>GO:3; GO:4")
+
+
+def test_a_list_of_items_is_not_dropped_and_a_depth_is_no_parent():
+    assert (
+        "would be left out" in imported({"name": "garden", "children": [{"name": "hoses", "items": ["flat"]}]}).stderr
+    )
+    result = imported("id,name,level\n1,Food,0\n2,Fruit,1\n3,Apple,2\n4,Tools,0\n5,Saws,1\n")
+    assert result.exit_code == 1
+    assert "child-parent" not in result.stderr
 
 
 def test_codes_that_may_be_siblings_or_levels_get_both_commands():
