@@ -15,6 +15,7 @@ SECTIONS = (
     "threads",
     "hierarchies",
     "outputs",
+    "sequences",
     "targets",
     "compiling",
     "scale",

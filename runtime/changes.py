@@ -26,6 +26,8 @@ class Change:
     source: int | None
     _text: str = field(repr=False, compare=False)
     cost: float | None = None
+    # With rules between steps, the one that it is at.
+    step: int | None = None
 
     def __str__(self) -> str:
         return self._text

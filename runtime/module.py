@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import torch
@@ -36,29 +36,44 @@ class ShieldModule(torch.nn.Module):
         _manifest: Manifest
         _generated: Any
         _kernel: Kernel | None
+        # Like a kernel, of the scores and the mask.
+        _sequence_kernel: Callable[[Tensor, Tensor | None], Tensor | None] | None
         _strata: Sequence[Sequence[int]]
         _core: Sequence[int]
 
-    def forward(self, scores: Tensor, goal: Tensor | None = None, strata: int | None = None, dim: int = -1) -> Tensor:
+    def forward(
+        self,
+        scores: Tensor,
+        goal: Tensor | None = None,
+        strata: int | None = None,
+        dim: int = -1,
+        mask: Tensor | None = None,
+    ) -> Tensor:
         """Correct `scores`, of shape (..., labels), with the first `strata` strata or with all.
 
         With the true labels as `goal`, the result is for a training loss and carries no guarantee.
-        Here and in the other methods, `dim` is the axis of the labels.
+        Here and in the other methods, `dim` is the axis of the labels. With rules between steps, `scores` has
+        the shape (..., steps, labels), and a step is skipped where `mask`, of shape (..., steps), is false.
         """
         if not torch.jit.is_scripting():  # type: ignore[attr-defined]
-            fused = self._fused(scores, goal, strata, dim)
+            fused = self._fused(scores, goal, strata, dim, mask)
             if fused is not None:
                 return fused
-        corrected: Tensor = self._generated.forward(scores, goal, strata, dim)
+        corrected: Tensor = self._generated.forward(scores, goal, strata, dim, mask)
         return corrected
 
     def _forward_kernel(self) -> Kernel | None:
         return self._kernel
 
-    def _fused(self, scores: Tensor, goal: Tensor | None, strata: int | None, dim: int) -> Tensor | None:
+    def _fused(
+        self, scores: Tensor, goal: Tensor | None, strata: int | None, dim: int, mask: Tensor | None
+    ) -> Tensor | None:
         """The result from a back end, or None to leave the call to the torch code."""
         kernel = self._forward_kernel()
-        if kernel is None:
+        if self._sequence_kernel is not None and goal is None and strata is None:
+            found = self._sequence_kernel(self._generated._labels_last(scores, dim), mask)
+            return None if found is None else self._generated._labels_at(found, dim)
+        if kernel is None or mask is not None:
             return None
         if self._manifest.assumed:
             self._generated._rows(self._generated._labels_last(scores, dim))  # Raises for a broken assumption.
@@ -81,48 +96,48 @@ class ShieldModule(torch.nn.Module):
         return self._kernel.loss(last(scores, dim), last(goal, dim))
 
     @torch.jit.export
-    def decode(self, scores: Tensor, dim: int = -1) -> Tensor:
+    def decode(self, scores: Tensor, dim: int = -1, mask: Tensor | None = None) -> Tensor:
         """The labels of the corrected scores: bool, of the same shape. A softmax head is read by its largest score."""
-        corrected = self.forward(self._generated._labels_last(scores, dim), None, None, -1)
-        labels: Tensor = self._generated._decoded(corrected, dim)
+        corrected = self.forward(self._generated._labels_last(scores, dim), None, None, -1, mask)
+        labels: Tensor = self._generated._decoded(corrected, dim, mask)
         return labels
 
     @torch.jit.export
-    def nll(self, scores: Tensor, goal: Tensor, dim: int = -1) -> Tensor:
+    def nll(self, scores: Tensor, goal: Tensor, dim: int = -1, mask: Tensor | None = None) -> Tensor:
         """The mean of minus the log of the goal's probability, given the rules.
 
         A negative or NaN label is unknown, and is summed out. A goal that breaks the rules adds nothing.
         """
         if not torch.jit.is_scripting():  # type: ignore[attr-defined]
-            fused = self._fused_loss(scores, goal, dim) if isinstance(goal, Tensor) else None
+            fused = self._fused_loss(scores, goal, dim) if isinstance(goal, Tensor) and mask is None else None
             if fused is not None:
                 return fused
-        loss: Tensor = self._generated.nll(scores, goal, dim)
+        loss: Tensor = self._generated.nll(scores, goal, dim, mask)
         return loss
 
     @torch.jit.export
-    def marginals(self, scores: Tensor, dim: int = -1) -> Tensor:
+    def marginals(self, scores: Tensor, dim: int = -1, mask: Tensor | None = None) -> Tensor:
         """Each label's probability, given the rules. Labels that are read from these carry no guarantee."""
-        probabilities: Tensor = self._generated.marginals(scores, dim)
+        probabilities: Tensor = self._generated.marginals(scores, dim, mask)
         return probabilities
 
     @torch.jit.export
-    def satisfied(self, scores: Tensor, dim: int = -1) -> Tensor:
+    def satisfied(self, scores: Tensor, dim: int = -1, mask: Tensor | None = None) -> Tensor:
         """Whether the labels obey each statement, in the order written: bool, of shape (..., statements)."""
-        obeyed: Tensor = self._generated.satisfied(scores, dim)
+        obeyed: Tensor = self._generated.satisfied(scores, dim, mask)
         return obeyed
 
     @torch.jit.export
-    def loss(self, scores: Tensor, tnorm: str = "godel", dim: int = -1) -> Tensor:
+    def loss(self, scores: Tensor, tnorm: str = "godel", dim: int = -1, mask: Tensor | None = None) -> Tensor:
         """One minus the mean truth of the statements under "godel", "product" or "lukasiewicz".
 
         "semantic" is the mean of minus the log of the probability that the rules hold.
         """
         if not torch.jit.is_scripting():  # type: ignore[attr-defined]
-            fused = self._fused_loss(scores, None, dim) if tnorm == "semantic" else None
+            fused = self._fused_loss(scores, None, dim) if tnorm == "semantic" and mask is None else None
             if fused is not None:
                 return fused
-        loss: Tensor = self._generated.loss(scores, tnorm, dim)
+        loss: Tensor = self._generated.loss(scores, tnorm, dim, mask)
         return loss
 
     @torch.jit.export
@@ -156,7 +171,7 @@ class ShieldModule(torch.nn.Module):
     @property
     def rules(self) -> list[str]:
         """For each column of `satisfied`, the rule's name, else its text."""
-        return rule_names(self._manifest.statements, self._manifest.labels)
+        return rule_names(self._manifest.written, self._manifest.labels)
 
     @property
     def core(self) -> list[int]:

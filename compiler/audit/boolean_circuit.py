@@ -1,6 +1,6 @@
 """Boolean circuits, and a SAT solver to ask about them. A signal is a DIMACS literal: -x is `not x`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import neg
 
 from pysat.solvers import Glucose4
@@ -8,8 +8,11 @@ from pysat.solvers import Glucose4
 from ...runtime.stored.rules import Statement, is_negated, label_of
 from ..support.interrupts import interruptible
 
+# The signal of each label.
+Signals = Sequence[int] | Mapping[int, int]
 
-def signals_of(literals: Iterable[int], labels: Sequence[int]) -> list[int]:
+
+def signals_of(literals: Iterable[int], labels: Signals) -> list[int]:
     return [-labels[label_of(each)] if is_negated(each) else labels[label_of(each)] for each in literals]
 
 
@@ -68,7 +71,7 @@ class Logic:
                 reached[k] = self.any_of((reached[k], self.all_of((reached[k - 1], signal))))
         return reached[count]
 
-    def holds(self, statement: Statement, labels: Sequence[int]) -> int:
+    def holds(self, statement: Statement, labels: Signals) -> int:
         """The signal for `statement` being true of the given signals, one for each label."""
         listed, condition = signals_of(statement.literals, labels), signals_of(statement.condition, labels)
         if statement.bound:
@@ -77,7 +80,7 @@ class Logic:
             listed = [self.all_of(sides[statement.bound])]
         return self.any_of([*listed, *map(neg, condition)])
 
-    def all_hold(self, statements: Iterable[Statement], labels: Sequence[int]) -> int:
+    def all_hold(self, statements: Iterable[Statement], labels: Signals) -> int:
         return self.all_of([self.holds(statement, labels) for statement in statements])
 
     def require(self, *signals: int) -> None:

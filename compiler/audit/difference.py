@@ -1,12 +1,12 @@
 """`shieldc diff`: whether two rule sets allow the same labellings."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
 from ...runtime.files import StrPath
 from ...runtime.stored.archive import Artefact
-from ...runtime.stored.rules import Labels, Statement
+from ...runtime.stored.rules import Labels, Statement, links_steps
 from ...runtime.text import counted, printable
 from ..driver.option_lines import stated_options
 from ..frontend.formulas import ASSUMED
@@ -14,12 +14,14 @@ from ..frontend.ir import RuleSet
 from ..frontend.reader import RuleFile
 from ..frontend.source import decode_source
 from ..frontend.spreadsheets import refuse_spreadsheet
-from .boolean_circuit import Logic
 from .option_differences import option_differences
 from .output_differences import output_differences
-from .source_rules import cite, format_labelling, heads_of, read_written, renumbered, stored_rules, with_heads
+from .source_rules import cite, heads_of, read_written, renumbered, stored_rules, with_heads
+from .windows import Window
 
 _MOST_EXAMPLES = 20
+# A rule between steps must follow from the rules at the steps nearer than this.
+_REACH = 6
 
 
 def compare(old_path: StrPath, new_path: StrPath, names: tuple[str, ...]) -> tuple[bool, list[str]]:
@@ -109,18 +111,18 @@ def _not_assumed(rules: RuleSet, by: RuleSet) -> Iterator[str]:
     return _not_following(rules.assumptions(), given, "assumption", f"{by.source.name} does not make")
 
 
-def _not_following(rules: RuleSet, given: Iterable[Statement], noun: str, lack: str) -> Iterator[str]:
-    logic = Logic(rules.labels.count)
-    for statement in given:
-        logic.require(logic.holds(statement, logic.labels))
+def _not_following(rules: RuleSet, given: Sequence[Statement], noun: str, lack: str) -> Iterator[str]:
+    window = Window(rules.labels, _REACH if links_steps([*given, *rules.statements]) else 0)
+    for signal in window.everywhere(given):
+        window.logic.require(signal)
     lines = []
     found = 0
     for parts in rules.written:
-        if example := logic.example(-logic.all_hold(parts, logic.labels)):
+        if example := window.example(-window.logic.all_hold(parts, window.at[0])):
             found += 1
             lines.append(f"  {cite(rules, parts[0])}")
             if found <= _MOST_EXAMPLES:
-                lines.append(f"    broken by {format_labelling(list(map(example, logic.labels)), rules.labels)}")
+                lines.append(f"    broken by {window.show(example)}")
     if found:
         yield printable(f"{counted(found, noun)} of {rules.source.name} that {lack}:")
         yield from lines

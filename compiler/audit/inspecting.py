@@ -17,6 +17,7 @@ from ...runtime.stored.format_rules import (
 )
 from ...runtime.stored.manifest import Manifest, Settings, digest
 from ...runtime.stored.rules import Head, Labels, Rule, Statement, first_parts, rule_numbers, written_rules
+from ...runtime.stored.sequences import Chain
 from ...runtime.text import abridged, counted, printable
 from ..driver import summary as notes
 from ..repairs import repair_of
@@ -79,6 +80,15 @@ class OutputView(Struct, frozen=True, omit_defaults=True):
     file: str = ""
 
 
+class ChainView(Struct, frozen=True):
+    """A state is its true labels. The other fields hold the numbers of states."""
+
+    states: list[str]
+    first: tuple[int, ...]
+    last: tuple[int, ...]
+    after: list[tuple[int, ...]]
+
+
 class ShieldView(Struct, frozen=True, omit_defaults=True):
     """The output of --json. docs/audit.md promises that its fields keep their names and meanings."""
 
@@ -99,6 +109,8 @@ class ShieldView(Struct, frozen=True, omit_defaults=True):
     includes: list[IncludeView] = []
     assumed: list[StatementView] = []
     outputs: list[OutputView] = []
+    linked: list[StatementView] = []
+    chains: list[ChainView] = []
 
 
 def view_of(manifest: Manifest) -> ShieldView:
@@ -130,7 +142,14 @@ def view_of(manifest: Manifest) -> ShieldView:
         includes=[IncludeView(file, digest(text), text) for file, text in manifest.includes.items()],
         assumed=list(_statement_views(manifest.assumed, labels)),
         outputs=[OutputView(each.name, each.formula, each.line, each.file) for each in manifest.outputs if each.name],
+        linked=list(_statement_views(manifest.linked, labels)),
+        chains=[_chain_view(chain, labels) for chain in (manifest.sequence.chains if manifest.sequence else ())],
     )
+
+
+def _chain_view(chain: Chain, labels: Labels) -> ChainView:
+    states = [", ".join(format_label(label, labels) for label in state) or "none" for state in chain.states]
+    return ChainView(states, chain.first, chain.last, [chain.sets[each] for each in chain.after])
 
 
 def _statement_views(statements: Sequence[Statement], labels: Labels) -> Iterator[StatementView]:
@@ -179,7 +198,7 @@ def _size(manifest: Manifest) -> dict[str, int]:
     heads, circuit = [head for stratum in manifest.strata for head in stratum], stages(manifest)
     return {
         "labels": manifest.labels.count,
-        "statements": len(first_parts(manifest.statements)),
+        "statements": len(first_parts(manifest.written)),
         "rules": manifest.num_rules,
         "derived_rules": sum(_is_derived(rule) for head in heads for rule in head.rules),
         "split_rules": sum(head.splits(rule) for head in heads for rule in head.rules),
@@ -234,6 +253,10 @@ def strata_text(manifest: Manifest) -> str:
         lines += _circuit_lines(view, manifest)
     elif formulas := [pair for pair in zip(view.statements, written, strict=True) if pair[0].clauses]:
         lines += ["", f"{counted(len(formulas), 'formula')}, as clauses", *_statement_lines(formulas)]
+    if view.linked:
+        lines += ["", f"{counted(len(view.linked), 'statement')} along the steps, enforced by the best path"]
+        lines += _statement_lines(zip(view.linked, first_parts(manifest.linked), strict=True))
+        lines += (line for chain in view.chains for line in _chain_lines(chain))
     if view.assumed:
         lines += [
             "",
@@ -244,6 +267,14 @@ def strata_text(manifest: Manifest) -> str:
         lines += ["", counted(len(view.outputs), "output")]
         lines += (f"  {format_name(each.name)} = {printable(each.formula)}" for each in view.outputs)
     return "\n".join(lines)
+
+
+def _chain_lines(chain: ChainView) -> Iterator[str]:
+    yield from ("", f"a path through {counted(len(chain.states), 'state')}, each given by its true labels")
+    for number, (state, after) in enumerate(zip(chain.states, chain.after, strict=True)):
+        earlier = "any" if len(after) == len(chain.states) else ", ".join(map(str, after)) or "none"
+        ends = (number not in chain.first) * "; never first" + (number not in chain.last) * "; never last"
+        yield f"  {number}: {state}  # after {earlier}{ends}"
 
 
 def _circuit_lines(view: ShieldView, manifest: Manifest) -> Iterator[str]:

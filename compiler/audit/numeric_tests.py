@@ -55,12 +55,12 @@ def numeric_failures(
     script: StoredScript, manifest: Manifest, rules: RuleSet, own: RuleSet, predict: Prediction | None
 ) -> list[str]:
     """Of the first dtype that has any. `own` are the file's rules, and `predict` is None if nothing was proved."""
-    shared = _Shared(rules)
-    tests = (_NumericTests(script, manifest, shared, dtype) for dtype in usable_dtypes(manifest.settings))
+    shared = Shared(rules)
+    tests = (NumericTests(script, manifest, shared, dtype) for dtype in usable_dtypes(manifest.settings))
     return next(filter(None, (list(each.failures(predict, own)) for each in tests)), [])
 
 
-class _Shared:
+class Shared:
     """What is the same in every dtype."""
 
     def __init__(self, rules: RuleSet) -> None:
@@ -88,10 +88,10 @@ class _Recording(Interpreter):
         return super().call(name, arguments)
 
 
-class _NumericTests:
+class NumericTests:
     """The numeric tests in one dtype."""
 
-    def __init__(self, script: StoredScript, manifest: Manifest, shared: _Shared, dtype: torch.dtype) -> None:
+    def __init__(self, script: StoredScript, manifest: Manifest, shared: Shared, dtype: torch.dtype) -> None:
         self._code, self._manifest = _Recording(script), manifest
         self._settings = settings = manifest.settings
         self._heads = [list(head.classes) for head in manifest.labels.softmax]
@@ -109,15 +109,15 @@ class _NumericTests:
         self._cuts = self._cut(self._thresholds)
 
     def failures(self, predict: Prediction | None, own: RuleSet) -> Iterator[str]:
-        self._code.run("forward", self._scores(1))
+        self._code.run("forward", self.scores(1))
         tracked_rows = min(max(_MOST_VALUES // self._code.slots, _FEWEST_TRACKED), _FEWEST_ROWS)
         rows = min(self._code.block_rows + _FEWEST_ROWS, max(_MOST_VALUES // len(self._cuts), _FEWEST_ROWS))
-        scores = self._scores(rows)
+        scores = self.scores(rows)
         result = self._code.run("forward", scores.clone())
         if not isinstance(result, torch.Tensor) or (result.shape, result.dtype) != (scores.shape, scores.dtype):
             yield "its output does not have the shape and dtype of its input"
             return
-        before, after = self._labels(scores), self._labels(result)
+        before, after = self.labels(scores), self.labels(result)
         if found := list(self._check_output(scores, result, before, after, predict, own)):
             yield from found
         else:
@@ -126,11 +126,11 @@ class _NumericTests:
         with torch.enable_grad():
             tracked = self._code.run("forward", few[:tracked_rows].clone().requires_grad_()).detach()
         if differing := _first((tracked != result[:tracked_rows]).numpy()):
-            yield self._failure("its output changes when the input needs a gradient", few[differing[0]])
+            yield self.failure("its output changes when the input needs a gradient", few[differing[0]])
         yield from self._check_guard(few, result[: len(few)], own)
         if self._manifest.outputs:
             wrong = wrong_outputs(self._code, self._manifest, few, result[: len(few)])
-            yield from (self._failure(message, few[row]) for message, row in wrong)
+            yield from (self.failure(message, few[row]) for message, row in wrong)
         if self._rules is own:
             expected = self._shared.checker.of(before[:_FEWEST_ROWS]) | ~self._detected(few)
             if not np.array_equal(self._code.run("satisfied", few), expected):
@@ -143,9 +143,9 @@ class _NumericTests:
             spoiled[0, free[0]] = torch.nan
             found = self._code.run("forward", spoiled.clone())
             if not found[0, free].isnan().all():
-                yield self._failure("a row with a NaN comes back looking clean", spoiled[0])
+                yield self.failure("a row with a NaN comes back looking clean", spoiled[0])
             elif differing := _first((found != result)[1:].numpy()):
-                yield self._failure("its output changes when another row has a NaN", scores[1 + differing[0]])
+                yield self.failure("its output changes when another row has a NaN", scores[1 + differing[0]])
 
     def _check_output(
         self,
@@ -166,10 +166,10 @@ class _NumericTests:
         ]
         for labels in [after, *(other for other in readings[1:] if not np.array_equal(other, after))]:
             if broken := _first(~self._shared.checker.of(labels) & detected):
-                yield self._failure(f"the output breaks {cite(rules, rules.written[broken[1]][0])}", scores[broken[0]])
+                yield self.failure(f"the output breaks {cite(rules, rules.written[broken[1]][0])}", scores[broken[0]])
                 return
         if passed := _first((result != scores).numpy() & ~detected):
-            yield self._failure("it changes a row that holds no object", scores[passed[0]])
+            yield self.failure("it changes a row that holds no object", scores[passed[0]])
         if predict is None:
             return
         expected = predict(self._code, scores, before)
@@ -178,7 +178,7 @@ class _NumericTests:
         wrong = (readings[0] != expected) | ((readings[1] != readings[2]) & is_ruled) | result.isnan().numpy()
         if found := _first(wrong & detected):
             label = format_label(found[1], self._rules.labels)
-            yield self._failure(f"{label} does not get the label that was proved", scores[found[0]])
+            yield self.failure(f"{label} does not get the label that was proved", scores[found[0]])
 
     def _check_kept(
         self, scores: torch.Tensor, result: torch.Tensor, before: np.ndarray, after: np.ndarray
@@ -187,7 +187,7 @@ class _NumericTests:
         fixed = self._given
         if found := _first(after[:, fixed] != before[:, fixed]):
             label = format_label(fixed[found[1]], self._rules.labels)
-            yield self._failure(f"it changes {label}, which is fixed", scores[found[0]])
+            yield self.failure(f"it changes {label}, which is fixed", scores[found[0]])
         for head in filter(self._settled.isdisjoint, self._heads):
             was, now = scores[:, head], result[:, head]
             is_clear = (now == now.amax(1, keepdim=True)).sum(1) == 1
@@ -195,14 +195,14 @@ class _NumericTests:
             if found := _first(~is_sound[:, None].numpy()):
                 label = format_label(head[0], self._rules.labels)
                 message = f"the softmax head of {label} is neither as it was, nor has another class strictly on top"
-                yield self._failure(message, scores[found[0]])
+                yield self.failure(message, scores[found[0]])
                 break
         valid = result[:_FEWEST_ROWS]
-        if found := _first(self._labels(self._code.run("forward", valid.clone())) != after[:_FEWEST_ROWS]):
+        if found := _first(self.labels(self._code.run("forward", valid.clone())) != after[:_FEWEST_ROWS]):
             label = format_label(found[1], self._rules.labels)
-            yield self._failure(f"it changes {label} in a row that obeys every rule", valid[found[0]])
+            yield self.failure(f"it changes {label} in a row that obeys every rule", valid[found[0]])
 
-    def _scores(self, rows: int) -> torch.Tensor:
+    def scores(self, rows: int) -> torch.Tensor:
         """Constant rows of each special value, then mixtures of those with each other and with plain scores.
 
         So a softmax head gets ties, zeros and infinite logits. It gets its softmax too, in some of the plain rows.
@@ -230,7 +230,7 @@ class _NumericTests:
     def _as_assumed(self, scores: torch.Tensor) -> torch.Tensor:
         """Few random rows would obey the assumptions, so the others get sure scores for labels that do."""
         columns, labellings = assumed_labellings(self._rules)
-        broken = torch.from_numpy(~RuleChecker(self._rules.assumed).of(self._labels(scores)).all(1)).nonzero()
+        broken = torch.from_numpy(~RuleChecker(self._rules.assumed).of(self.labels(scores)).all(1)).nonzero()
         wanted = torch.tensor(labellings, dtype=self._dtype)[torch.arange(len(broken)) % len(labellings)]
         scores[broken, torch.tensor(columns, dtype=torch.int64)] = 80 * wanted - 40 if self._logits else wanted
         return scores
@@ -241,7 +241,7 @@ class _NumericTests:
     def _detection_cut(self) -> torch.Tensor:
         return self._cut(torch.tensor(self._settings.detection_threshold, dtype=self._dtype))
 
-    def _labels(self, scores: torch.Tensor) -> np.ndarray:
+    def labels(self, scores: torch.Tensor) -> np.ndarray:
         # A few rows at a time, so that their wide copy stays in cache.
         blocks = torch.split(scores, _CACHED_VALUES // len(self._cuts) + 1)
         return self._with_heads(torch.cat([block.double() > self._cuts for block in blocks]), scores)
@@ -257,7 +257,7 @@ class _NumericTests:
             return np.ones((len(scores), 1), dtype=bool)
         return (scores[:, :1].double() > self._detection_cut()).numpy()
 
-    def _failure(self, message: str, row: torch.Tensor) -> str:
+    def failure(self, message: str, row: torch.Tensor) -> str:
         return f"{message}\ninput, as {str(self._dtype).removeprefix('torch.')}: {row.tolist()}"
 
 

@@ -139,6 +139,11 @@ def _guarantees(manifest: Manifest) -> Iterator[tuple[str, str]]:
         )
     yield "Valid", f"The output's labels obey every rule. {reading}"
     yield from repair_of(manifest).guarantees()
+    if manifest.sequence:
+        yield (
+            "Along the steps",
+            "The labels that rules link across steps are those of the most probable valid sequence.",
+        )
     if settings.fixed:
         yield "Fixed labels", "They are never corrected, though a score close to the threshold moves away from it."
     if assumed := first_parts(manifest.assumed):
@@ -172,7 +177,7 @@ def _bands(strata: Sequence[Sequence[HeadView]]) -> list[_Band]:
 
 def _table(view: ShieldView, manifest: Manifest) -> dict[str, object]:
     sources = _Sources(manifest)
-    long = filter(sources.runs_on, manifest.statements + manifest.assumed)
+    long = filter(sources.runs_on, manifest.written + manifest.assumed)
     return {
         "rows": list(_table_rows(view, manifest, sources)),
         "source": _shown(sources.lines),
@@ -186,7 +191,10 @@ def _table_rows(view: ShieldView, manifest: Manifest, sources: _Sources) -> Iter
         text, statement = format_softmax(softmax, manifest.labels), softmax.statement
         yield "written", 0, text, format_place(statement), sources.numbers([statement]), []
     written, assumed = first_parts(manifest.statements), first_parts(manifest.assumed)
-    for kind, views, firsts in ("written", view.statements, written), ("assumed", view.assumed, assumed):
+    for kind, views, firsts in (
+        ("written", view.statements + view.linked, written + first_parts(manifest.linked)),
+        ("assumed", view.assumed, assumed),
+    ):
         for each, first in zip(views, firsts, strict=True):
             tag = f", tag {printable(each.tag)}" if each.tag and kind == "written" else ""
             yield kind, 0, each.rule, format_place(first) + tag, sources.numbers([first]), each.clauses

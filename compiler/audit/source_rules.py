@@ -10,13 +10,13 @@ from ...runtime.files import StrPath, file_error
 from ...runtime.stored.archive import Artefact
 from ...runtime.stored.format_rules import format_label, format_named
 from ...runtime.stored.manifest import FORMAT, Manifest
-from ...runtime.stored.rules import Labels, Softmax, Statement, is_negated, label_of, literal_of
+from ...runtime.stored.rules import EXISTS, PREVIOUS, Labels, Softmax, Statement, literal_of
 from ...runtime.text import printable
 from ..driver.effective_options import EffectiveOptions
 from ..driver.option_lines import stated_options
 from ..driver.options import Options
 from ..frontend.formulas import ASSUMED
-from ..frontend.ir import RuleSet
+from ..frontend.ir import RuleSet, columns_in
 from ..frontend.reader import RuleFile
 from ..frontend.source import Source, text_source
 from ..passes.assumptions import split_assumptions
@@ -68,7 +68,7 @@ def stored_rules(manifest: Manifest, name: str) -> RuleSet:
 
 def read_stored_text(manifest: Manifest, name: str) -> RuleSet | None:
     """None unless the text gives the stored labels and statements."""
-    labels, stored = own_labels(manifest), (manifest.statements, manifest.assumed)
+    labels, stored = own_labels(manifest), (manifest.written, manifest.assumed)
     # The budget that the shield was compiled with is not stored, but it was enough for these statements.
     literals = sum(len(each.literals) + len(each.condition) for part in stored for each in part)
     with suppress(CompileError):
@@ -109,13 +109,9 @@ def read_checked_manifest(path: StrPath) -> Manifest:
 def renumbered(rules: RuleSet, columns: Mapping[int, int] | Sequence[int], labels: Labels) -> RuleSet:
     """Moves each label to its place in `columns`. The rules keep their own heads, whichever `labels` has."""
 
-    def moved(literals: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(literal_of(columns[label_of(literal)], is_negated(literal)) for literal in literals)
-
-    statements = (
-        structs.replace(each, literals=moved(each.literals), condition=moved(each.condition))
-        for each in rules.statements
-    )
+    steps = {label: divmod(label, PREVIOUS) for label in rules.mentioned}
+    moved = {label: step * PREVIOUS + (own if own == EXISTS else columns[own]) for label, (step, own) in steps.items()}
+    statements = (each.with_labels(moved) for each in rules.statements)
     labels = structs.replace(labels, softmax=_moved_heads(rules.labels, columns))
     return replace(rules, labels=labels, statements=tuple(statements), ordering=())
 
@@ -137,7 +133,7 @@ def on_columns(rules: RuleSet, manifest: Manifest) -> RuleSet:
     by_name = {own.unique_name(label): label for label in range(len(own.names))}
     columns = {}
     for statement in with_heads(rules):
-        for label in statement.labels:
+        for label in columns_in([statement]):
             name = rules.labels.unique_name(label)
             column = by_name.get(name, own.count) if name and by_name else label
             if column >= own.count:

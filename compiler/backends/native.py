@@ -28,7 +28,7 @@ class _NativeKernel:
         LIBRARIES.setdefault(name, library)
 
     def __call__(self, scores: Tensor, goal: Tensor | None, strata: int | None) -> Tensor | None:
-        if not self._fits(scores, goal):
+        if not fits(scores, goal, self._width):
             return None
         if goal is not None or strata is not None:
             # A kernel that does not trace sources cannot stop after some of the strata.
@@ -48,7 +48,7 @@ class _NativeKernel:
             captured: Tensor = forward_op(scores, _as_float32(goal), depth, needs_gradient, self._name)[0]
             return captured
 
-        if not _is_plain(scores, goal):
+        if not is_plain(scores, goal):
             return None
         if needs_routines:
             if self._traces:
@@ -65,23 +65,24 @@ class _NativeKernel:
     def loss(self, scores: Tensor, goal: Tensor | None) -> Tensor | None:
         if torch.compiler.is_compiling() or not self._has_likelihood:
             return None
-        if not self._fits(scores, goal) or not _is_plain(scores, goal):
+        if not fits(scores, goal, self._width) or not is_plain(scores, goal):
             return None
         return self._training.loss(scores, goal, scores.requires_grad and torch.is_grad_enabled())
 
-    def _fits(self, scores: object, goal: object) -> bool:
-        return (
-            isinstance(scores, Tensor)
-            and scores.dtype is torch.float32
-            and scores.is_cpu
-            and not scores.is_nested
-            and scores.dim() > 0
-            and scores.shape[-1] == self._width
-            and (goal is None or (isinstance(goal, Tensor) and goal.is_cpu and goal.shape == scores.shape))
-        )
+
+def fits(scores: object, goal: object, width: int) -> bool:
+    return (
+        isinstance(scores, Tensor)
+        and scores.dtype is torch.float32
+        and scores.is_cpu
+        and not scores.is_nested
+        and scores.dim() > 0
+        and scores.shape[-1] == width
+        and (goal is None or (isinstance(goal, Tensor) and goal.is_cpu and goal.shape == scores.shape))
+    )
 
 
-def _is_plain(scores: Tensor, goal: Tensor | None) -> bool:
+def is_plain(scores: Tensor, goal: Tensor | None) -> bool:
     return not is_transformed() and has_own_memory(scores) and (goal is None or has_own_memory(goal))
 
 

@@ -28,7 +28,7 @@ class Library:
         self.width, self.depth = definition.width, len(definition.correct.strata)
         # Whether `trace` takes the scores as they are. With thresholds it takes centred ones.
         self.traces_scores = tracing is not None and not tracing.centre
-        self._correct = _function(_loaded(library_source(definition)).shield_correct, pointers=2, sizes=3)
+        self._correct = c_function(loaded(library_source(definition)).shield_correct, pointers=2, sizes=3)
 
     def forward(self, scores: Tensor, goal: Tensor | None, strata: int, sources: Tensor | None) -> tuple[Tensor, bool]:
         """Returns the corrected scores, and whether the input passed the range check. Fills `sources` if given."""
@@ -39,7 +39,7 @@ class Library:
         if sources is not None:
             self.trace(scores, None, strata, None, sources)
         rows, threads = scores.numel() // self.width, torch.get_num_threads()
-        return corrected, _is_in_range(self._correct(scores.data_ptr(), corrected.data_ptr(), rows, strata, threads))
+        return corrected, is_in_range(self._correct(scores.data_ptr(), corrected.data_ptr(), rows, strata, threads))
 
     def trace(
         self, scores: Tensor, goal: Tensor | None, strata: int, out: Tensor | None, sources: Tensor | None
@@ -47,21 +47,21 @@ class Library:
         """Fills `sources` if given, and `out` for a goal or for centred scores. With a goal it checks the range."""
         tensors = _dense(scores), None if goal is None else _dense(goal), out, sources
         rows, threads = scores.numel() // self.width, torch.get_num_threads()
-        return _is_in_range(self._tracing[0](*map(_address, tensors), rows, strata, threads))
+        return is_in_range(self._tracing[0](*map(_address, tensors), rows, strata, threads))
 
     def backward(self, gradient: Tensor, sources: Tensor) -> Tensor:
         """Returns the gradient of the scores, from that of the results."""
         gradient, sources = _dense(gradient), _dense(sources)
         result = torch.empty_like(gradient)
         rows, threads = gradient.numel() // self.width, torch.get_num_threads()
-        _is_in_range(self._tracing[1](gradient.data_ptr(), sources.data_ptr(), result.data_ptr(), rows, threads))
+        is_in_range(self._tracing[1](gradient.data_ptr(), sources.data_ptr(), result.data_ptr(), rows, threads))
         return result
 
     @cached_property
     def _tracing(self) -> tuple[Any, Any]:
-        loaded = _loaded(tracing_source(self._definition))
-        trace = _function(loaded.shield_trace, pointers=4, sizes=3)
-        return trace, _function(loaded.shield_backward, pointers=3, sizes=2)
+        library = loaded(tracing_source(self._definition))
+        trace = c_function(library.shield_trace, pointers=4, sizes=3)
+        return trace, c_function(library.shield_backward, pointers=3, sizes=2)
 
 
 class Routines:
@@ -69,7 +69,7 @@ class Routines:
 
     def __init__(self, definition: Definition, task: Task) -> None:
         source, self._listings = listed_source(definition, task)
-        self._run = _function(_loaded(source).shield_run, pointers=7, sizes=3)
+        self._run = c_function(loaded(source).shield_run, pointers=7, sizes=3)
 
     def results(self, number: int, scores: Tensor, *others: Tensor) -> Tensor | None:
         results = scores.new_empty(scores.shape)
@@ -86,7 +86,7 @@ class Routines:
         listings = (self._listings[each].buffer_info()[0] for each in (number, if_whole))
         tensors = [*map(_dense, matrices), *[None] * (3 - len(matrices)), out, mean]
         width, threads = matrices[0].size(-1), torch.get_num_threads()
-        return _is_in_range(self._run(*listings, *map(_address, tensors), matrices[0].numel() // width, width, threads))
+        return is_in_range(self._run(*listings, *map(_address, tensors), matrices[0].numel() // width, width, threads))
 
 
 def new_sources(scores: Tensor) -> Tensor:
@@ -94,7 +94,7 @@ def new_sources(scores: Tensor) -> Tensor:
     return torch.empty_like(scores, dtype=torch.int32, memory_format=torch.contiguous_format)
 
 
-def _loaded(source: str) -> ctypes.CDLL:
+def loaded(source: str) -> ctypes.CDLL:
     path = built_library(source)
     try:
         return ctypes.CDLL(str(path))
@@ -102,7 +102,7 @@ def _loaded(source: str) -> ctypes.CDLL:
         raise file_error(path, f"cannot load the kernel: {error}; set SHIELDC_CACHE to another folder") from error
 
 
-def _function(function: Any, pointers: int, sizes: int) -> Any:
+def c_function(function: Any, pointers: int, sizes: int) -> Any:
     function.argtypes = [c_void_p] * pointers + [c_size_t] * sizes
     return function
 
@@ -115,7 +115,7 @@ def _address(tensor: Tensor | None) -> int | None:
     return None if tensor is None else tensor.data_ptr()
 
 
-def _is_in_range(status: int) -> bool:
+def is_in_range(status: int) -> bool:
     if status == _NO_WORKSPACE:
         raise MemoryError("no memory for the shield's table")
     return status != _BAD_ROW

@@ -14,6 +14,7 @@ from .guard import Guard, guard_of, nan_if_out_of_range
 from .outputs import MostSpecific, most_specific_routines, outputs_routine
 from .routines import Builder, Routine
 from .scale import Scale
+from .scan import Scan
 
 NO_GOAL = 0.5
 _RANGE_ERROR = (
@@ -106,6 +107,8 @@ class Definition:
     # These load corrected scores.
     outputs: Routine | None
     most_specific: Mapping[int, MostSpecific]
+    # For rules between steps. It runs after all of the above, which holds step by step.
+    scan: Scan | None = None
 
     def strata_by_slot(self, columns: Sequence[int]) -> list[int]:
         """`stratum_of`, for the slots that those columns are loaded into."""
@@ -158,7 +161,7 @@ def finish(manifest: Manifest, build: Builder, training: Training) -> Definition
             for dtype in DTYPES
             if rounded(max(settings.thresholds, default=0.5), dtype) == 1
         },
-        guard=guard_of(manifest, correct),
+        guard=guard_of(manifest, correct, manifest.plan.correct.ruled),
         in_range=nan_if_out_of_range() if settings.checks_range else None,
         satisfied=satisfied_routine(manifest, manifest.statements, bool(applies)) if manifest.statements else None,
         assumptions=satisfied_routine(manifest, manifest.assumed) if manifest.assumed else None,
@@ -167,7 +170,7 @@ def finish(manifest: Manifest, build: Builder, training: Training) -> Definition
         truth=Formula.of(scale.truth),
         falsity=Formula.of(scale.falsity),
         applies=applies,
-        labels=labels_routine(manifest) if manifest.labels.softmax else None,
+        labels=labels_routine(manifest) if manifest.labels.softmax or manifest.sequence else None,
         truths=truths_routine(manifest) if manifest.labels.softmax else None,
         outputs=outputs_routine(manifest) if manifest.outputs else None,
         most_specific=most_specific_routines(manifest),

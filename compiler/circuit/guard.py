@@ -4,6 +4,7 @@ Such a row has a NaN that a rule reads, a probability outside [0, 1], or fixed l
 Every label that the shield may correct then comes back NaN.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ...runtime.stored.manifest import Manifest
@@ -27,17 +28,19 @@ class Guard:
     columns: tuple[int, ...]
     # The slot that is positive if an assumption is broken, if there are any.
     broken: int | None
+    # The slot that is NaN for an invalid row, and else 0.
+    nan: int | None = None
 
     def around(self, routine: Routine) -> Routine:
         return replace(routine, slots=self.slots, before=self.before + routine.before, after=routine.after + self.after)
 
 
-def guard_of(manifest: Manifest, routine: Routine) -> Guard:
-    """For a routine that loads the ruled labels first, and corrects them in place."""
-    settings, width, ruled = manifest.settings, manifest.labels.count, range(manifest.plan.correct.ruled)
+def guard_of(manifest: Manifest, routine: Routine, count: int, others: Iterable[int] = ()) -> Guard:
+    """For a routine that loads `count` ruled labels first, and corrects them in place. Rules read the `others` too."""
+    settings, width, ruled = manifest.settings, manifest.labels.count, range(count)
     columns, read = (
         routine.columns[:width],
-        columns_read(manifest, manifest.assumed).union([0] if settings.has_detection_column else []),
+        columns_read(manifest, manifest.assumed).union([0] if settings.has_detection_column else [], others),
     )
     sensitive = [slot for slot, column in enumerate(columns) if slot in ruled or column in read]
     undecodable = tuple(dict.fromkeys([*(columns[slot] for slot in sensitive), *manifest.labels.classes]))
@@ -76,7 +79,7 @@ def guard_of(manifest: Manifest, routine: Routine) -> Guard:
 
     build.map(nan_if_invalid, ruled, ruled, [given.get(slot, slot) for slot in ruled], [nan])
     steps = build.routine()
-    return Guard(steps.before, steps.after, steps.slots, undecodable, kept[0] if kept else None)
+    return Guard(steps.before, steps.after, steps.slots, undecodable, kept[0] if kept else None, nan)
 
 
 def nan_if_out_of_range() -> Formula:

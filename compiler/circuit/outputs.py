@@ -7,7 +7,6 @@
 Classes of one head exclude each other, so an `or` of them is their sum.
 """
 
-import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -17,11 +16,11 @@ from ...runtime.stored.rules import is_negated, label_of
 from .decoding import nan_or_zero
 from .formulas import Value, constant, number, select
 from .guard import check_nan, check_range
-from .levels import earliest, in_own_slots
 from .nodes import Circuit
 from .routines import Builder, Routine
 from .scale import Scale
 from .softmax import Heads
+from .sums import add_circuit, added
 
 
 @dataclass(frozen=True)
@@ -105,11 +104,11 @@ class _Outputs:
             inner = sorted({label_of(each) for each in self._gates[gate].gates})
             parts, others = _disjoint_parts(whole, {each: self._sets[each] for each in inner})
             terms = [*map(sums.__getitem__, parts), *(circuit.leaf("score", slot_of[each]) for each in others)]
-            sums[gate] = _added(circuit, terms, depths)
+            sums[gate] = added(circuit, terms, depths)
             # Rounding could leave a sum below that of a set which it overlaps, and so was not made from.
             below = [raised[each] for each in inner if each not in parts or raised[each] != sums[each]]
             raised[gate] = circuit.combine("max", [sums[gate], *below])
-        slots = self._add_steps(circuit, [*sums.values(), *raised.values()])
+        slots = add_circuit(self.build, circuit, [*sums.values(), *raised.values()])
         found: Sequence[int] = slots[: len(sums)]
         if raised != sums:
             found = self.build.new(lambda raised, total: raised.straight_through(total), slots[len(sums) :], found)
@@ -130,17 +129,7 @@ class _Outputs:
             operands = [*map(operand, gate.literals, (circuit.leaf("score", slot) for slot in slots))]
             operands += (operand(each, nodes[label_of(each)]) for each in gate.gates)
             nodes.append(circuit.combine("max" if gate.is_or else "min", operands))
-        return self._add_steps(circuit, [nodes[gate] for gate in self._named])
-
-    def _add_steps(self, circuit: Circuit, results: Sequence[int]) -> list[int]:
-        """Of a circuit whose leaves are slots. It returns the slots of the results."""
-        circuit.strata = [dict(enumerate(results))]
-        live = circuit.live_nodes()
-        leaves = [node for node in live if circuit.nodes[node].is_leaf]
-        place, (steps,) = in_own_slots(circuit, leaves, [earliest(circuit, live)])
-        slot_of = [*(circuit.nodes[leaf].args[0] for leaf in leaves), *self.build.spare(len(live) - len(leaves))]
-        self.build.add_moved(steps, slot_of, is_on_logits=False)
-        return [slot_of[place[node]] for node in results]
+        return add_circuit(self.build, circuit, [nodes[gate] for gate in self._named])
 
 
 def _disjoint_parts(whole: ClassSet, inner: Mapping[int, ClassSet]) -> tuple[list[int], Iterable[int]]:
@@ -151,16 +140,6 @@ def _disjoint_parts(whole: ClassSet, inner: Mapping[int, ClassSet]) -> tuple[lis
             left -= inner[gate].classes
             parts.append(gate)
     return parts, sorted(left)
-
-
-def _added(circuit: Circuit, terms: Sequence[int], depths: dict[int, int]) -> int:
-    """Two at a time, so that every target rounds alike, and the shallowest first, for few steps."""
-    waiting = sorted((depths.get(term, 0), term) for term in terms)
-    while len(waiting) > 1:
-        (_, first), (depth, second) = heapq.heappop(waiting), heapq.heappop(waiting)
-        depths[node := circuit.arithmetic("add", first, second)] = depth + 1
-        heapq.heappush(waiting, (depth + 1, node))
-    return waiting[0][1]
 
 
 def _reported(probability: Value, nan: Value) -> Value:

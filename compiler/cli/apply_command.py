@@ -7,6 +7,7 @@ import click
 
 from ...runtime.text import printable
 from ..audit.source_rules import read_checked_manifest
+from .common import sequence_option
 from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 
 
@@ -21,6 +22,7 @@ from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
     "Add .gz, .bz2, .xz or .zst to compress it.",
 )
 @click.option("--long", "is_long", is_flag=True, help="SCORES has rows of id, label and score; a missing score is 0.")
+@sequence_option
 @click.option(
     "--most-specific",
     "confidence",
@@ -31,7 +33,14 @@ from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 @click.option("--dry-run", "is_dry", is_flag=True, help="Only report what would change. It needs no OUT.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON, with counts for each rule and label.")
 def command(
-    shield: str, scores: str, output: str | None, is_long: bool, confidence: float | None, is_dry: bool, as_json: bool
+    shield: str,
+    scores: str,
+    output: str | None,
+    is_long: bool,
+    sequence: str | None,
+    confidence: float | None,
+    is_dry: bool,
+    as_json: bool,
 ) -> None:
     """Correct a CSV, TSV, Parquet or .npy file of SCORES, compressed or not, or a folder of Parquet files.
 
@@ -55,7 +64,7 @@ def command(
     # disable=None shows the bar only on a terminal.
     with tqdm(desc="correcting", unit=" rows", unit_scale=True, delay=1.0, leave=False, disable=None) as bar:
         tally = apply_to_file(
-            manifest, scores, output, is_long, is_dry, confidence, partial(click.echo, err=True), progress
+            manifest, scores, output, is_long, sequence, is_dry, confidence, partial(click.echo, err=True), progress
         )
     written = None if is_dry else output
     if as_json:

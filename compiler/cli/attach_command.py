@@ -34,4 +34,6 @@ def command(model: str, shield: str, path: str, output: str | None, dim: int | N
     name, warnings = attach(model, manifest, output, dim, path)
     for warning in warnings:
         click.echo(Diagnostic("warning", warning, model).headline, err=True)
-    echo_summary(path, f"{path}: the output {format_name(name)} has a shield of {describe_size(manifest)}")
+    summary = f"{path}: the output {format_name(name)} has a shield of {describe_size(manifest)}"
+    mask = f"\nThe new input {format_name(f'{name}_mask')} takes a bool for each step: false to skip it."
+    echo_summary(path, summary + mask * bool(manifest.sequence))

@@ -82,3 +82,8 @@ def option_files(options: Mapping[str, Any]) -> list[str | None]:
     """The files that the compiler's options name."""
     lists = (options.get(name, "") for name, option in SCHEMA.items() if option.reads_file)
     return [options.get("labels"), *(value[1:] for value in lists if value[:1] == "@")]
+
+
+sequence_option = click.option(
+    "--sequence", metavar="COLUMN", help="For rules between steps: consecutive rows with one value here are a sequence."
+)

@@ -8,7 +8,7 @@ from ..driver.options import Options
 from ..repairs.job import Observer
 from ..support.diagnostics import Diagnostic, briefly
 from ..support.writing import check_writable
-from .common import compiler_options, option_files
+from .common import compiler_options, option_files, sequence_option
 from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 
 
@@ -19,6 +19,7 @@ from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
 @click.option(
     "--long", "is_long", is_flag=True, help="Both files have rows of id, label and score; a missing one is 0."
 )
+@sequence_option
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 @click.option("--tune-thresholds", metavar="FILE", help="Write the thresholds with the best F1, for --threshold @FILE.")
 @compiler_options
@@ -27,6 +28,7 @@ def command(
     scores_file: str,
     truth: str,
     is_long: bool,
+    sequence: str | None,
     as_json: bool,
     tune_thresholds: str | None,
     print_after: tuple[str, ...],
@@ -54,7 +56,7 @@ def command(
 
     warnings: list[Diagnostic] = []
     subject = subject_at(rules, options, Observer(warnings.append, opening=opening))
-    report = build_report(subject, scores_file, truth, tune_thresholds, is_long)
+    report = build_report(subject, scores_file, truth, tune_thresholds, is_long, sequence)
     for line in briefly(warnings):
         click.echo(line, err=True)
     text = json.dumps(report, indent=2) if as_json else print_report(report, tune_thresholds)

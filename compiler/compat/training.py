@@ -32,7 +32,14 @@ class _AsShield(Shield):
         )
         self._layer = layer
 
-    def forward(self, scores: Tensor, goal: Tensor | None = None, strata: int | None = None, dim: int = -1) -> Tensor:
+    def forward(
+        self,
+        scores: Tensor,
+        goal: Tensor | None = None,
+        strata: int | None = None,
+        dim: int = -1,
+        mask: Tensor | None = None,
+    ) -> Tensor:
         return self._layer._hand_built(scores, goal, strata)
 
     def gradual_prefix(self, ratio: float) -> tuple[list[int], int]:

@@ -17,8 +17,9 @@ from ..circuit.routines import Routine
 from ..repairs import repair_of
 from ..support.writing import replacing
 from ..targets.onnx.graph import PREFIX, Graph
-from ..targets.onnx.model import LEAST_OPSET, OUTPUTS
+from ..targets.onnx.model import LEAST_OPSET, MASK, OUTPUTS
 from ..targets.onnx.routines import add_routine
+from ..targets.onnx.sequences import add_sequence_shield
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 # What the last node of a model says of its scores.
@@ -189,18 +190,39 @@ def _append(model: ModelProto, output: ValueInfoProto, definition: Definition, o
             result = graph.node("Reshape", add_routine(graph, routine, rows), shape, allowzero=1)
         if order:
             result = graph.node("Transpose", result, perm=tuple(map(order.index, range(len(order)))))
-        graph.write(model.graph, result, name)
+        graph.write(model.graph, {name: result})
 
-    add(graph, definition.guard.around(definition.correct), scores, output.name)
+    if definition.scan:
+        graph.write(
+            model.graph,
+            {output.name: add_sequence_shield(graph, definition, definition.scan, scores, _mask(model, output, order))},
+        )
+    else:
+        add(graph, definition.guard.around(definition.correct), scores, output.name)
     output.type.tensor_type.elem_type = TensorProto.FLOAT
     if definition.outputs:
-        name = f"{output.name}_{OUTPUTS}"
-        if any(name in node.output for node in model.graph.node):
-            raise _ModelError(f"the shield's outputs need the name {format_name(name)}, which a node has; rename that")
+        name = _new_name(model, output, OUTPUTS)
         second = model.graph.output.add(name=name, type=output.type)
         if _sizes(second):
             second.type.tensor_type.shape.dim[order[-1] if order else -1].dim_value = len(definition.outputs.results)
         add(Graph(_opset(model), _prefix(second)), definition.outputs, output.name, name)
+
+
+def _new_name(model: ModelProto, output: ValueInfoProto, suffix: str) -> str:
+    name = f"{output.name}_{suffix}"
+    if any(name in node.output or name in node.input for node in model.graph.node):
+        raise _ModelError(f"the shield needs the name {format_name(name)}, which the model uses; rename that")
+    return name
+
+
+def _mask(model: ModelProto, output: ValueInfoProto, order: list[int] | None) -> str:
+    """Adds an input for the steps to keep. An attention mask would not do, since it keeps every piece of a word."""
+    if order or len(_sizes(output) or ()) != 3:
+        raise _ModelError(f"the rules link steps, so {format_name(output.name)} must be (batch, steps, labels)")
+    mask = model.graph.input.add(name=_new_name(model, output, MASK), type=output.type)
+    mask.type.tensor_type.elem_type = TensorProto.BOOL
+    del mask.type.tensor_type.shape.dim[-1]
+    return str(mask.name)
 
 
 def _opset(model: ModelProto) -> int:

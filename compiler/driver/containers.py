@@ -17,11 +17,14 @@ from ...runtime.text import abridged, counted
 from ...runtime.training.batches import device_of
 from .column_names import BadHeader, HeadingMatcher
 from .score_values import CERTAIN_LOGIT, Mask, first_head_fault
+from .sequence_rows import RowShield, check_sequence, run_lengths
 
 _MOST_NAMED = 5
 
 
-def correct(shield: ShieldModule, manifest: Manifest, data: Any, dim: int) -> Any:
+def correct(shield: ShieldModule, manifest: Manifest, data: Any, dim: int, sequence: str | None) -> Any:
+    if isinstance(data, np.ndarray | Tensor | Mapping) and sequence is not None:
+        raise ShieldError("`sequence` names a column of a frame; other scores have the shape (..., steps, labels)")
     if isinstance(data, np.ndarray | Tensor):
         scores = _tensor(data, "the scores")
         scores, width = shield._generated._labels_last(scores, dim), manifest.labels.count
@@ -39,10 +42,14 @@ def correct(shield: ShieldModule, manifest: Manifest, data: Any, dim: int) -> An
         advice = "; call its collect() first" if hasattr(data, "collect") else ""
         found = type(data).__name__
         raise ShieldError(f"expected a NumPy array, a tensor, a data frame or a dict of heads, found {found}{advice}")
-    return _correct_frame(shield, manifest, frame).to_native()
+    check_sequence(manifest, sequence is not None, "`sequence`")
+    if sequence is not None and (sequence not in frame.columns or frame[sequence].is_null().any()):
+        raise ShieldError(f"expected a column {format_name(sequence)} with a value in every row")
+    lengths = None if sequence is None else run_lengths(frame[sequence].to_numpy())
+    return _correct_frame(RowShield(shield, lengths), manifest, frame).to_native()
 
 
-def _correct_frame(shield: ShieldModule, manifest: Manifest, frame: "nw.DataFrame[Any]") -> "nw.DataFrame[Any]":
+def _correct_frame(shield: Any, manifest: Manifest, frame: "nw.DataFrame[Any]") -> "nw.DataFrame[Any]":
     try:
         positions = HeadingMatcher(manifest.labels, "frame", manifest.settings.has_detection_column).columns(
             list(map(str, frame.columns))

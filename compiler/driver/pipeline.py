@@ -10,6 +10,7 @@ from ..passes.assumptions import split_assumptions
 from ..passes.detection import add_detection
 from ..repairs.job import Job, Observer
 from ..repairs.refusals import check_assumptions
+from ..repairs.sequences import split_sequence
 from ..support.diagnostics import Diagnostic, raise_if_any, refuse_warnings
 from ..support.garbage_collector import collector_paused
 from ..support.limits import DEFAULT_MAX_RULES, Budget
@@ -36,7 +37,7 @@ def compile_source(source: Source, options: Options, observer: Observer) -> Mani
     check_rule_count(source, max(options.get("max_rules", 0), DEFAULT_MAX_RULES))
     with collector_paused():
         job = read(source, options, observer)
-        job.after("parse", job.rules.statements)
+        job.after("parse", (job.rules.sequence or job.rules).statements)
         check_assumptions(job.rules)
         return compile_job(job)
 
@@ -56,8 +57,10 @@ def read(source: Source, options: Options, observer: Observer) -> Job:
     refuse_warnings(found if is_strict else ())
     for warning in found:
         observer.warn(warning)
-    if settings.repair == "optimal" and not rules.statements:
-        settings = structs.replace(settings, repair="ordered")  # A diagram needs a rule, and both are the identity.
-    is_by_default = settings.repair == DEFAULTS["repair"] and "repair" not in choices.chosen
     budget = Budget.of(choices.values["max_rules"])
+    rules = split_sequence(rules, settings, budget)
+    if settings.repair == "optimal" and not rules.statements:
+        # A diagram needs a rule, and without one every repair is the identity.
+        settings = structs.replace(settings, repair="nearest" if rules.sequence else "ordered")
+    is_by_default = settings.repair == DEFAULTS["repair"] and "repair" not in choices.chosen
     return Job(add_detection(rules, settings), settings, order, budget, observer, is_by_default, is_strict)

@@ -12,11 +12,12 @@ from ...runtime.module import Kernel, ShieldModule
 from ...runtime.stored.archive import read_manifest
 from ...runtime.stored.integrity import check_plan, seal_of
 from ...runtime.stored.manifest import Manifest, decode, encode
-from ..backends import Backend, build_kernel
+from ..backends import Backend, build_kernels
 from ..backends.onnx_export import OnnxNodes, is_for_onnx
 from ..repairs import repair_of
 from ..repairs.explained_row import Row
 from ..targets.torch.module import module_of
+from .explaining_steps import explain_sequence
 from .saving import write_target
 from .summary import core_of, describe_size
 
@@ -43,26 +44,36 @@ class Shield(ShieldModule):
         """Code is generated from the checked manifest, so `load` never runs code from a file."""
         repair = repair_of(manifest)
         definition = repair.lower()
-        self._manifest, self._strata, self._core = manifest, repair.strata(), core_of(manifest)
+        strata = repair.strata() + ([manifest.decided_by_scan] if manifest.sequence else [])
+        self._manifest, self._strata, self._core = manifest, strata, core_of(manifest)
         self._generated = module_of(definition)
-        self._kernel = None if self._backend == "torch" else build_kernel(self._backend, definition, seal_of(manifest))
+        self._kernel, self._sequence_kernel = build_kernels(self._backend, definition, lambda: seal_of(manifest))
 
     def _forward_kernel(self) -> Kernel | None:
-        return OnnxNodes(repair_of(self._manifest).lower()) if is_for_onnx() else self._kernel
+        if not is_for_onnx():
+            return self._kernel
+        if self._manifest.sequence:
+            raise ShieldError("torch.onnx.export cannot loop over steps; export the model, and use `shieldc attach`")
+        return OnnxNodes(repair_of(self._manifest).lower())
 
-    def correct(self, data: _Scores, dim: int = -1) -> _Scores:
+    def correct(self, data: _Scores, dim: int = -1, sequence: str | None = None) -> _Scores:
         """Correct a NumPy array, a pandas or Polars frame, or a dict of heads, and return the same kind.
 
         Columns and keys are matched by name, and the others are kept. Integers and bools come back as labels.
         """
         from .containers import correct  # Imported late, since data frames are slow to import.
 
-        corrected: _Scores = correct(self, self._manifest, data, dim)
+        corrected: _Scores = correct(self, self._manifest, data, dim, sequence)
         return corrected
 
-    def explain(self, row: Tensor) -> Explanation:
-        """Why each score of `row`, of shape (labels,), changes. Print the result, or read its `changes`."""
+    def explain(self, row: Tensor, mask: Tensor | None = None) -> Explanation:
+        """Why each score of `row`, of shape (labels,), changes. Print the result, or read its `changes`.
+
+        With rules between steps, `row` is one sequence, of shape (steps, labels).
+        """
         with torch.no_grad():
+            if self._manifest.sequence or mask is not None:
+                return explain_sequence(self._manifest, self._generated, row, self.forward(row, mask=mask), mask)
             return repair_of(self._manifest).explain(Row(self._manifest, self._generated, row, self.forward(row)))
 
     def save(self, path: StrPath) -> None:
@@ -81,6 +92,7 @@ class Shield(ShieldModule):
             "_manifest": encode(self._manifest).decode(),
             "_modules": {},
             "_kernel": None,
+            "_sequence_kernel": None,
             "_anchor": anchor,
         }
 

@@ -25,7 +25,7 @@ _LONGEST_FORMULA = 80
 def notes_of(manifest: Manifest) -> Notes:
     names = [manifest.labels.name(label) for label in range(manifest.labels.count)]
     strata, goal_strata, *_ = *repair_of(manifest).comments(), []
-    attributes = {"labels": label_names(manifest.labels), "rules": rule_names(manifest.statements, manifest.labels)}
+    attributes = {"labels": label_names(manifest.labels), "rules": rule_names(manifest.written, manifest.labels)}
     attributes["output_labels"] = output_names(manifest.outputs)
     return Notes(summary(manifest), strata, goal_strata, names, attributes)
 
@@ -48,20 +48,23 @@ def summary(manifest: Manifest) -> list[tuple[str, str]]:
     rules, size, *options = facts.items()
     heads = (("softmax", head) for head in _heads(manifest.labels))
     includes = (("includes", f"{name}, SHA-256 {digest(text)}") for name, text in manifest.includes.items())
-    listed = rules, size, *includes, *heads, *_assumptions(manifest), *_outputs(manifest), *options
+    listed = rules, size, *includes, *heads, *_assumptions(manifest), *_outputs(manifest), *_steps(manifest), *options
     return [(name, printable(value)) for name, value in listed if value]
 
 
 def describe_size(manifest: Manifest) -> str:
-    statements = counted(len(first_parts(manifest.statements)), "statement")
+    statements = counted(len(first_parts(manifest.written)), "statement")
     statements += f", {counted(len(output_names(manifest.outputs)), 'output')}" if manifest.outputs else ""
     compiled = f"{manifest.settings.repair} repair, {repair_of(manifest).size()}"
+    if manifest.sequence:
+        states = counted(sum(len(chain.states) for chain in manifest.sequence.chains), "state")
+        compiled = f"the best path through {states}" + (f"; {compiled}" if manifest.statements else "")
     return f"{counted(manifest.labels.count, 'label')}, {statements}; {compiled}"
 
 
 def core_of(manifest: Manifest) -> list[int]:
     """The columns that no rule corrects, in ascending order."""
-    return sorted(set(range(manifest.labels.count)) - repair_of(manifest).corrected())
+    return sorted(set(range(manifest.labels.count)) - repair_of(manifest).corrected() - set(manifest.decided_by_scan))
 
 
 def _heads(labels: Labels) -> Iterator[str]:
@@ -89,6 +92,11 @@ def _outputs(manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield "output", f"{format_name(gate.name)} = {shortened(gate.formula, _LONGEST_FORMULA)}"
     if len(named) > _MOST_LISTED:
         yield "output", f"and {len(named) - _MOST_LISTED:,} more"
+
+
+def _steps(manifest: Manifest) -> Iterator[tuple[str, str]]:
+    for first in first_parts(manifest.linked):
+        yield "along steps", f"{format_written(first, manifest.labels)}  [{format_place(first)}]"
 
 
 def _thresholds(thresholds: Sequence[float]) -> str:

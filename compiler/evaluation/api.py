@@ -25,6 +25,7 @@ def evaluate_scores(
     *,
     text: str | None = None,
     tune_thresholds: StrPath | None = None,
+    sequence: Any = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Measure a model's scores against the true labels, raw and under each repair, as `shieldc evaluate --json` does.
@@ -32,6 +33,7 @@ def evaluate_scores(
     `rules` is a `Shield`, the path of a rule file or a shield, or None if the rules are in `text`. `scores` and `truth`
     are tensors, arrays, lists, frames or paths, of shape (..., labels); a negative or NaN truth is unknown.
     `options` are those of `shieldc.compile`, such as `scores="logits"`. `tune_thresholds` names a file to write.
+    For rules between steps, `sequence` names a table's column of sequence ids, or holds the id of each row of an array.
     """
     if text is None and isinstance(rules, str) and (":-" in rules or "\n" in rules) and not os.path.exists(rules):
         rules, text = None, rules
@@ -46,7 +48,7 @@ def evaluate_scores(
         subject = subject_of(rules._manifest, given, observer)
     else:
         subject = subject_at(rules, given, observer)
-    report = build_report(subject, scores, truth, tune_thresholds)
+    report = build_report(subject, scores, truth, tune_thresholds, sequence=sequence)
     for line in briefly(found):
         warnings.warn(line, ShieldWarning, stacklevel=2)
     return report

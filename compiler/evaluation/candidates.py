@@ -59,9 +59,10 @@ def compile_candidates(subject: Subject) -> Candidates:
     settings = compiled.settings if compiled else job.settings
     current = Choice(settings.repair, settings.order if settings.repair == "ordered" else None)
     outcomes: dict[Choice, Manifest | str] = {current: compiled} if compiled else {}
-    errors = []
+    # Every repair that takes rules between steps decides them alike.
+    errors, choices = [], () if job.rules.sequence else _CHOICES
     is_hurried = False
-    for choice in dict.fromkeys([current, *_CHOICES]):
+    for choice in dict.fromkeys([current, *choices]):
         if job.rules.labels.softmax and choice.repair != "nearest":
             outcomes[choice] = "takes no softmax heads"
         elif choice.repair == "optimal" and not job.rules.statements:
@@ -74,7 +75,7 @@ def compile_candidates(subject: Subject) -> Candidates:
                 errors.append(error.with_traceback(None))  # The traceback keeps all the passes' work alive.
                 outcomes[choice] = _in_few_words(error, is_quick)
                 is_hurried |= choice.repair == "ordered" and bool(_LIMIT.search(str(error)))
-    listed = sorted(dict.fromkeys([*_CHOICES, current]), key=lambda choice: _REPAIRS.index(choice.repair))
+    listed = sorted(dict.fromkeys([*choices, current]), key=lambda choice: _REPAIRS.index(choice.repair))
     candidates = Candidates(current, {choice: outcomes[choice] for choice in listed})
     if not candidates.compiled:
         raise errors[0]

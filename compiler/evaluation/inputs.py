@@ -16,7 +16,7 @@ from torch import Tensor
 from ...runtime.files import file_error
 from ...runtime.stored.format_rules import format_label
 from ...runtime.stored.rules import Labels
-from ..driver.score_values import Fault
+from ..driver.score_values import Fault, Indices
 from ..scores.opening import open_table
 from ..scores.tables import Batch, Table
 from ..scores.text_tables import HeaderTest
@@ -36,6 +36,9 @@ class Rows:
     empty_rows: Sequence[int] = ()
     # False if the labels were given by name, which leaves their order open.
     has_label_columns: bool = True
+    # Of the sequences, if the rules link steps.
+    lengths: Indices | None = None
+    warnings: Sequence[str] = ()
 
     def keep_others(self, batch: Batch) -> None:
         by_heading = {name: position for position, name in enumerate(batch.data.schema.names)}

@@ -1,16 +1,22 @@
 """Measures every repair and gathers the findings, as the plain data that docs/evaluate.md describes."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, fields
 from typing import Any
 
 import torch
+from msgspec import structs
 from torch import Tensor
+from torch.nn.functional import pad
 
-from ...runtime.files import StrPath
+from ...runtime.files import StrPath, file_error
+from ...runtime.stored.format_rules import format_place, format_written
 from ...runtime.stored.manifest import Manifest
+from ...runtime.stored.rules import first_parts
 from ...runtime.training.known_labels import KnownLabels
-from ...runtime.training.partial_labels import PartialLabels
-from ..driver.shield import generated_module
+from ...runtime.training.partial_labels import BrokenRule, PartialLabels
+from ..driver.score_values import CERTAIN_LOGIT
+from ..frontend.ir import columns_in
 from ..support.writing import replacing
 from .backing_off import backing_off
 from .candidates import Candidates, Choice, compile_candidates
@@ -30,16 +36,23 @@ _MOST_LABELS = 5
 
 
 def build_report(
-    subject: Subject, scores: Any, truth: Any, thresholds_path: StrPath | None, is_long: bool = False
+    subject: Subject,
+    scores: Any,
+    truth: Any,
+    thresholds_path: StrPath | None,
+    is_long: bool = False,
+    sequence: Any = None,
 ) -> Report:
     """With `thresholds_path`, it also tunes thresholds and writes them there."""
+    if subject.job.rules.sequence and thresholds_path is not None:
+        raise file_error(thresholds_path, "thresholds are tuned row by row, so not for rules between steps")
     candidates = compile_candidates(subject)
     any_manifest = next(iter(candidates.compiled.values()))
-    sample = read_sample(scores, truth, any_manifest, is_long, subject.job.observer.warn)
-    reader = generated_module(any_manifest)
+    sample = read_sample(scores, truth, any_manifest, is_long, sequence, subject.job.observer.warn)
+    reader = sample.shield(any_manifest)
     results, labels = dict[Choice, Metrics](), dict[Choice, Tensor]()
     for choice, manifest in candidates.compiled.items():
-        code = generated_module(manifest)
+        code = sample.shield(manifest)
         corrected = code(sample.scores)
         results[choice], labels[choice] = measure(corrected, sample, manifest, code), code.read_labels(corrected)
     best = _best(results, labels, candidates.current, sample)
@@ -63,7 +76,7 @@ def build_report(
 
 
 def _measure_repair(manifest: Manifest, sample: Sample) -> Metrics:
-    code = generated_module(manifest)
+    code = sample.shield(manifest)
     return measure(code(sample.scores), sample, manifest, code)
 
 
@@ -118,7 +131,19 @@ def _changed_labels(raw: Tensor, repaired: Tensor, sample: Sample, manifest: Man
 def _broken_by_truth(sample: Sample, manifest: Manifest) -> list[Report]:
     goals, values = PartialLabels(manifest, torch.device("cpu")), sample.true.float().where(sample.known, -1.0)
     counts = goals.broken(KnownLabels(values, given=values)).sum(0).tolist()
-    return [each._asdict() for each in goals.most_broken(counts)]
+    broken = [*goals.most_broken(counts), *(_broken_along_steps(sample, manifest) if manifest.sequence else ())]
+    return [each._asdict() for each in sorted(broken, key=lambda each: -each.rows)]
+
+
+def _broken_along_steps(sample: Sample, manifest: Manifest) -> Iterator[BrokenRule]:
+    """Only at the steps where the labels that such rules link are known, as they are in the rows on either side."""
+    sure = (2.0 * sample.true - 1) * CERTAIN_LOGIT if manifest.settings.scores == "logits" else sample.true.float()
+    known = pad(sample.known[:, sorted(columns_in(manifest.linked))].all(1), [1, 1], value=True).unfold(0, 3, 1)
+    code, linked = sample.shield(structs.replace(manifest, assumed=())), set(manifest.linked)
+    counts = (~code.satisfied(sure))[known.all(1)].sum(0).tolist()
+    for first, rows in zip(first_parts(manifest.written), counts, strict=True):
+        if rows and first in linked:
+            yield BrokenRule(format_place(first), format_written(first, manifest.labels), rows)
 
 
 def _tuned(choice: Choice, manifest: Manifest, before: Metrics, sample: Sample, path: StrPath) -> Report:

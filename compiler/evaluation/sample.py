@@ -1,5 +1,6 @@
 """The scores and the true labels, from files or from Python, checked to be of the same rows."""
 
+import math
 import os
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +17,7 @@ from ...runtime.stored.manifest import Manifest
 from ...runtime.text import counted, printable
 from ..driver.column_names import HeadingMatcher
 from ..driver.score_values import Indices, first_fault
+from ..driver.sequence_rows import RowShield, check_sequence, run_lengths
 from ..driver.shield import generated_module
 from ..scores.applying import open_scores
 from ..scores.cells import as_text, distinct_texts
@@ -36,19 +38,27 @@ class Sample:
     known: Tensor
     # Where each row is among the true labels as they were read, or -1.
     truth_rows: Indices
+    lengths: Indices | None = None
+
+    def shield(self, manifest: Manifest) -> RowShield:
+        return RowShield(generated_module(manifest), self.lengths)
 
 
-def read_sample(scores: Any, truth: Any, manifest: Manifest, is_long: bool, warn: Warn) -> Sample:
+def read_sample(scores: Any, truth: Any, manifest: Manifest, is_long: bool, sequence: Any, warn: Warn) -> Sample:
+    if not manifest.sequence:
+        check_sequence(manifest, sequence is not None, "--sequence")
     if not is_long:
-        return sample_with(scores, truth, None, manifest)
+        scored = read_scores(scores, manifest, sequence)
+        for message in scored.warnings:
+            warn(Diagnostic("warning", message, scored.name))
+        return sample_with(scored, read_truth(truth, manifest.labels), scores is truth, manifest)
     scored, labelled = _read_long(scores, truth, manifest, warn)
     return _sample(scored, labelled, np.arange(len(scored.values)), manifest)
 
 
-def sample_with(scores: Any, truth: Any, labelled: Rows | None, manifest: Manifest) -> Sample:
-    """Of wide rows. `labelled` is the truth, if it has been read."""
-    scored, labelled = _read_scores(scores, manifest), labelled or read_truth(truth, manifest.labels)
-    is_one_file = scores is truth or os.path.realpath(scored.name) == os.path.realpath(labelled.name)
+def sample_with(scored: Rows, labelled: Rows, is_one_object: bool, manifest: Manifest) -> Sample:
+    """Of wide rows."""
+    is_one_file = is_one_object or os.path.realpath(scored.name) == os.path.realpath(labelled.name)
     if is_one_file and {*scored.positions} & {*labelled.positions}:
         advice = "name the two sets of columns prob_* and true_*, or give two files"
         raise file_error(labelled.name, f"the scores and the true labels would be the same columns; {advice}")
@@ -71,25 +81,40 @@ def _sample(scored: Rows, labelled: Rows, rows: Indices, manifest: Manifest) -> 
     check_truth(labelled)
     if broken := broken_assumption(manifest, generated_module(manifest), scored.values):
         raise file_error(scored.name, f"row {broken[0]} (counted from 0): {broken[1]}")
-    return Sample(scored.values, labelled.values > 0, labelled.values >= 0, rows)
+    return Sample(scored.values, labelled.values > 0, labelled.values >= 0, rows, scored.lengths)
 
 
-def _read_scores(given: Any, manifest: Manifest) -> Rows:
+def read_scores(given: Any, manifest: Manifest, sequence: Any = None) -> Rows:
     if not is_table(given):
         rows = array_rows(given, "scores", manifest.labels)
         rows.values = rows.values if rows.values.is_floating_point() else rows.values.double()
         rows.check(first_fault(rows.values.double().numpy(), manifest))
+        rows.lengths = _array_lengths(np.shape(given), sequence) if manifest.sequence else None
         return rows
     holder = "frame" if hasattr(given, "columns") else "header"
     matcher, parts = HeadingMatcher(manifest.labels, holder, manifest.settings.has_detection_column), []
+    lengths = []
     with opened(given, "scores", matcher.is_header) as (table, first, batches):
         positions = label_columns(table, matcher, lambda *columns: not holds_truth(first, *columns))
         rows = Rows(table.name, manifest.labels, torch.empty(0), positions, empty_rows=table.empty_rows)
-        for block in WideScores(table, manifest, positions).blocks(batches):
+        source = WideScores(table, manifest, positions, sequence)
+        for block in source.blocks(batches):
+            lengths += [] if block.lengths is None else [block.lengths]
             parts.append(as_scores(block.scores, block, manifest))
             rows.keep_others(block.origin)
     rows.values = torch.from_numpy(np.ascontiguousarray(np.concatenate(parts)))
+    if lengths:
+        rows.lengths, rows.warnings = np.concatenate(lengths), source.warnings
     return rows
+
+
+def _array_lengths(shape: tuple[int, ...], ids: Any) -> Indices:
+    if ids is None and len(shape) > 2:
+        return np.full(math.prod(shape[:-2]), shape[-2])
+    if ids is None or np.shape(ids) != shape[:-1] or len(shape) != 2:
+        advice = "give the shape (sequences, steps, labels), or (rows, labels) and each row's id in `sequence`"
+        raise file_error("scores", f"the rules link steps, so {advice}")
+    return run_lengths(np.asarray(ids))
 
 
 def _read_long(scores: str, truth: str, manifest: Manifest, warn: Warn) -> tuple[Rows, Rows]:

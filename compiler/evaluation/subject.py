@@ -17,6 +17,7 @@ from ..frontend.spreadsheets import refuse_spreadsheet
 from ..passes.assumptions import split_assumptions
 from ..passes.detection import add_detection
 from ..repairs.job import Job, Observer
+from ..repairs.sequences import split_sequence
 from ..support.limits import Budget
 
 
@@ -53,7 +54,8 @@ def _stored(manifest: Manifest, rules: RuleSet, options: Options, observer: Obse
     )
     settings, order = choices.resolve(rules, observer.warn)
     rules = split_assumptions(rules, [each - settings.has_detection_column for each in settings.fixed], lambda _: None)
-    job = Job(add_detection(rules, settings), settings, order, Budget.of(choices.values["max_rules"]), observer)
+    budget = Budget.of(choices.values["max_rules"])
+    job = Job(add_detection(split_sequence(rules, settings, budget), settings), settings, order, budget, observer)
     return Subject(job, None if options else manifest)
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from lark import Token
 
 from ...runtime.stored.format_rules import INDEX
-from ...runtime.stored.rules import Statement, label_of
+from ...runtime.stored.rules import NEXT, PREVIOUS, Statement, label_of
 from ..support.diagnostics import Warn
 from ..support.limits import MAX_FORMULA_DEPTH, Budget
 from .ambiguities import ambiguities
@@ -18,6 +18,7 @@ from .includes import JoinedSource
 from .line_breaks import SPACE
 from .names import BadLabel, Columns, error_at, folded, place_of, read_name, read_number, unquoted
 from .parser import EXPECTED_OPERATOR
+from .steps import shifted
 from .syntax_tree import Define, Range, Rule, StatementError, Tree, ambiguous
 
 ASSUMED = "assume"
@@ -51,7 +52,7 @@ class FormulaReader:
         if (found := _DEFINITION.match(text)) and not self._columns.knows(unquoted(found[1])):
             self._definitions.setdefault(folded(unquoted(found[1])), Node("literal"))
 
-    def defined(self, token: Token) -> Node | None:
+    def defined(self, token: str) -> Node | None:
         return (
             self._definitions.get(folded(unquoted(token))) if self._definitions and not INDEX.fullmatch(token) else None
         )
@@ -70,6 +71,8 @@ class FormulaReader:
                 if is_output
                 else node
             )
+        except BadLabel as error:
+            raise StatementError(token, str(error)) from None
         except TooLarge as error:
             raise StatementError(token, f"the outputs up to this one pass {error}") from None
         self._definitions[folded(unquoted(token))] = node
@@ -118,6 +121,11 @@ class FormulaReader:
             return nodes[0] if len(nodes) == 1 else Node("and", tuple(nodes), depth=1)
         if op == "group":
             return self._group(tree)
+        if op == "step":
+            try:
+                return shifted(self._node(tree.args[0]), PREVIOUS if token.type == "PREVIOUS" else NEXT)
+            except BadLabel as error:
+                raise StatementError(token, str(error)) from None
         if token.type == "COMMA" and not body_of:
             readings = (_with_commas_as(each, self._whole, tree) for each in ("and", "or"))
             raise ambiguous(token, "a comma outside a body", *readings)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from msgspec import structs
 
 from ...runtime.stored.outputs import Gate
-from ...runtime.stored.rules import literal_of
+from ...runtime.stored.rules import PREVIOUS, label_of, literal_of
 from .clauses import Node, TooLarge
+from .names import BadLabel
 
 _MOST_GATES = 1_000_000
 
@@ -39,6 +40,8 @@ class GateList:
 
     def _input(self, node: Node) -> _Input:
         if node.op == "literal":
+            if label_of(node.literal) >= PREVIOUS:
+                raise BadLabel("an output cannot read `previous` or `next`")
             return _Input(False, node.literal)
         if node not in self._inputs:
             self._inputs[node] = self._converted(node, list(map(self._input, node.args)))

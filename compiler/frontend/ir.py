@@ -8,7 +8,18 @@ from msgspec import Struct
 
 from ...runtime.stored.format_rules import format_label, format_rule_name
 from ...runtime.stored.outputs import Gate
-from ...runtime.stored.rules import Labels, Rule, Statement, is_negated, label_of, rule_numbers, written_rules
+from ...runtime.stored.rules import (
+    EXISTS,
+    PREVIOUS,
+    Labels,
+    Rule,
+    Statement,
+    is_negated,
+    label_of,
+    rule_numbers,
+    written_rules,
+)
+from ...runtime.stored.sequences import SequenceRules
 from ..support.diagnostics import CompileError, Diagnostic, Severity
 from .source import Source
 
@@ -21,6 +32,11 @@ def labels_in(statements: Iterable[Statement]) -> set[int]:
     return set(map(label_of, {literal for each in statements for literal in each.literals + each.condition}))
 
 
+def columns_in(statements: Iterable[Statement]) -> set[int]:
+    """Those that are read at any step."""
+    return {label % PREVIOUS for label in labels_in(statements)} - {EXISTS}
+
+
 @dataclass(frozen=True)
 class RuleSet:
     source: Source
@@ -31,6 +47,8 @@ class RuleSet:
     # Assumptions about the fixed labels. A row that breaks one is refused, and not corrected.
     assumed: tuple[Statement, ...] = ()
     outputs: tuple[Gate, ...] = ()
+    # Once this is set, `statements` has only the rules that hold step by step.
+    sequence: SequenceRules | None = None
 
     @cached_property
     def mentioned(self) -> set[int]:

@@ -7,7 +7,7 @@ from ...runtime.stored.rules import Labels, Softmax, Statement
 from ...runtime.text import counted
 from ..support.diagnostics import CompileError, raise_if_any
 from ..support.limits import MAX_LABELS
-from .ir import labels_in
+from .ir import columns_in
 from .json_files import read_json
 from .label_maps import names_in_config
 from .label_tables import Placed as Placed
@@ -88,7 +88,7 @@ def settle_labels(
     heads: tuple[Softmax, ...] = (),
 ) -> Labels:
     listed = set(ordering).union(*(head.classes for head in heads))
-    count = count or max(listed | labels_in(statements), default=-1) + 1
+    count = count or max(listed | columns_in(statements), default=-1) + 1
     if not count:
         raise source.error("the file has no rules and no labels; give --num-labels for a shield that changes nothing")
     return Labels(count, names, heads)

@@ -62,7 +62,12 @@ def tokenize(text: str, line: int, is_label: Callable[[str], bool] | None = None
         if token.type != "NAME" and _is_contextual_keyword(token):
             after = [each.type for each in tokens[at + 1 : at + 2]]
             is_sure = token.type in ("QUANTIFIER", "BETWEEN") or (at == 0 and tokens[2:3] == ["="])
-            if is_label is None or token.type == "SOFTMAX" or after == ["COLON"] or (is_label(token) and not is_sure):
+            if (
+                is_label is None
+                or token.type == "SOFTMAX"
+                or after in (["COLON"], ["EQUAL"])
+                or (is_label(token) and not is_sure)
+            ):
                 token.type = "NAME"
     return tokens
 
@@ -94,7 +99,7 @@ def _starts_with_tag(tokens: Sequence[Token]) -> bool:
     first, *after = (token.type for token in tokens[:4])
     if first == "NAME":
         return bool(after) and after[0] in (*NAMES, "NOT", "BOUND")
-    may_be_tag = _is_contextual_keyword(tokens[0]) and first not in ("NEVER", "ALWAYS", "ASSUME")
+    may_be_tag = _is_contextual_keyword(tokens[0]) and first not in ("NEVER", "ALWAYS", "ASSUME", "PREVIOUS", "NEXT")
     return may_be_tag and [kind for kind in after if kind != "NOT"][1:2] == ["COLON_DASH"]
 
 

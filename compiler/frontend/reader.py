@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ...runtime.errors import ShieldError
+from ...runtime.stored.rules import Softmax, Statement
 from ..support.diagnostics import CompileError, Diagnostic, Warn, raise_if_any
 from ..support.limits import DEFAULT_MAX_RULES, Budget
 from .declarations import read_declarations
@@ -13,12 +14,15 @@ from .includes import JoinedSource
 from .ir import RuleSet
 from .label_files import settle_labels
 from .line_breaks import NO_CODE, SPACE, declaration_tokens
-from .names import error_at, place_of
+from .names import BadLabel, Columns, error_at, place_of
 from .other_formats import refuse_other_formats
 from .parser import code_of, parse_declaration
 from .source import Source
 from .statements import StatementReader
+from .steps import SCHEMES, tag_head, tag_rules
 from .syntax_tree import Declaration, StatementError
+
+Heads = tuple[Softmax, ...]
 
 _DEFAULT_BUDGET = Budget.of(DEFAULT_MAX_RULES)
 # `softmax` and `option` may be labels or tags, so they are keywords only before a name, on a line with no `:-`.
@@ -31,6 +35,7 @@ _DECLARATION = re.compile(
 _INCLUDE = re.compile(
     rf"""({SPACE}*+include\s+)(?:"([^"]+)"|'?([\w./\\-]+\.[a-z]\w*)'?)\s*+\.?\s*(?:(?:#|//).*)?""", re.IGNORECASE
 )
+_TAGS = re.compile(rf"{SPACE}*+tags\s+(?!(?:or|and|xor|iff?|implies)\b)(\w+)[\s.]*", re.IGNORECASE)
 _OPTION_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|(?:#|\s//|\x1a).*')
 _OPTION = re.compile(r"([^\s=:]*)\s*[=:]?\s*(.*)")
 
@@ -56,6 +61,7 @@ class RuleFile:
         self.option_lines: list[tuple[int, OptionLine]] = []
         self._declarations: list[Declaration] = []
         self._rule_lines: list[int] = []
+        self._schemes: dict[int, str] = {}
         self._is_dimacs = is_dimacs(source)
         if not self._is_dimacs:
             self._scan(source, 0, ("",))
@@ -73,6 +79,9 @@ class RuleFile:
                 continue
             if found := _INCLUDE.fullmatch(text):
                 self._include(found, number, within)
+            elif found := _TAGS.fullmatch(code_of(text)):
+                self._rule_lines.append(number)
+                self._schemes[number] = found[1].upper()
             elif not (found := _DECLARATION.match(text)) or (found[1] and ":-" in code_of(text)):
                 self._rule_lines.append(number)
             elif (found[1] or "").casefold() == "option":
@@ -111,8 +120,9 @@ class RuleFile:
             columns, heads, ordering = read_declarations(
                 self.source, self._declarations, names, num_labels, errors, warn
             )
+            heads, tagging = self._tagging(columns, heads)
             reader = StatementReader(self.source, columns, budget, errors, warn)
-            statements = tuple(reader.read(self._rule_lines))
+            statements = tuple(reader.read(self._rule_lines, tagging))
             raise_if_any(errors)
             listed = [*ordering, *reader.formulas.labels]
             labels = settle_labels(self.source, columns.full_names, columns.count, statements, listed, heads)
@@ -122,6 +132,20 @@ class RuleFile:
         if not (rules.statements or rules.labels.softmax or rules.outputs):
             warn(self.source.at(0, 1, "there are no rules, so the shield changes nothing", "warning"))
         return rules
+
+    def _tagging(self, columns: Columns, heads: Heads) -> tuple[Heads, dict[int, list[Statement]]]:
+        """The heads with that of the tags, and the rules of each `tags` line."""
+        found = {}
+        for number, scheme in self._schemes.items():
+            key, _, line = self.source.locate(number)
+            try:
+                if scheme not in SCHEMES:
+                    raise BadLabel(f"expected one of the tagging schemes {', '.join(SCHEMES)}")
+                heads += tuple(filter(None, [tag_head(columns, heads, line, key)]))
+                found[number] = list(tag_rules(scheme, columns, heads, line, key))
+            except BadLabel as error:
+                raise self.source.error(str(error), number) from None
+        return heads, found
 
 
 def _option_line(text: str, start: int) -> OptionLine:

@@ -5,7 +5,7 @@ A plain statement is one clause, `head :- body` or group, on one line, with no n
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import pairwise
@@ -57,8 +57,8 @@ class StatementReader:
         self._literal_or_none = cache(self._look_up)
         self.formulas = FormulaReader(source, columns, budget, warn)
 
-    def read(self, numbers: Sequence[int]) -> Iterator[Statement]:
-        """`numbers` are the lines that hold rules, or parts of them."""
+    def read(self, numbers: Sequence[int], ready: Mapping[int, list[Statement]]) -> Iterator[Statement]:
+        """`numbers` are the lines that hold rules, or parts of them. Those of some lines are `ready`."""
         first = last = 0
         for number in numbers:
             if first < number <= last:
@@ -67,10 +67,12 @@ class StatementReader:
             key, file, line = self._source.locate(number)
             lines, index = file.lines, line - 1
             try:
-                if statement := self._common_line(lines, index, key):
+                if number in ready:
+                    yield from ready[number]
+                elif statement := self._common_line(lines, index, key):
                     yield statement
                 else:
-                    tokens = rule_tokens(lines, index, number - line, self._columns.knows)
+                    tokens = rule_tokens(lines, index, number - line, self._is_name)
                     last, _ = place_of(tokens[-1])
                     yield from self._statements(tokens, line, key)
             except StatementError as error:
@@ -82,6 +84,9 @@ class StatementReader:
                 self._warn(file.at(line + 1, len(lines[line]) - len(lines[line].lstrip()) + 1, _UNCLEAR_BREAK))
             elif last > first and is_part_of_a_block(lines, index, index + last - first):
                 self._errors.append(self._source.at(last, place_of(tokens[0])[1], _BROKEN_BLOCK))
+
+    def _is_name(self, word: str) -> bool:
+        return self._columns.knows(word) or self.formulas.defined(word) is not None
 
     def _common_line(self, lines: Sequence[str], index: int, key: str) -> Statement | None:
         """None if the grammar must read it: it has another shape, a word that is no label, or something to report."""

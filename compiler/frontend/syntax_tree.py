@@ -54,7 +54,7 @@ class Tree(NamedTuple):
             return " ".join([self.token, *" and ".join(self.counts).split(), f"of ({', '.join(args)})"])
         if len(args) > 1:
             return (" " if self.op == "unseparated" else f" {self.op} ").join(args)
-        return f"{self.op} {args[0]}" if args else str(self.token)
+        return f"{self.token if self.op == 'step' else self.op} {args[0]}" if args else str(self.token)
 
 
 class Rule(NamedTuple):

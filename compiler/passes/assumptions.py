@@ -8,6 +8,7 @@ assume not 0 or not 1       ->      assumed:  not 0 or not 1
 from collections.abc import Collection
 from dataclasses import replace
 
+from ...runtime.stored.rules import links_steps
 from ..frontend.formulas import ASSUMED
 from ..frontend.ir import RuleSet
 from ..support.diagnostics import Warn
@@ -19,6 +20,8 @@ def split_assumptions(rules: RuleSet, fixed: Collection[int], warn: Warn) -> Rul
     for origin, statement in enumerate(rules.statements):
         if statement.tag != ASSUMED:
             continue
+        if links_steps([statement]):
+            raise rules.error("`assume` speaks of one step, so it cannot use `previous` or `next`", [origin], "")
         if not (free := sorted(statement.labels - given)):
             assumed.add(origin)
             continue

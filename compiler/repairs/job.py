@@ -74,6 +74,7 @@ class Job:
             includes={name: source.text for name, source in self.rules.source.included.items()},
             assumed=self.rules.assumed,
             outputs=self.rules.outputs,
+            sequence=self.rules.sequence,
         )
         return structs.replace(manifest, seal=seal_of(manifest))
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from ...runtime.stored.manifest import Manifest
@@ -41,8 +42,16 @@ class Repair(ABC):
     def of(cls, manifest: Manifest) -> "Repair":
         return cls(manifest)
 
+    def lower(self) -> Definition:
+        if not self.manifest.sequence:
+            return self.lower_row()
+        from .scanning import lower_scan
+
+        return replace(self.lower_row(), scan=lower_scan(self.manifest, self.manifest.sequence))
+
     @abstractmethod
-    def lower(self) -> Definition: ...
+    def lower_row(self) -> Definition:
+        """What it does to each row on its own."""
 
     @abstractmethod
     def explain(self, row: "Row") -> "Explanation": ...

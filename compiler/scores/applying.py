@@ -13,7 +13,9 @@ from ...runtime.stored.format_rules import format_name, in_quotes
 from ...runtime.stored.manifest import Manifest
 from ..circuit.outputs import answering_heads
 from ..driver.column_names import SAYS_SCORES, HeadingMatcher
+from ..driver.explaining_steps import explain_sequence
 from ..driver.score_values import Matrix
+from ..driver.sequence_rows import check_sequence
 from ..repairs import repair_of
 from ..repairs.explained_row import Row
 from ..support.diagnostics import Diagnostic, Warn
@@ -30,14 +32,16 @@ from .wide import Block, WideScores, as_scores, label_columns
 
 @contextmanager
 def open_scores(
-    path: str, manifest: Manifest, is_long: bool, warn: Warn, holds_truth: bool = False
+    path: str, manifest: Manifest, is_long: bool, warn: Warn, sequence: str | None = None, holds_truth: bool = False
 ) -> Iterator[WideScores | LongScores]:
+    if not manifest.sequence:
+        check_sequence(manifest, sequence is not None, "--sequence")
     matcher = HeadingMatcher(manifest.labels, "header", manifest.settings.has_detection_column)
     with open_table(path, partial(is_long_header, matcher) if is_long else matcher.is_header) as table:
         source = (
             LongScores(table, manifest, holds_truth)
             if is_long
-            else WideScores(table, manifest, label_columns(table, matcher))
+            else WideScores(table, manifest, label_columns(table, matcher), sequence)
         )
         sets = {} if is_long else matcher.complete_sets(table.schema.names)
         if "*" in sets and (others := [each for each in sets if SAYS_SCORES.search(each) and sets[each] != sets["*"]]):
@@ -53,6 +57,7 @@ def apply_to_file(
     path: str,
     output: str | None,
     is_long: bool,
+    sequence: str | None,
     is_dry: bool,
     confidence: float | None,
     warn: Warn,
@@ -60,7 +65,7 @@ def apply_to_file(
 ) -> Tally:
     """`progress` is told the number of rows in each block, and about how many there are in all."""
     check_output(output or "", is_long)
-    with on_one_thread(), open_scores(path, manifest, is_long, warn) as source:
+    with on_one_thread(), open_scores(path, manifest, is_long, warn, sequence) as source:
         corrector = Corrector(source, form := output_format(output or "", source.table))
         if output and not is_dry:
             _add_columns(source, corrector.code, confidence, form, output, warn)
@@ -105,9 +110,9 @@ def _add_columns(
         raise source.table.error(f"the shield adds the column {format_name(min(taken))}; rename or drop the file's own")
 
 
-def explain_row(manifest: Manifest, path: str, row: int, is_long: bool, warn: Warn) -> str:
+def explain_row(manifest: Manifest, path: str, row: int, is_long: bool, sequence: str | None, warn: Warn) -> str:
     """Explains what `apply_to_file` does to the row, when it writes the format that it reads."""
-    with open_scores(path, manifest, is_long, warn) as source:
+    with open_scores(path, manifest, is_long, warn, sequence) as source:
         block, place = source.block_of(row)
     corrector, note = Corrector(source, source.table.format), ""
     given, corrected = corrector.correct(block)
@@ -117,7 +122,10 @@ def explain_row(manifest: Manifest, path: str, row: int, is_long: bool, warn: Wa
         if (scored != corrected).any():
             note = "\n\nThese are annotations, so each is written as its label, 0 or 1."
         corrected = scored
-    explanation = repair_of(manifest).explain(
-        Row(manifest, corrector.code, torch.from_numpy(given[0]), torch.from_numpy(corrected[0]))
-    )
+    old, new = torch.from_numpy(given), torch.from_numpy(corrected)
+    if manifest.sequence:
+        place = ", ".join(filter(None, [place, f"step {row - block.first_row} of its sequence"]))
+        explanation = explain_sequence(manifest, corrector.code.module, old, new)
+    else:
+        explanation = repair_of(manifest).explain(Row(manifest, corrector.code.module, old[0], new[0]))
     return f"Row {row}{f' ({place})' if place else ''}: {explanation}{note}"

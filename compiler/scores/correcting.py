@@ -9,6 +9,7 @@ from ...runtime.stored.format_rules import format_place, format_written
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import first_parts
 from ..driver.score_values import Mask, Matrix
+from ..driver.sequence_rows import RowShield
 from ..driver.shield import generated_module
 from .long import LongScores
 from .margins import Margins
@@ -32,13 +33,13 @@ class Corrector:
     def __init__(self, source: WideScores | LongScores, output: Format) -> None:
         self._manifest, self._long = source.manifest, source if isinstance(source, LongScores) else None
         self._source = source
-        self.code: Any = generated_module(source.manifest)
+        self.code = RowShield(generated_module(source.manifest))
         may_narrow = "text" in (source.table.format, output) or np.float32 in source.columns.dtypes
         self._margins = Margins(source.manifest) if may_narrow and source.columns.dtype == np.float64 else None
 
     def correct(self, block: Block) -> tuple[Matrix, Matrix]:
         """The scores that the shield was given, and the values to write."""
-        given = as_scores(block.scores, block, self._manifest)
+        given, self.code.lengths = as_scores(block.scores, block, self._manifest), block.lengths
         if broken := broken_assumption(self._manifest, self.code, torch.from_numpy(given)):
             raise self._source.table.error(f"{self._source.place_of(block.first_row + broken[0])}: {broken[1]}")
         corrected: Matrix = self.code(torch.from_numpy(given)).numpy()

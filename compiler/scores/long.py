@@ -35,6 +35,10 @@ class LongScores:
 
     def __init__(self, table: Table, manifest: Manifest, holds_truth: bool = False) -> None:
         self.table, self.manifest, self.warnings, self.added_rows = table, manifest, list[str](), 0
+        if manifest.sequence:
+            raise table.error(
+                "the rules link steps, so the scores need a row for each step and a column for each label"
+            )
         if table.format == "npy":
             raise table.error("an array has a column for each label; leave out --long")
         if manifest.settings.scores == "logits":

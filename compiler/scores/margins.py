@@ -20,7 +20,7 @@ class Margins:
         self._logits = settings.scores == "logits"
         self._detection_threshold = settings.detection_threshold
         self._cuts, margins = self._around(np.array(settings.thresholds or (0.5,) * count))
-        ruled = set(program.columns[: program.ruled])
+        ruled = {*program.columns[: program.ruled], *manifest.decided_by_scan}
         self._heads = [list(head.classes) for head in manifest.labels.softmax if head.classes[0] in ruled]
         margins = np.where(np.isin(np.arange(count), [*ruled.difference(*self._heads)]), margins, 0.0)
         self._lowest_true = np.minimum(self._cuts + margins, np.inf if self._logits else 1.0)

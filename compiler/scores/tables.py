@@ -10,6 +10,7 @@ import pyarrow as pa
 from ...runtime.errors import ShieldError
 from ...runtime.files import file_error
 from ...runtime.text import printable
+from ..driver.score_values import Indices
 
 Format = Literal["text", "npy", "parquet"]
 
@@ -20,11 +21,12 @@ FEWEST_ROWS = 256
 
 @dataclass(frozen=True)
 class Batch:
-    """In a text file, `lines` has each row's line number and text."""
+    """In a text file, `lines` has each row's line number and text. `lengths` are those of its sequences."""
 
     first_row: int
     data: pa.RecordBatch
     lines: Sequence[tuple[int, str]] = ()
+    lengths: Indices | None = None
 
 
 class Table:

@@ -36,7 +36,7 @@ class Tally:
 
     def __init__(self, manifest: Manifest, code: Any, is_long: bool) -> None:
         self._manifest, self._code, self._is_long, self._rows = manifest, code, is_long, 0
-        self._written = first_parts(manifest.statements)
+        self._written = first_parts(manifest.written)
         self._broken = _Count(len(self._written))
         self._changed, self._flipped = _Count(manifest.labels.count), _Count(manifest.labels.count)
 
@@ -52,7 +52,7 @@ class Tally:
 
     def as_data(self) -> dict[str, Any]:
         labels = self._manifest.labels
-        rules = zip(self._written, rule_names(self._manifest.statements, labels), self._broken.by_column, strict=True)
+        rules = zip(self._written, rule_names(self._manifest.written, labels), self._broken.by_column, strict=True)
         counts = zip(label_names(labels), self._changed.by_column, self._flipped.by_column, strict=True)
         return {
             "rows": self._rows,

@@ -11,10 +11,11 @@ from ...runtime.stored.format_rules import format_label
 from ...runtime.stored.manifest import Manifest
 from ...runtime.text import counted
 from ..driver.column_names import BadHeader, HeadingMatcher, headings, text_headings
-from ..driver.score_values import CERTAIN_LOGIT, Mask, Matrix, first_fault, first_head_fault, number_in
+from ..driver.score_values import CERTAIN_LOGIT, Indices, Mask, Matrix, first_fault, first_head_fault, number_in
 from .added_columns import AddedColumns
 from .binary_tables import ArrayTable
 from .cells import NumberColumns
+from .sequences import sequence_ids, whole_sequences
 from .tables import Batch, Table
 from .text_tables import TextTable
 
@@ -31,6 +32,8 @@ class Block:
     annotated: Mask | None
     # What the file needs to write them back.
     origin: Any = None
+    # Of its sequences, if the rules link steps.
+    lengths: Indices | None = None
 
 
 Results = Iterable[tuple[Block, Matrix]]
@@ -46,12 +49,13 @@ def as_scores(values: Matrix, block: Block, manifest: Manifest) -> Matrix:
 
 
 class WideScores:
-    def __init__(self, table: Table, manifest: Manifest, positions: list[int]) -> None:
+    def __init__(self, table: Table, manifest: Manifest, positions: list[int], sequence: str | None = None) -> None:
         self.table, self.manifest, self.columns = table, manifest, NumberColumns(table, positions)
         self.rows, self.warnings = table.rows, list[str]()
         # For the columns of text that hold annotations, the types that they should have in Parquet.
         self.whole_types: dict[int, str] = {}
         self.added: AddedColumns | None = None
+        self._ids_of = sequence_ids(table, manifest, sequence)
         dtypes = self.columns.dtypes
         # Scores are corrected in the widest type, and only float32 is allowed for when they are narrowed again.
         is_mixed = any(len({dtypes[label] for label in head.classes}) > 1 for head in manifest.labels.softmax)
@@ -61,7 +65,8 @@ class WideScores:
     def blocks(self, batches: Iterable[Batch] | None = None) -> Iterator[Block]:
         takes_logits, is_text = self.manifest.settings.scores == "logits", self.table.format == "text"
         opens_whole = all_whole = False
-        for batch in batches or self.table.batches(1 + _MOST_RULE_CHECKS // (1 + len(self.manifest.statements))):
+        batches = batches or self.table.batches(1 + _MOST_RULE_CHECKS // (1 + len(self.manifest.written)))
+        for batch in whole_sequences(batches, self._ids_of, self.warnings) if self._ids_of else batches:
             scores, annotated = self.columns.read(batch.data)
             if is_text and not batch.first_row and len(scores):
                 opens_whole = all_whole = np.isin(scores[:_OPENING_ROWS], (0, 1)).all().item()
@@ -76,7 +81,7 @@ class WideScores:
                     annotated = whole_rows if annotated is None else annotated | whole_rows
             fault = first_fault(scores, self.manifest, annotated) or first_head_fault(scores, self.manifest, annotated)
             self.columns.check(batch, fault, self.manifest.labels)
-            yield Block(batch.first_row, scores, annotated, batch)
+            yield Block(batch.first_row, scores, annotated, batch, batch.lengths)
         if self.table.empty_rows:  # This is also how pandas writes a row of NaNs.
             self.warnings.append(f"{counted(len(self.table.empty_rows), 'empty row')} held no scores to correct")
         if all_whole and takes_logits:
@@ -84,17 +89,21 @@ class WideScores:
             self.warnings.append(f"every score is 0 or 1, and was read as a logit; {advice}")
 
     def block_of(self, row: int) -> tuple[Block, str]:
-        """The block of that row alone, and where it is in a text file."""
+        """The block of that row alone, or of its sequence, and where it is in a text file."""
 
         def batches() -> Iterator[Batch]:
             for batch in self.table.batches():
                 yield Batch(batch.first_row, batch.data[: row + 1 - batch.first_row], batch.lines)
 
-        for block in self.blocks(batches()):
+        for block in self.blocks(None if self._ids_of else batches()):
             if (rows := block.first_row + len(block.scores)) > row:
-                lines, annotated = block.origin.lines, None if block.annotated is None else block.annotated[-1:]
-                place = f"line {lines[row - block.first_row][0]} of the file" if lines else ""
-                return Block(row, block.scores[-1:], annotated), place
+                lines, at = block.origin.lines, row - block.first_row
+                ends = np.array([at, at + 1]) if block.lengths is None else np.cumsum([0, *block.lengths])
+                own = slice(ends[ends <= at].max(), ends[ends > at].min())
+                annotated, place = block.annotated, f"line {lines[at][0]} of the file" if lines else ""
+                return Block(
+                    block.first_row + own.start, block.scores[own], None if annotated is None else annotated[own]
+                ), place
         raise self.table.error(f"there is no row {row}: the file has {counted(rows, 'row')}, counted from 0")
 
     def place_of(self, row: int) -> str:

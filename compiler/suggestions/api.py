@@ -18,7 +18,7 @@ from ..driver.score_values import CERTAIN_LOGIT
 from ..driver.shield import generated_module
 from ..evaluation.metrics import measure
 from ..evaluation.printing import figures_table
-from ..evaluation.sample import Sample, check_truth, sample_with
+from ..evaluation.sample import Sample, check_truth, read_scores, sample_with
 from ..evaluation.truth import read_truth
 from .observed import Observed, Rule
 from .rule_file import RuleWriter
@@ -53,7 +53,8 @@ def suggest(truth: Any, labels: Any, scores: Any, max_broken: float, progress: P
     columns = np.argsort(-np.count_nonzero(rows.values.numpy() > 0, axis=0), kind="stable")
     writer, sample = RuleWriter(rows.labels, columns.tolist(), is_logits=True), None
     if scores is not None:
-        sample = _in_own_kind(sample_with(scores, truth, rows, writer.compiled([])))
+        plain = writer.compiled([])
+        sample = _in_own_kind(sample_with(read_scores(scores, plain), rows, scores is truth, plain))
     writer = replace(writer, is_logits=sample is not None and not _are_probabilities(sample.scores))
 
     selection = select_rules(rows.values.numpy().take(columns, 1), max_broken, progress)

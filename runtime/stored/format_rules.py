@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from ..text import printable, shortened
-from .rules import Labels, Rule, Softmax, Statement, first_parts, is_negated, label_of
+from .rules import EXISTS, NEXT, PREVIOUS, Labels, Rule, Softmax, Statement, first_parts, is_negated, label_of
 
 KEYWORDS = frozenset({"at", "exactly", "labels", "least", "most", "not", "of", "or", "ordering"})
 INDEX = re.compile(r"(n|y_)?([0-9]+)")
@@ -36,6 +36,9 @@ def in_quotes(name: str) -> str:
 
 
 def format_label(label: int, labels: Labels) -> str:
+    if label >= PREVIOUS:
+        own = "(y_0 or not y_0)" if label % PREVIOUS == EXISTS else format_label(label % PREVIOUS, labels)
+        return f"{'next' if label // PREVIOUS == NEXT // PREVIOUS else 'previous'} {own}"
     name = labels.names and labels.unique_name(label)
     return format_name(name) if name else f"y_{label}"
 

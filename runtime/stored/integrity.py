@@ -12,12 +12,13 @@ def seal_of(manifest: Manifest) -> str:
     """A hash of all that decides what the shield computes. Text, which only a parser can check, is left out."""
     statements = [
         [(each.literals, each.condition, each.bound, each.count, each.continues) for each in listed]
-        for listed in (manifest.statements, manifest.assumed)
+        for listed in (manifest.written, manifest.assumed)
     ]
     settings = msgspec.structs.replace(manifest.settings, order="")
     labels = manifest.labels.count, [head.classes for head in manifest.labels.softmax]
     gates = ((gate.is_or, gate.literals, gate.gates, bool(gate.name)) for gate in manifest.outputs)
-    parts = labels, settings, statements, manifest.order, manifest.strata, manifest.plan, *gates
+    chains = manifest.sequence.chains if manifest.sequence else ()
+    parts = labels, settings, statements, manifest.order, manifest.strata, manifest.plan, *gates, *chains
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
 
 

@@ -11,6 +11,7 @@ from .group_rules import GroupRules, Run
 from .outputs import Gate, are_well_formed
 from .plan import MAX_LABELS, Nearest, Plan, Program
 from .rules import Labels, Naturals, Statement, Strata, label_of
+from .sequences import SequenceRules
 
 FORMAT = 3
 _MISFIT = "its manifest is damaged: the parts do not fit together"
@@ -69,6 +70,22 @@ class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     seal: str | UnsetType = UNSET
     # From format 3 on.
     outputs: tuple[Gate, ...] = ()
+    sequence: SequenceRules | None = None
+
+    @property
+    def written(self) -> tuple[Statement, ...]:
+        """Every rule. `statements` leaves out those that link the steps of a sequence."""
+        return self.sequence.statements if self.sequence else self.statements
+
+    @property
+    def linked(self) -> tuple[Statement, ...]:
+        """The rules that the scan over the steps enforces."""
+        stepwise = set(self.statements if self.sequence else ())
+        return tuple(each for each in self.written if each not in stepwise) if self.sequence else ()
+
+    @property
+    def decided_by_scan(self) -> list[int]:
+        return sorted(self.sequence.columns.difference(self.settings.fixed)) if self.sequence else []
 
     @property
     def given(self) -> tuple[int, ...]:
@@ -136,7 +153,12 @@ def _is_consistent(manifest: Manifest) -> bool:
     count, classes = manifest.labels.count, manifest.labels.classes
     heads = [head for stratum in manifest.strata for head in stratum]
     rules = [rule for head in heads for rule in head.rules]
-    placed = [*manifest.statements, *manifest.assumed, *(head.statement for head in manifest.labels.softmax)]
+    placed = [
+        *manifest.statements,
+        *manifest.written,
+        *manifest.assumed,
+        *(head.statement for head in manifest.labels.softmax),
+    ]
     used = {*manifest.order, *manifest.settings.fixed, *classes}
     used.update(*(statement.labels for statement in manifest.statements + manifest.assumed))
     used.update(label for head in heads for label in (head.label, head.pivot or 0, *head.reads))
@@ -149,6 +171,7 @@ def _is_consistent(manifest: Manifest) -> bool:
         and {each.file for each in placed} | {gate.file for gate in manifest.outputs} <= {"", *manifest.includes}
         and len(set(classes)) == len(classes)
         and are_well_formed(manifest.outputs, count - manifest.settings.has_detection_column)
+        and (manifest.sequence is None or manifest.sequence.is_well_formed(count))
         and _has_fitting_plan(manifest)
     )
 

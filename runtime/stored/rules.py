@@ -4,16 +4,21 @@ A literal is an int: twice its label's column, plus one if negated. So `literal 
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 Natural = Annotated[int, Meta(ge=0)]
 Naturals = tuple[Natural, ...]
 Bound = Literal["at least", "at most", "exactly"]
+
+# A label of a neighbouring step is numbered by its column plus one of these. So is one that a state remembers.
+PREVIOUS, NEXT, REMEMBERED = (step << 20 for step in (1, 2, 3))
+# In place of a column: that there is such a step.
+EXISTS = PREVIOUS - 1
 
 
 def literal_of(label: int, negated: bool = False) -> int:
@@ -97,6 +102,14 @@ class Statement(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_f
     def labels(self) -> set[int]:
         return {literal >> 1 for literal in self.literals + self.condition}
 
+    def with_labels(self, new: Mapping[int, int]) -> "Statement":
+        """Those that `new` lacks stay."""
+        literals, condition = (
+            tuple([2 * new.get(each >> 1, each >> 1) + (each & 1) for each in side])
+            for side in (self.literals, self.condition)
+        )
+        return structs.replace(self, literals=literals, condition=condition)
+
     @property
     def allowed(self) -> range:
         """How many of `literals` may be true. Empty if the group asks for more than it lists."""
@@ -117,6 +130,10 @@ class Statement(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_f
         opposed = sum(literal ^ 1 in free for literal in free)
         fewest = len(listed & given) + opposed // 2
         return fewest in self.allowed and fewest + len(free) - opposed in self.allowed
+
+
+def links_steps(statements: Iterable[Statement]) -> bool:
+    return any(label >= PREVIOUS for statement in statements for label in statement.labels)
 
 
 def written_rules(statements: Sequence[Statement]) -> list[range]:

@@ -20,6 +20,8 @@ Batches = Iterable[Sequence[Any]]
 def check_shield(shield: object) -> None:
     if not isinstance(shield, ShieldModule):
         raise ShieldError(f"expected a Shield from shieldc.compile or shieldc.load, found {type(shield).__name__}")
+    if shield._manifest.sequence:
+        raise ShieldError("this helper takes rows one at a time, and these rules link steps; call shield.nll yourself")
 
 
 def device_of(*modules: Module) -> torch.device:

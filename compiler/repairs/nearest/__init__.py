@@ -42,7 +42,7 @@ class NearestRepair(Repair):
     def of(cls, manifest: Manifest) -> Repair:
         return _OnlyDeriving(manifest) if manifest.plan.with_goal else cls(manifest)
 
-    def lower(self) -> Definition:
+    def lower_row(self) -> Definition:
         return lower_nearest(self.manifest, _plan_of(self.manifest), self.strata())
 
     def explain(self, row: "Row") -> "Explanation":

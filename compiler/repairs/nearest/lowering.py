@@ -30,7 +30,9 @@ def lower_nearest(manifest: Manifest, nearest: Nearest, strata: Sequence[Sequenc
 
     def with_goal(weighs: bool) -> Routine:
         routine = finished_routine(manifest, _build(manifest, nearest, takes_goal=True, weighs=weighs)[0])
-        return replace(guard_of(manifest, routine).around(routine), results=routine.results[:width])
+        return replace(
+            guard_of(manifest, routine, manifest.plan.correct.ruled).around(routine), results=routine.results[:width]
+        )
 
     goals = None
     if manifest.strata:

@@ -37,7 +37,7 @@ class OptimalRepair(Repair):
 
         return compile_circuit(job)
 
-    def lower(self) -> Definition:
+    def lower_row(self) -> Definition:
         return lower_optimal(self.manifest)
 
     def explain(self, row: "Row") -> "Explanation":

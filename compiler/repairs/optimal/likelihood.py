@@ -39,6 +39,11 @@ def likelihood_of(manifest: Manifest, programs: Iterable[Program]) -> Likelihood
     )
 
 
+def literal_logs(manifest: Manifest) -> tuple[Builder, list[dict[int, int]]]:
+    """A routine to go on with, and the slot of the log of each literal's probability: as it is, and given the goal."""
+    return _Distribution(manifest, (), has_goal=True).literal_logs()
+
+
 class _Weights(NamedTuple):
     """The slots that hold the log of the probability of each label, of its negation, and of each class in its head."""
 
@@ -102,6 +107,11 @@ class _Distribution:
         log = build.reduce("add", [[*logs, *self._nans_of_given()]])
         impossible = build.new(is_impossible, log)
         return build.routine([*build.new(nll, log, impossible), *impossible])
+
+    def literal_logs(self) -> tuple[Builder, list[dict[int, int]]]:
+        width, zero = len(self._columns), self._constant(0)
+        _, given = self._condition(range(width, 2 * width), is_whole=False)
+        return self._build, [self._by_literal(weights, zero) for weights in (self._weights, given)]
 
     def marginals(self) -> Routine:
         build, (true, false, classes) = self._build, self._weights

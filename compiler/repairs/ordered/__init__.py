@@ -25,7 +25,7 @@ class OrderedRepair(Repair):
 
         return compile_strata(job)
 
-    def lower(self) -> Definition:
+    def lower_row(self) -> Definition:
         manifest, build = self.manifest, start(self.manifest)
         program, scale, width = build.program, build.scale, manifest.labels.count
         has_facts = len(program.columns) > width

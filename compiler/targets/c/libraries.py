@@ -13,6 +13,7 @@ from .gradients import around_tracing, gradient_of_repair, loss_with_gradient
 from .listing import listed
 from .ops import literal
 from .routine import CMap, CRoutine, slot_of
+from .sequences import sequence_context
 from .source import VECTOR_BYTES
 from .steps import CSteps, index_type
 
@@ -30,6 +31,12 @@ def library_source(definition: Definition) -> str:
     correct = CRoutine("correct", routine, definition.guard, stratum_of=definition.strata_by_slot(routine.columns))
     correct.use_variables(definition.guard.around(routine))
     return _render("library", definition, correct=correct, maps=correct.maps, walks=not correct.steps.is_inline)
+
+
+def sequence_source(definition: Definition) -> str:
+    assert definition.scan is not None
+    correct = CRoutine("correct", definition.correct, definition.guard)
+    return _render("sequence_library", definition, **sequence_context(definition.scan, correct))
 
 
 def tracing_source(definition: Definition) -> str:

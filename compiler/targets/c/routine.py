@@ -126,6 +126,10 @@ class CRoutine:
         return [replace(each, out=spare), Map(_COPY, each.out, (spare,))]
 
 
+def unguarded(name: str, routine: Routine) -> CRoutine:
+    return CRoutine(name, routine, Guard((), (), routine.slots, (), None))
+
+
 def slot_of(columns: Sequence[int]) -> list[int]:
     return sorted(range(len(columns)), key=columns.__getitem__)
 

@@ -3,11 +3,11 @@
 import re
 
 from ...circuit.definition import Definition
-from ...circuit.guard import Guard
 from ...circuit.routines import Map, Routine
 from ..rendering import Notes, render
 from .names import identifiers
-from .routine import CRoutine
+from .routine import CRoutine, unguarded
+from .sequences import sequence_context
 
 VECTOR_BYTES = (64, 32, 16)
 # Half the smallest default stack of a thread, which is musl's.
@@ -17,9 +17,18 @@ _MOST_STACK_BYTES = 64 << 10
 def c_file(definition: Definition, notes: Notes) -> str:
     comments = [[_comment(line) for line in lines] for lines in notes.strata]
     correct, widest = CRoutine("correct", definition.correct, definition.guard, comments), max(VECTOR_BYTES)
+    shared = {
+        "definition": definition,
+        "header": [_comment(f"{name + ':':14}{value}") for name, value in notes.header],
+        "notes": comments,
+        "names": dict(zip(correct.slot_of, identifiers(notes.names), strict=False)),
+    }
+    if definition.scan:
+        context = sequence_context(definition.scan, correct)
+        return render("c/sequence_file.c.j2", **shared, **context, most_vector_bytes=widest)
     slots, outputs = correct.slots, None
     if routine := definition.outputs:
-        outputs = CRoutine("outputs", routine, Guard((), (), routine.slots, (), None))
+        outputs = unguarded("outputs", routine)
         # The last slots hold a block of corrected rows.
         slots = max(slots, outputs.slots) + definition.width
     # Callers count on needing no workspace where the strata fit the stack. Narrower vectors make room for the rest.
@@ -27,15 +36,12 @@ def c_file(definition: Definition, notes: Notes) -> str:
     is_on_stack = bool(fitting) and _slots_of_strata(definition.correct) * widest <= _MOST_STACK_BYTES
     return render(
         "c/shield.c.j2",
-        definition=definition,
+        **shared,
         correct=correct,
         outputs=outputs,
         slots=slots,
         maps=correct.maps + (outputs.maps if outputs else []),
         walks=not all(each.steps.is_inline for each in (correct, outputs) if each),
-        header=[_comment(f"{name + ':':14}{value}") for name, value in notes.header],
-        notes=comments,
-        names=dict(zip(correct.slot_of, identifiers(notes.names), strict=False)),
         most_vector_bytes=max(fitting) if is_on_stack else widest,
         # One more vector leaves room to align the table.
         workspace_bytes=0 if is_on_stack else (slots + 1) * widest,

@@ -54,5 +54,5 @@ def _subgraph(graph: Graph, inputs: list[str], result: str, width: int) -> Subgr
     output = f"{result}_out"
     *given, made = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, width]) for name in (*inputs, output))
     proto = GraphProto(name=output, input=given, output=[made])
-    graph.write(proto, result, output)
+    graph.write(proto, {output: result})
     return Subgraph(proto)

@@ -1,5 +1,6 @@
 """Collects the nodes and constants of an ONNX graph. Values are known by their names."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -38,6 +39,9 @@ class Graph:
         """Starts a subgraph, whose names differ from those around it."""
         return Graph(self._opset, f"{self._prefix}{name}/")
 
+    def inputs(self, *names: str) -> list[str]:
+        return [self._prefix + name for name in names]
+
     def node(self, op: str, *inputs: str, **attributes: object) -> str:
         name = f"{self._prefix}{op.lower()}_{len(self._nodes)}"
         return self._nodes.setdefault(Node(op, inputs, tuple(attributes.items())), name)
@@ -59,9 +63,9 @@ class Graph:
             return self.node(f"Reduce{op}", value, axes=(0,), keepdims=keepdims)
         return self.node(f"Reduce{op}", value, self.constant([0]), keepdims=keepdims)
 
-    def needed(self, result: str) -> tuple[dict[str, NDArray[Any]], dict[str, Node]]:
-        """Returns the constants and the nodes that `result` depends on, by their names."""
-        names = {result}
+    def needed(self, *results: str) -> tuple[dict[str, NDArray[Any]], dict[str, Node]]:
+        """Returns the constants and the nodes that the results depend on, by their names."""
+        names = set(results)
         for node, name in reversed(self._nodes.items()):
             if name in names:
                 names.update(node.inputs)
@@ -72,14 +76,20 @@ class Graph:
         }
         return constants, {name: node for node, name in self._nodes.items() if name in names}
 
-    def write(self, proto: GraphProto, result: str, output: str) -> None:
-        """Adds what `result` needs and no more, under the name `output`."""
-        constants, nodes = self.needed(result)
+    def write(self, proto: GraphProto, outputs: Mapping[str, str]) -> None:
+        """Adds what some results need and no more. `outputs` has each by the name that it gets."""
+        constants, nodes = self.needed(*outputs.values())
         for name, (op, inputs, attributes) in nodes.items():
             options = [
                 helper.make_attribute(key, each.proto if isinstance(each, Subgraph) else each)
                 for key, each in attributes
             ]
-            proto.node.add(name=name, op_type=op, input=inputs, output=[name], attribute=options)
-        proto.node.add(name=f"{self._prefix}result", op_type="Identity", input=[result], output=[output])
+            # A scan with a state returns that first.
+            has_state = any(isinstance(each, Subgraph) and len(each.proto.output) > 1 for _, each in attributes)
+            made = [f"{name}_state", name] if has_state else [name]
+            proto.node.add(name=name, op_type=op, input=inputs, output=made, attribute=options)
+        for output, result in outputs.items():
+            proto.node.add(
+                name=f"{self._prefix}result_{len(proto.node)}", op_type="Identity", input=[result], output=[output]
+            )
         proto.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())

@@ -5,6 +5,7 @@ import io
 import torch
 from torch import Tensor
 
+from ....runtime.errors import ShieldError
 from ...circuit.definition import Definition
 from ...support.versions import require_version
 from .module import module_of
@@ -26,6 +27,8 @@ class _Inference(torch.nn.Module):
 
 
 def pt2_bytes(shield: Definition, extras: dict[str, str]) -> bytes:
+    if shield.scan:
+        raise ShieldError("a .pt2 graph cannot loop over the steps of a sequence; write a .pt, .py, .onnx or .c file")
     require_version("torch", torch.__version__, "2.8", "the .pt2 target", "write a .pt, .py or .onnx file instead")
     with torch.device("cpu"), torch.inference_mode(False), torch.autocast("cpu", enabled=False):
         module = _Inference(shield)

@@ -6,6 +6,7 @@ from ....runtime.stored.manifest import digest
 from ....runtime.stored.plan import OPS, Program, Step
 from ...circuit.definition import NO_GOAL, Definition, SourceGradient
 from ...circuit.routines import Map, Routine, for_gradient, written
+from ...circuit.scan import ChainTables
 from ..rendering import Notes, render
 from .maps import FormulaWriter
 from .replay import ReplayWriter
@@ -38,6 +39,7 @@ class TorchSource:
         rules = [(each.literals, each.condition, each.bound, each.count) for each in shield.statements]
         self.anchor = f"rules_{digest(str((shield.width, rules)))[:8]}"
         routine, training, replayed = shield.correct, shield.training, _replayed(shield)
+        scan = shield.scan
         steps, replays = StepWriter(tables), ReplayWriter(tables)
         truth = truth_tables(shield.statements, shield.width, tables)
         self._context = {
@@ -59,7 +61,10 @@ class TorchSource:
             "after": steps.phase("after", routine.after),
             "guard": {name: steps.phase(name, getattr(shield.guard, name)) for name in ("before", "after")},
             "in_place": {name: self._in_place(name, each, steps) for name, each in _in_place(shield).items()},
-            "guarded_columns": tables.add("guarded_columns", shield.guard.columns),
+            "guarded_columns": tables.add("guarded_columns", [*shield.guard.columns, *(scan.guarded if scan else ())]),
+            "step": "_step_" if scan else "",
+            "chains": list(map(self._chain, scan.chains if scan else ())),
+            "decided_columns": scan and tables.add("decided", scan.decided),
             "in_range": shield.in_range and FormulaWriter(tables, smooth=True).body(shield.in_range),
             "is_true": shield.labels or FormulaWriter(tables, across=True).body(shield.is_true),
             "applies": shield.applies and FormulaWriter(tables, across=True).body(shield.applies),
@@ -135,6 +140,12 @@ class TorchSource:
             "rows": _block_rows(routine.slots, routine.steps, _CACHED_VALUES),
         }
 
+    def _chain(self, chain: ChainTables) -> dict[str, object]:
+        members = (number * len(chain.costs) + state for number, own in enumerate(chain.sets) for state in own)
+        tables = {"first": chain.first, "sets": members, "after": chain.after, "true": chain.true}
+        named = {name: self.tables.add(f"chain_{name}", values) for name, values in tables.items()}
+        return {**named, "costs": chain.costs, "set_count": len(chain.sets)}
+
     def _ahead(self, name: str, shield: Definition, columns: Sequence[int]) -> str:
         return self.tables.add(name, shield.strata_by_slot(columns)) if shield.stratum_of else ""
 
@@ -152,6 +163,8 @@ def _in_place(shield: Definition) -> dict[str, Routine]:
     goals = shield.training.goals
     routines = {"satisfied": shield.satisfied, "with_goal": goals and goals.all_strata, "outputs": shield.outputs}
     routines |= {f"most_specific_{head}": each.routine for head, each in shield.most_specific.items()}
+    if scan := shield.scan:
+        routines.update(costs=scan.costs, held=scan.held, steps_satisfied=scan.satisfied)
     return {name: routine for name, routine in routines.items() if routine}
 
 
@@ -161,6 +174,8 @@ def _replayed(shield: Definition) -> dict[str, Routine]:
     routines = {} if training.source_gradient else {"replay": for_gradient(shield.correct)}
     if goals := training.goals:
         routines.update(replay_with_goal=for_gradient(goals.all_strata), first_strata=goals.first_strata)
+    if scan := shield.scan:
+        routines.update(replay_held=for_gradient(scan.held), log_costs=scan.log_costs)
     if likelihood := training.likelihood:
         routines.update(vars(likelihood))
     others = {name: getattr(shield, name) for name in ("assumptions", "labels", "truths")}

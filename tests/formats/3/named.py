@@ -179,13 +179,13 @@ class Shield(torch.nn.Module):
         torch.maximum(torch.minimum(count - too_few, too_many - count), escapes, out=table[24:26])
         return table.index_select(0, self.tables["satisfied_results"])
 
-    def forward(self, scores: Tensor, goal: Optional[Tensor] = None, strata: Optional[int] = None, dim: int = -1) -> Tensor:
+    def forward(self, scores: Tensor, goal: Optional[Tensor] = None, strata: Optional[int] = None, dim: int = -1, mask: Optional[Tensor] = None) -> Tensor:
         """Correct probabilities of shape (..., 6), applying only the first `strata` strata if given.
 
         With the true labels as `goal`, the result is for a training loss and carries no guarantee.
         Here and in the other methods, `dim` is the axis of the labels.
         """
-        given, scores = scores, self._labels_last(scores, dim)
+        given, scores = scores, self._labels_last(self._unmasked(scores, mask), dim)
         rows = self._matrix(scores)
         guarded = self._needs_guard(rows)
         if not torch.jit.is_scripting():
@@ -220,18 +220,18 @@ class Shield(torch.nn.Module):
         return score > cut
 
     @torch.jit.export
-    def decode(self, scores: Tensor, dim: int = -1) -> Tensor:
+    def decode(self, scores: Tensor, dim: int = -1, mask: Optional[Tensor] = None) -> Tensor:
         """The labels of the corrected scores: bool, of the same shape."""
         scores = self._labels_last(scores, dim)
-        return self._decoded(self.forward(self._matrix(scores).detach(), None, None, -1).reshape(scores.shape), dim)
+        return self._decoded(self.forward(self._matrix(scores).detach().reshape(scores.shape), None, None, -1, mask), dim, mask)
 
-    def _decoded(self, corrected: Tensor, dim: int) -> Tensor:
+    def _decoded(self, corrected: Tensor, dim: int, mask: Optional[Tensor]) -> Tensor:
         return self._labels_at(self.read_labels(self._without_nan(corrected)), dim)
 
     @torch.jit.export
-    def satisfied(self, scores: Tensor, dim: int = -1) -> Tensor:
+    def satisfied(self, scores: Tensor, dim: int = -1, mask: Optional[Tensor] = None) -> Tensor:
         """Whether the labels obey each statement: bool, of shape (..., 6)."""
-        scores = self._labels_last(scores, dim)
+        scores = self._labels_last(self._unmasked(scores, mask), dim)
         rows = self._rows(scores).detach()
         result = rows.new_empty([rows.size(0), 6], dtype=torch.bool)
         blocks = self._blocks(rows, 10096)
@@ -248,9 +248,9 @@ class Shield(torch.nn.Module):
         return scores
 
     @torch.jit.export
-    def loss(self, scores: Tensor, tnorm: str = "godel", dim: int = -1) -> Tensor:
+    def loss(self, scores: Tensor, tnorm: str = "godel", dim: int = -1, mask: Optional[Tensor] = None) -> Tensor:
         """One minus the mean truth of the statements, over the rows: a scalar."""
-        rows = self._rows(self._labels_last(scores, dim))
+        rows = self._rows(self._labels_last(self._unmasked(scores, mask), dim))
         if tnorm == "semantic":
             raise ValueError("the semantic loss needs a shield compiled with --repair optimal or --repair nearest")
         if tnorm != "godel" and tnorm != "product" and tnorm != "lukasiewicz":
@@ -302,19 +302,19 @@ class Shield(torch.nn.Module):
         return (values.sum(0) / needed.unsqueeze(1)).clamp(max=1.0)
 
     @torch.jit.export
-    def nll(self, scores: Tensor, goal: Tensor, dim: int = -1) -> Tensor:
+    def nll(self, scores: Tensor, goal: Tensor, dim: int = -1, mask: Optional[Tensor] = None) -> Tensor:
         """The mean of minus the log of the goal's probability, given the rules. Negative and NaN labels are unknown."""
         raise ValueError("nll needs a shield compiled with --repair optimal or --repair nearest")
 
     @torch.jit.export
-    def marginals(self, scores: Tensor, dim: int = -1) -> Tensor:
+    def marginals(self, scores: Tensor, dim: int = -1, mask: Optional[Tensor] = None) -> Tensor:
         """Each label's probability, given the rules. Labels that are read from these carry no guarantee."""
         raise ValueError("marginals needs a shield compiled with --repair optimal or --repair nearest")
 
     @torch.jit.export
     def outputs(self, scores: Tensor, dim: int = -1) -> Tensor:
         """The probability of each output, from the network's own scores: of shape (..., 0)."""
-        return self._labels_at(self.outputs_of(self.forward(self._labels_last(scores, dim), None, None, -1)), dim)
+        return self._labels_at(self.outputs_of(self.forward(self._labels_last(scores, dim), None, None, -1, None)), dim)
 
     def outputs_of(self, corrected: Tensor) -> Tensor:
         return corrected[..., :0]
@@ -322,7 +322,7 @@ class Shield(torch.nn.Module):
     @torch.jit.export
     def most_specific(self, scores: Tensor, confidence: float, dim: int = -1, head: int = -1) -> Tensor:
         """Of a head's top class and the outputs that hold it, the smallest with at least that probability, or -1."""
-        corrected = self.forward(self._labels_last(scores, dim).detach(), None, None, -1)
+        corrected = self.forward(self._labels_last(scores, dim).detach(), None, None, -1, None)
         return self.most_specific_of(corrected, confidence, head)
 
     def most_specific_of(self, corrected: Tensor, confidence: float, head: int) -> Tensor:
@@ -499,6 +499,11 @@ class Shield(torch.nn.Module):
                 raise ValueError("expected probabilities in [0, 1]; clip or rescale scores such as cosines, or for logits, compile with --scores logits")
         return needs_guard
 
+    def _unmasked(self, scores: Tensor, mask: Optional[Tensor]) -> Tensor:
+        if mask is not None:
+            raise ValueError("a mask skips steps of a sequence, but no rule uses `previous` or `next`")
+        return scores
+
     def _labels_last(self, scores: Tensor, dim: int) -> Tensor:
         if dim != -1 and isinstance(scores, Tensor):
             if dim < -scores.dim() or dim >= scores.dim() or scores.size(dim) != 6:
@@ -645,17 +650,17 @@ OUTPUT_LABELS = [
 ]
 
 # shieldc manifest (JSON, zlib, base64), for `shieldc inspect` and `shieldc convert`:
-# eNqNVe1u4zYQfBWB/Vk2kKhv/+9TyEJAUZQtnEwZEnVNENwD9Tn6Yp1dybacuxQFEsNczg5ndpf0h+jG6aK9OMRSfLfT3I9u
-# FocPMZ97O7RGHET4ol5CIYUfJ3PGWr1E8Uv4u7ku4gei9g3JYtCNHeZAu/6ih8BoH7TjKTiKybbB0J/O/iiC02Stw173z99H
-# 91vwJ457D771rg3GLpi99vZinX85uo3l8AcRHZ1RafAIgRcQN3o+ZQ3IgNbMf3T2TRs/vAcR0T4pkJsEJK18OMoHl3H2gSIw
-# COVK95QGBatmFGE+a5VmMNyoIipMbJukaZK8MaXO2tI0ZVd2XZpGZWFVnDStLZu86FSclU0WFsYAk6hchSm41ppRsc24OFQx
-# k8Lpi0WoEqtAoCAKn1CFz7sofGcrvA9tooa0sfMX/YbkGn2Zrfe9OzH9OLV2guZT/51TZmtbcQiRO57tZJ15x+bsp9HRIbMZ
-# J9IgrtPY6KYfet9jjdO1O9lXc7bmmzj4abEk6Kp7ouYjwIqBOCP7PA4t2YCsrn+j0+hra701HhP2ytbFodPDbPdxDKMh9E8b
-# d1ZxcMswkMHbwNA5VSwjWYW1rFQtCYClEI8/5sNuItMVljxgGK9fIFMijDml/E/KjICZLGomFtv0iS/QOaGVTGSGBeDb/Amp
-# fgkvCB6FjP1SA2i2DlchAErG4E9pIvykvabyVKBBjaqIVdYrGVUL4XQNR7swQjiVDq3Se7heKWCBDHAN91sJ/ovblqpZPPTk
-# NZURHyWtsnVVS/4Q10G7df6nCY3md2cYqaOKp3NYLvQaITG9GwOFmJaBpiR7sijwBggJdavDStBloPqxvWyL9Y5qXUEnNTeU
-# G5Zziy3OoVs+EVBzyx0BeSWbUbTLpoJxTdZkwnGyktQ/DOiTrJhLBgAVCKmRegA4NSPhpDFK9nnkL0opvHcUFRyW6wZQuxRu
-# JjmIyAKVvRvGcdqup7G44PxO8Aqvv9frneIlRvMQ4rb91fvz62nEi7TrUf7cI+pQ+n96xOafzHLXuE4g2dstaeh27bu1NOcL
-# hzw4e/AQbxTdrN4bQ+1aeXd95UJyE9PPheTovoREUFKw2NNmP/ebSdkH2pl9NpIQYO1pRic9tVDRVEZ0itoPiiJPijwptUcn
-# HOaGI1PF+xQeHRbBd3Hvj4dBUTT7PAzbBXueiXQNfDUWzmq8y/7+KPfODEtLvx4fWOl5Xi63x3+2NDxClbk2TVfmqsgbG7dt
-# mOkmx49klHRtWBRZrGNVpmUUapXnSVPaNMxz1Rqru84mJd69cfHXZdXy41+bL5oP
+# eNqNVW1u6zYQvIrA/iwbSNS3//cUshBQFGULT6ZciXpNEPRAPUcv1tmVbMt5L0WBxDCXs8OZ3SX9IbpxumgvDrEU3+0096Ob
+# xeFDzOfeDq0RBxG+qJdQSOHHyZyxVi9R/BL+aq6L+AtR+4ZkMejGDnOgXX/RQ2C0D9rxFBzFZNtg6E9nfxTBabLWYa/75++j
+# +yX4Hce9B9961wZjF8xee3uxzr8c3cZy+I2Ijs6oNHiEwAuIGz2fsgZkQGvmPzr7po0f3oOIaJ8UyE0CklY+HOWDyzj7QBEY
+# hHKle0qDglUzijCftUozGG5UERUmtk3SNEnemFJnbWmasiu7Lk2jsrAqTprWlk1edCrOyiYLC2OASVSuwhRca82o2GZcHKqY
+# SeH0xSJUiVUgUBCFT6jC510UvrMV3oc2UUPa2PmLfkNyjb7M1vvenZh+nFo7QfOp/84ps7WtOITIHc92ss68Y3P20+jokNmM
+# E2kQ12lsdNMPve+xxunaneyrOVvzTRz8tFgSdNU9UfMRYMVAnJF9HoeWbEBW17/RafS1td4ajwl7Zevi0Olhtvs4htEQ+oeN
+# O6s4uGUYyOBtYOicKpaRrMJaVqqWBMBSiMcf82E3kekKSx4wjNdPkCkRxpxS/idlRsBMFjUTi236xBfonNBKJjLDAvBt/oRU
+# P4UXBI9Cxn6pATRbh6sQACVj8Kc0EX7SXlN5KtCgRlXEKuuVjKqFcLqGo10YIZxKh1bpPVyvFLBABriG+60E/8VtS9UsHnry
+# msqIj5JW2bqqJX+I66DdOv/ThEbzuzOM1FHF0zksF3qNkJjejYFCTMtAU5I9WRR4A4SEutVhJegyUP3YXrbFeke1rqCTmhvK
+# Dcu5xRbn0C2fCKi55Y6AvJLNKNplU8G4Jmsy4ThZSeofBvRJVswlA4AKhNRIPQCcmpFw0hgl+zzyF6UU3juKCg7LdQOoXQo3
+# kxxEZIHK3g3jOG3X01hccH4neIXX3+v1TvESo3kIcdv+7P359TTiRdr1KH/uEXUo/T89YvNPZrlrXCeQ7O2WNHS79t1amvOF
+# Qx6cPXiIN4puVu+NoXatvLu+ciG5iennQnJ0X0IiKClY7GmzH/vNpOwD7cw+G0kIsPY0o5OeWqhoKiM6Re0HRZEnRZ6U2qMT
+# DnPDkanifQqPDovgu7j3x8OgKJp9Hobtgj3PRLoGvhoLZzXeZX9/lHtnhqWlX48PrPQ8L5fb4z9bGh6hylybpitzVeSNjds2
+# zHST40cySro2LIos1rEq0zIKtcrzpCltGua5ao3VXWeTEu/euPjrctMy2z8W/ILZTcK/aROfzQ==

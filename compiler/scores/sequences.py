@@ -1,0 +1,72 @@
+"""Finds the sequences in a table of scores, and cuts its batches between them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ...runtime.stored.format_rules import format_name, in_quotes
+from ...runtime.stored.manifest import Manifest
+from ..driver.sequence_rows import check_sequence, run_lengths
+from .binary_tables import ArrayTable
+from .cells import distinct_texts
+from .tables import Batch, Table
+
+_Ids = NDArray[Any]
+
+
+def sequence_ids(table: Table, manifest: Manifest, column: str | None) -> Callable[[Batch], _Ids] | None:
+    """What gives each row's sequence, if the rules link steps."""
+    if manifest.sequence and isinstance(table, ArrayTable):
+        if column is not None or len(table.shape) < 3:
+            raise table.error("the rules link steps, so an array is (sequences, steps, labels), without --sequence")
+        steps = max(table.shape[-2], 1)
+        return lambda batch: (batch.first_row + np.arange(len(batch.data))) // steps
+    check_sequence(manifest, column is not None, "--sequence")
+    if column is None:
+        return None
+    if (names := table.schema.names).count(column) != 1:
+        raise table.error(f"--sequence needs exactly one column named {format_name(column)}")
+
+    def ids(batch: Batch) -> _Ids:
+        texts, codes = distinct_texts(batch.data.column(column))
+        if "" in texts:
+            row = int(np.flatnonzero(codes == texts.index(""))[0])
+            raise table.cell_error(batch, row, names.index(column), format_name(column), "the sequence is missing")
+        return np.array(texts, object)[codes]
+
+    return ids
+
+
+def whole_sequences(batches: Iterable[Batch], ids_of: Callable[[Batch], _Ids], warnings: list[str]) -> Iterator[Batch]:
+    """With their `lengths`. The last sequence of a batch waits for its end."""
+    waiting: list[tuple[Batch, _Ids]] = []
+    seen: set[Any] | None = set()
+
+    def joined() -> Batch:
+        nonlocal seen
+        parts, ids = [batch for batch, _ in waiting], np.concatenate([ids for _, ids in waiting])
+        lengths = run_lengths(ids)
+        for each in ids[lengths.cumsum() - 1] if ids.dtype == object else ():
+            if seen is not None and each in seen:
+                advice = "if those rows belong to the earlier one, sort the file by sequence and then by step"
+                warnings.append(f"{in_quotes(each)} comes back after other rows, and starts a new sequence; {advice}")
+                seen = None
+            elif seen is not None:
+                seen.add(each)
+        columns = map(pa.concat_arrays, zip(*(batch.data.columns for batch in parts), strict=True))
+        data = pa.record_batch(list(columns), schema=parts[0].data.schema)
+        return Batch(parts[0].first_row, data, [line for batch in parts for line in batch.lines], lengths)
+
+    for batch in batches:
+        ids = ids_of(batch)
+        start = len(ids) - int(run_lengths(ids)[-1:].sum())
+        if start or (waiting and len(ids) and (waiting[-1][1][-1:] != ids[0]).any()):
+            waiting.append((replace(batch, data=batch.data[:start], lines=batch.lines[:start]), ids[:start]))
+            yield joined()
+            waiting.clear()
+        waiting.append((Batch(batch.first_row + start, batch.data[start:], batch.lines[start:]), ids[start:]))
+    yield joined()

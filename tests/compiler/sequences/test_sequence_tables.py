@@ -1,0 +1,114 @@
+"""`--sequence`: rules between steps on the rows of files and frames."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from click.testing import CliRunner
+
+import shieldc
+from shieldc import ShieldError
+from shieldc.compiler.cli.main import main
+
+TAGS = ["O", "B", "I"]
+LENGTHS = [1, 7, 300, 2, 2, 210, 1, 33, 700, 5]
+
+
+@pytest.fixture
+def shield(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    # Batches of 256 rows, so that sequences cross them.
+    monkeypatch.setattr("shieldc.compiler.scores.tables.BATCH_VALUES", 1)
+    Path("rules.txt").write_text("labels O B I\ntags BIO")
+    (shield := shieldc.compile("rules.txt")).save("shield.py")
+    return shield
+
+
+@pytest.fixture
+def frame():
+    scores = np.random.default_rng(0).dirichlet([1, 1, 2], sum(LENGTHS))
+    return pd.DataFrame(scores, columns=TAGS).assign(text=pd.Categorical(np.repeat(list("abcdefghij"), LENGTHS)))
+
+
+def run(command, status=0):
+    result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def one_by_one(method, frame):
+    return torch.cat(list(map(method, torch.tensor(frame[TAGS].to_numpy()).split(LENGTHS))))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_apply_and_correct(shield, frame, suffix):
+    getattr(frame, f"to_{suffix}")(f"in.{suffix}", index=False)
+    summary = json.loads(run(f"apply shield.py in.{suffix} --sequence text -o out.{suffix} --json"))
+    assert summary["invalid_rows"] == summary["rules"][0]["rows"] == (~one_by_one(shield.satisfied, frame)).sum()
+    for found in getattr(pd, f"read_{suffix}")(f"out.{suffix}"), shield.correct(frame, sequence="text"):
+        np.testing.assert_allclose(found[TAGS], one_by_one(shield, frame), atol=1e-12)
+        assert found["text"].tolist() == frame["text"].tolist()
+
+
+def test_an_array_has_an_axis_of_steps(shield, frame):
+    np.save("in.npy", scores := frame[TAGS].to_numpy()[:1200].reshape(2, 6, 100, 3))
+    run("apply shield.py in.npy -o out.npy")
+    np.testing.assert_allclose(np.load("out.npy"), shield.correct(scores), atol=1e-12)
+    np.save("flat.npy", scores.reshape(-1, 3))
+    assert "(sequences, steps, labels)" in run("apply shield.py flat.npy -o out.npy", 1)
+
+
+def test_explain_takes_the_sequence_of_a_row(shield, frame):
+    frame.to_csv("in.csv", index=False)
+    expected = shield.explain(torch.tensor(frame[TAGS].to_numpy()[8:308]))
+    found = run("explain shield.py in.csv --sequence text --row 260")
+    assert found == f"Row 260 (line 262 of the file, step 252 of its sequence): {expected}\n"
+
+
+def test_evaluate(shield, frame):
+    truth = pd.DataFrame(one_by_one(shield.decode, frame).int(), columns=TAGS)
+    frame.to_csv("in.csv", index=False)
+    truth.to_csv("truth.csv", index=False)
+    report = json.loads(run("evaluate shield.py in.csv truth.csv --sequence text --json"))
+    assert [(each["exact_match"], each["invalid_rows"]) for each in report["repairs"]] == [(1, 0)]
+    assert report["raw"]["invalid_rows"] == (~one_by_one(shield.satisfied, frame)).sum()
+    assert report["broken_by_truth"] == []
+    arrays = frame[TAGS].to_numpy(), truth.to_numpy()
+    for found in (
+        shieldc.evaluate_scores("rules.txt", frame, truth, sequence="text"),
+        shieldc.evaluate_scores(shield, *arrays, sequence=frame["text"]),
+    ):
+        assert found["repairs"][0]["log_loss"] == pytest.approx(report["repairs"][0]["log_loss"])
+    truth = torch.eye(3)[torch.tensor([[1, 2, 0, 2], [2, 2, 0, 2]])]
+    truth[1, 2] = -1
+    (broken,) = shieldc.evaluate_scores(shield, torch.rand(2, 4, 3), truth)["broken_by_truth"]
+    assert (broken["place"], broken["rows"]) == ("line 2", 2)
+    with pytest.raises(ShieldError, match="each row's id"):
+        shieldc.evaluate_scores(shield, *arrays)
+    assert "row by row" in run("evaluate shield.py in.csv truth.csv --sequence text --tune-thresholds t.txt", 1)
+
+
+@pytest.mark.parametrize("command", ["apply {} in.csv --dry-run", "evaluate {} in.csv truth.csv"])
+def test_mistakes(shield, command):
+    Path("in.csv").write_text("id,gap,O,B,I\n1,a,.1,.8,.1\n2,,.1,.8,.1\n1,b,.1,.1,.8\n")
+    Path("truth.csv").write_text("O,B,I\n0,1,0\n0,1,0\n0,1,0\n")
+    shieldc.compile(text="labels O B I\nB :- I").save("plain.py")
+    assert "leave out --sequence" in run(command.format("plain.py") + " --sequence id", 1)
+    command = command.format("shield.py")
+    assert "give --sequence" in run(command, 1)
+    assert "named sentence" in run(f"{command} --sequence sentence", 1)
+    assert "in.csv:3:3: error: row 1" in run(f"{command} --sequence gap", 1)
+    assert "a row for each step" in run(f"{command} --long", 1)
+    assert "sort the file" in run(f"{command} --sequence id")
+
+
+def test_no_rows_and_frames_without_ids(shield, frame):
+    Path("in.csv").write_text("id,O,B,I\n")
+    run("apply shield.py in.csv --sequence id -o out.csv")
+    assert Path("out.csv").read_text() == "id,O,B,I\n"
+    assert shield.correct(frame[:0], sequence="text").empty
+    with pytest.raises(ShieldError, match="give `sequence`"):
+        shield.correct(frame)
