@@ -19,10 +19,13 @@ from .routines import Routine
 class ChainTables:
     # Where its states' costs are among the results of a routine of costs.
     costs: range
-    # The last two are the states that may end a sequence, and all states.
-    sets: Sequence[Sequence[int]]
-    after: Sequence[int]
+    # The states that may start a sequence.
     first: Sequence[int]
+    # The last has all states.
+    sets: Sequence[Sequence[int]]
+    # The set that may come before each state, and the one that may end a sequence.
+    after: Sequence[int]
+    last: int
     # For each state, the places of its true labels among the decided ones, padded with the place after the last.
     true: Sequence[Sequence[int]]
 

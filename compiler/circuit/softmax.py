@@ -8,7 +8,7 @@ from itertools import accumulate, islice, pairwise
 from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.plan import LOGIT_LIMIT, Op
 from .floats import DType, epsilon, largest_finite, widened
-from .formulas import Value, apply, constant, named, number, select
+from .formulas import Value, apply, constant, named, number, pick, select
 from .routines import Builder
 from .scale import LOGIT_MARGIN
 
@@ -53,11 +53,11 @@ class Heads:
 
         def rank_of(score: Value, top: Value) -> Value:
             """Of a head's largest scores, the first ranks highest."""
-            return select(apply("eq", score, top), countdown, number(0)).detach()
+            return pick(apply("eq", score, top), countdown, number(0)).detach()
 
         def is_top(rank: Value) -> Value:
             """The class that the head's scores pick."""
-            return select(apply("eq", rank, countdown), number(1), number(0))
+            return pick(apply("eq", rank - countdown, 0), number(1), number(0))
 
         ranks = self._build.new(rank_of, self.slots, self.top)
         return self._build.map(is_top, ranks, self.shared("max", ranks))

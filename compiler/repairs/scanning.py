@@ -47,7 +47,11 @@ def _tables(chain: Chain, costs: range, decided: Sequence[int]) -> ChainTables:
     place = {column: at for at, column in enumerate(decided)}
     true = [[place[label] for label in state if label in place] for state in chain.states]
     padded = [own + [len(decided)] * (max(1, *map(len, true)) - len(own)) for own in true]
-    return ChainTables(costs, [*chain.sets, chain.last, range(len(costs))], chain.after, chain.first, padded)
+    every = tuple(range(len(costs)))
+    sets = [*(each for each in dict.fromkeys([*chain.sets, chain.last]) if each != every), every]
+    numbers = {each: number for number, each in enumerate(sets)}
+    after = [numbers[chain.sets[each]] for each in chain.after]
+    return ChainTables(costs, chain.first, sets, after, numbers[chain.last], padded)
 
 
 def _builder(manifest: Manifest, first: Sequence[int], extra: int = 0) -> tuple[Builder, Heads]:

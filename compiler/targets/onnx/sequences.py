@@ -60,7 +60,7 @@ def _best_path(graph: Graph, number: int, chain: ChainTables, costs: str, kept: 
     state = step.node("GatherElements", choices, wanted, axis=1)
     earlier = step.node("Where", is_kept, step.node("Gather", step.constant(chain.after), state), wanted)
     body = _body(step, {wanted: _INT, choices: _INT, is_kept: _BOOL}, (earlier, state), (_INT, _INT))
-    end = graph.node("Expand", graph.constant(len(chain.sets) - 2), batch)
+    end = graph.node("Expand", graph.constant(chain.last), batch)
     backwards = {"scan_input_directions": (1, 1), "scan_output_directions": (1,)}
     return graph.node("Scan", end, all_choices, kept, body=body, **axes, **backwards)
 

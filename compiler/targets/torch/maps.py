@@ -15,7 +15,7 @@ _CALLS = {
     "max": "torch.maximum({}, {})",
     "is_nan": "torch.isnan({})",
     "select": "torch.where({}, {}, {})",
-    "one_if_equal": "{}.clone().eq_({})",
+    "one_if_equal": "torch.clone({}).eq_({})",
     "side": "torch.threshold({}, 0.0, -1.0).sign()",
     "above": "torch.threshold({}, {}, {})",
     "sigmoid": "self._sigmoid({})",
@@ -104,6 +104,8 @@ def _without_picks(formula: Formula) -> Formula:
         if not value.may_spread_nan:
             return replace(value, args=tuple(args))
         (left, right), if_true, if_false = args[0].args, *args[1:]
+        if args[0].op == "eq" and if_true.op == "constant" and set(if_false.numbers.values()) == {0}:
+            return (apply("one_if_equal", left, right) * if_true).called(value.name)
         excess = left if set(right.numbers.values()) == {0} else left - right
         sign = apply("one_if_equal", left, right) - 0.5 if args[0].op == "eq" else apply("above", excess, 0, -1)
         gate = (sign * math.inf).called("gate")

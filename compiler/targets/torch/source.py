@@ -144,7 +144,7 @@ class TorchSource:
         members = (number * len(chain.costs) + state for number, own in enumerate(chain.sets) for state in own)
         tables = {"first": chain.first, "sets": members, "after": chain.after, "true": chain.true}
         named = {name: self.tables.add(f"chain_{name}", values) for name, values in tables.items()}
-        return {**named, "costs": chain.costs, "set_count": len(chain.sets)}
+        return {**named, "costs": chain.costs, "set_count": len(chain.sets), "last": chain.last}
 
     def _ahead(self, name: str, shield: Definition, columns: Sequence[int]) -> str:
         return self.tables.add(name, shield.strata_by_slot(columns)) if shield.stratum_of else ""
