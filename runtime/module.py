@@ -143,7 +143,7 @@ class ShieldModule(torch.nn.Module):
     @torch.jit.export
     def outputs(self, scores: Tensor, dim: int = -1) -> Tensor:
         """The probability of each `output` line, from the network's own scores: of shape (..., outputs)."""
-        corrected = self.forward(self._generated._labels_last(scores, dim), None, None, -1)
+        corrected = self.forward(self._generated._labels_last(scores, dim), None, None, -1, None)
         probabilities: Tensor = self._generated._labels_at(self._generated.outputs_of(corrected), dim)
         return probabilities
 
@@ -154,7 +154,7 @@ class ShieldModule(torch.nn.Module):
         It is an index into `labels + output_labels`, or -1 if there is none. If several softmax heads have outputs,
         `head` picks one, counting from 0.
         """
-        corrected = self.forward(self._generated._labels_last(scores, dim), None, None, -1)
+        corrected = self.forward(self._generated._labels_last(scores, dim), None, None, -1, None)
         answers: Tensor = self._generated.most_specific_of(corrected.detach(), confidence, head)
         return answers
 

@@ -34,9 +34,10 @@ RESULTS = ("*explanation", "evaluation", "profiler", "*error", "warning", "slice
 ROUNDING = 8 * torch.finfo(torch.float32).eps
 
 
-def each(*patterns, but=()):
+def each(*patterns, but=(), of_sequences=False):
     """Runs a test on the stored files that match, in every version's folder."""
     names = {path.relative_to(FORMATS).as_posix().removesuffix(".xz") for path in FORMATS.glob("[0-9]*/**/*.*")}
+    names = {name for name in names if ("/sequence/" in name) == of_sequences}
     matching = sorted(name for name in names if any(map(Path(name).match, patterns)))
     matching = [name for name in matching if not any(map(Path(name).match, but))]
     assert matching, patterns
@@ -255,6 +256,14 @@ def value(request, path):
 
 def outputs_beside(path, name):
     return Outputs(path.parent.parent / name)
+
+
+@each("shield.*", of_sequences=True)
+def test_rules_between_steps(path):
+    stored = {name: torch.tensor(each) for name, each in json.loads((path.parent / "outputs.json").read_text()).items()}
+    shield = pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else shieldc.load(path)
+    for name in "forward", "satisfied", "marginals":
+        torch.testing.assert_close(getattr(shield, name)(stored["scores"], mask=stored["mask"]).float(), stored[name])
 
 
 @each("*shield.pickle")

@@ -14,7 +14,14 @@ import torch
 from .stored_script import StoredScript, Unverifiable
 
 # TorchScript writes a dtype as its number.
-DTYPE_NUMBERS = {torch.bool: 11, torch.int64: 4, torch.float16: 5, torch.float32: 6, torch.float64: 7, torch.bfloat16: 15}
+DTYPE_NUMBERS = {
+    torch.bool: 11,
+    torch.int64: 4,
+    torch.float16: 5,
+    torch.float32: 6,
+    torch.float64: 7,
+    torch.bfloat16: 15,
+}
 
 # torch.ops finds an overload by trying each and wording why it does not fit, which is too slow for the strata.
 _DIRECT: dict[str, Callable[..., Any]] = {

@@ -128,6 +128,8 @@ def label_names_in(labels: Any) -> tuple[str, ...]:
     if isinstance(labels, str | os.PathLike):
         return read_label_file(read_source(labels))
     source = Source("--labels", "")
+    # A Hugging Face config is no mapping, and iterates over the names of its settings.
+    labels = getattr(labels, "id2label", labels) if not hasattr(labels, "keys") else labels
     if pairs := entries(labels):
         names = names_in_config(labels, source) or names_in_map(pairs, source)
     else:

@@ -50,7 +50,8 @@ def tag_head(columns: Columns, heads: Sequence[Softmax], line: int, file: str) -
         raise BadLabel('no label is a tag such as "B-PER"; declare the labels, or give --labels')
     if free := set(tags).difference(*(head.classes for head in heads)):
         outside = [each for each in columns.all_named("O") if all(each not in head.classes for head in heads)]
-        if len(free) < len(tags) or len(outside) != 1:
+        unplaced = len(columns.full_names) - sum(len(head.classes) for head in heads)
+        if len(free) < len(tags) or len(outside) != 1 or unplaced > len(tags) + 1:
             raise BadLabel("cannot tell which labels the tagger chooses among; list them all in a `softmax` line")
         return Softmax("", line, tuple(sorted([*tags, *outside])), file)
     return None

@@ -90,6 +90,8 @@ CASES = {
         {"repair": "nearest"},
     ),
 }
+# Its files take another shape of scores, so they have a folder and tests of their own.
+SEQUENCE = HEADS + "car -> previous car or next parked\nmoving <-> not previous moving\n"
 OTHER_TARGETS = ("named.py", "named.c", "named.onnx", "pishield.pt2", "optimal_forced.onnx")
 OTHER_TARGETS += tuple(f"nearest_heads.{suffix}" for suffix in ("py", "c", "onnx", "pt2"))
 IN_A_MODEL = ("named", "optimal_forced")
@@ -263,6 +265,19 @@ def write_pickles(folder, shields):
         torch.save(model_around(scripts).state_dict(), folder / "checkpoint.pth")
 
 
+def write_sequence(folder):
+    folder.mkdir()
+    shield, generator = shieldc.compile(text=SEQUENCE), torch.Generator().manual_seed(0)
+    scores, mask = torch.rand(2, 5, 6, generator=generator), torch.rand(2, 5, generator=generator) < 0.8
+    found = {name: getattr(shield, name)(scores, mask=mask).float() for name in ("forward", "satisfied", "marginals")}
+    write_json(folder / "outputs.json", {"scores": scores, "mask": mask} | found)
+    (folder / "shield.pickle").write_bytes(pickle.dumps(shield))
+    for suffix in "pt", "py", "c", "onnx":
+        shield.save(path := folder / f"shield.{suffix}")
+        Path(f"{path}.xz").write_bytes(lzma.compress(path.read_bytes()))
+        path.unlink()
+
+
 def compiled(text, options):
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "shared.txt").write_text(INCLUDED)
@@ -285,6 +300,7 @@ def main(folder):
     for name in OTHER_TARGETS:
         shields[Path(name).stem].save(folder / name)
     write_pickles(folder / "pickles", shields)
+    write_sequence(folder / "sequence")
     for name in COMPRESSED:
         (folder / f"{name}.xz").write_bytes(lzma.compress((folder / name).read_bytes()))
         (folder / name).unlink()

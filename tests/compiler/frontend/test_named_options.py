@@ -51,6 +51,11 @@ def test_labels_go_to_the_columns_of_their_ids(labels):
     assert shield._manifest.labels.names == ("O", "B", "I")
 
 
+def test_a_config_object_gives_its_labels_and_not_its_settings():
+    config = pytest.importorskip("transformers").BertConfig(id2label=ID2LABEL)
+    assert shieldc.compile(text="0 :- 1", labels=config).labels == ["O", "B", "I"]
+
+
 @pytest.mark.parametrize(
     ("labels", "names"),
     [

@@ -117,6 +117,19 @@ def test_shapes_dim_and_gradients(bio):
     assert (gradient[~mask] == 1).all()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["forward", "nll", "marginals"])
+def test_memory_is_linear_in_the_length(bio, method):
+    def allocated(steps):
+        scores = torch.randn(steps, 5, requires_grad=True)
+        goal = [bio.decode(scores)] * (method == "nll")
+        with torch.profiler.profile(profile_memory=True) as profile:
+            getattr(bio, method)(scores, *goal).sum().backward()
+        return sum(max(event.self_cpu_memory_usage, 0) for event in profile.events())
+
+    assert allocated(200) < 2.2 * allocated(100)
+
+
 @pytest.mark.parametrize("shape", [(0, 5), (3, 0, 5), (0, 4, 5), (2, 4, 5)])
 def test_nothing_to_correct(bio, shape, target, tmp_path):
     shield, scores = as_target(bio, target, tmp_path), torch.randn(shape, requires_grad=True)

@@ -110,6 +110,7 @@ def test_thresholds_and_assumptions():
         ("tags BIO", {"num_labels": 3}, "no label is a tag"),
         ("tags IOB3", {"labels": ["O", "B-X"]}, "BIO, BIOES, BILOU"),
         ("tags BIO", {"labels": ["O", "B-X", "S-X"]}, "no tag of BIO"),
+        ("tags BIO", {"labels": ["PAD", "O", "B-X"]}, "list them all in a `softmax` line"),
         ("tags BIO", {"labels": ["O", "I-X"]}, "never be true"),
     ],
 )

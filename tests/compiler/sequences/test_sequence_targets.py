@@ -12,7 +12,7 @@ from c_support import STRICT, build, needs_compiler, use_style
 from click.testing import CliRunner
 from onnx import TensorProto, helper
 from sequence_reference import satisfiable_rules
-from support import as_target
+from support import as_target, require_torchscript
 
 import shieldc
 from shieldc import ShieldError
@@ -116,6 +116,16 @@ def test_what_cannot_loop_says_so(tmp_path):
         shieldc.evaluate(torch.nn.Identity(), shield, [], loss_fn=torch.nn.BCELoss())
     with pytest.raises(ShieldError, match="semantic"):
         shield.loss(torch.rand(2, 3))
+
+
+@pytest.mark.parametrize("kind", ["shield", "py"])
+def test_a_model_can_be_scripted_but_not_traced(kind, tmp_path):
+    require_torchscript()
+    model = torch.nn.Sequential(as_target(shieldc.compile(text=BIO), kind, tmp_path))
+    scores = torch.rand(2, 9, 3, generator=torch.Generator().manual_seed(0))
+    assert torch.equal(torch.jit.script(model)(scores), model(scores))
+    with pytest.raises(ValueError, match="only this length"):
+        torch.jit.trace(model, scores)
 
 
 @pytest.mark.parametrize("opset", [14, 18])
