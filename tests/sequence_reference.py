@@ -3,7 +3,7 @@
 import random
 import re
 from functools import cached_property
-from itertools import count, product
+from itertools import product
 
 import numpy as np
 import torch
@@ -94,7 +94,8 @@ class RandomRules:
 
 def satisfiable_rules(seed):
     """Those that are refused on the way must have no valid sequence of the length that the error names."""
-    for rules in map(RandomRules, count(seed, 6000)):
+    while True:
+        rules, seed = RandomRules(seed), seed + 6000
         try:
             return rules.shield and rules
         except shieldc.ShieldError as error:

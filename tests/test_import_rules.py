@@ -20,7 +20,7 @@ def imported_by(path):
             yield from (each.value for each in node.args[:1] if isinstance(each, ast.Constant))
 
 
-PROOF = "interpreter,symbolic,boolean_circuit,proofs,numeric_tests,rule_checker,*_proof,*_circuit,stored_script"
+PROOF = "interpreter,symbolic,boolean_circuit,proofs,numeric_tests,rule_checker,*_proof,*_circuit,stored_script,windows"
 MANIFEST = "shieldc.runtime.stored.manifest"
 # Each may import only from those before it, and from the runtime.
 FLOORS = [

@@ -1,5 +1,6 @@
 """Proves that the stored tables of moves allow exactly the sequences that obey the rules, and tests the scan."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -10,9 +11,6 @@ from ...runtime.stored.manifest import Manifest
 from ...runtime.stored.rules import PREVIOUS, REMEMBERED, Statement, links_steps
 from ...runtime.stored.sequences import Chain
 from ..frontend.ir import RuleSet, columns_in
-from ..repairs.sequences import in_three_steps, split_sequence
-from ..support.diagnostics import CompileError
-from ..support.limits import DEFAULT_MAX_RULES, Budget
 from .interpreter import Interpreter
 from .numeric_tests import NumericTests, Shared, usable_dtypes
 from .proofs import Claims
@@ -70,10 +68,28 @@ def table_failures(chains: Sequence[Chain], manifest: Manifest, rules: RuleSet) 
     for each in allowed:
         if example := window.example(-each[0], *obeyed, *remembers):
             yield f"it enforces more than these rules, since it refuses {window.show(example)}"
-    try:
-        split_sequence(linked, manifest.settings, Budget.of(10 * DEFAULT_MAX_RULES))
-    except CompileError as error:
-        yield error.diagnostics[0].message
+    if not all(_has_every_input(window, chain, set(manifest.settings.fixed)) for chain in chains):
+        yield "for some length, or some values of the fixed labels, no sequence obeys the rules"
+
+
+def _has_every_input(window: Window, chain: Chain, fixed: set[int]) -> bool:
+    """A search of the sets of states that a sequence can end in. The fixed labels may be any at each step."""
+    logic, own, by_input = window.logic, fixed.intersection(chain.labels), defaultdict[frozenset[int], set[int]](set)
+    for number, state in enumerate(chain.states):
+        by_input[frozenset(own.intersection(state))].add(number)
+    known = (logic.all_of(window.at[0][label] * (1 if label in each else -1) for label in own) for each in by_input)
+    if logic.example(-logic.any_of(known)):
+        return False
+    waiting, seen = [frozenset(chain.first)], {frozenset(chain.first)}
+    while waiting:
+        for reached in map(waiting.pop().intersection, by_input.values()):
+            if reached.isdisjoint(chain.last):
+                return False
+            is_open = [not reached.isdisjoint(each) for each in chain.sets]
+            if (then := frozenset(state for state, at in enumerate(chain.after) if is_open[at])) not in seen:
+                seen.add(then)
+                waiting.append(then)
+    return True
 
 
 def _path(window: Window, chain: Chain) -> tuple[dict[int, int], int]:
@@ -108,7 +124,10 @@ def _path(window: Window, chain: Chain) -> tuple[dict[int, int], int]:
 
 
 def scan_failures(script: StoredScript, manifest: Manifest, rules: RuleSet) -> Iterator[str]:
-    code, checker = Interpreter(script), RuleChecker(in_three_steps(rules.statements, rules.labels.count))
+    # A row has a step's labels, then those before it, then those after it: each followed by whether it exists.
+    width = rules.labels.count
+    columns = {label: label // PREVIOUS * (width + 1) + min(label % PREVIOUS, width) for label in rules.mentioned}
+    code, checker = Interpreter(script), RuleChecker([each.with_labels(columns) for each in rules.statements])
     mask = torch.rand(_SHAPE, generator=torch.Generator().manual_seed(0)) < torch.linspace(0, 2, _SHAPE[0])[:, None]
     for dtype in usable_dtypes(manifest.settings):
         tests = NumericTests(script, manifest, Shared(replace(rules, statements=())), dtype)

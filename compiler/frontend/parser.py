@@ -62,12 +62,8 @@ def tokenize(text: str, line: int, is_label: Callable[[str], bool] | None = None
         if token.type != "NAME" and _is_contextual_keyword(token):
             after = [each.type for each in tokens[at + 1 : at + 2]]
             is_sure = token.type in ("QUANTIFIER", "BETWEEN") or (at == 0 and tokens[2:3] == ["="])
-            if (
-                is_label is None
-                or token.type == "SOFTMAX"
-                or after in (["COLON"], ["EQUAL"])
-                or (is_label(token) and not is_sure)
-            ):
+            is_new_name = after == ["COLON"] or (after == ["EQUAL"] and token.type in ("PREVIOUS", "NEXT", "OUTPUT"))
+            if is_label is None or token.type == "SOFTMAX" or is_new_name or (is_label(token) and not is_sure):
                 token.type = "NAME"
     return tokens
 

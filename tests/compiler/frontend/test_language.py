@@ -174,10 +174,11 @@ def test_names_never_change_the_generated_code(tmp_path, target):
     for shield in (named, plain):
         shield.save(tmp_path / "shield.py")
         sources.append((tmp_path / "shield.py").read_text(encoding="utf-8"))
-    # Only the last two statements differ, and they are lists of plain strings.
-    (*code, labels, rules), (*plain_code, _, _) = (ast.parse(source).body for source in sources)
+    # Only the last three statements may differ, and they are lists of plain strings.
+    (*code, labels, rules, outputs), (*plain_code, _, _, _) = (ast.parse(source).body for source in sources)
     assert list(map(ast.dump, code)) == list(map(ast.dump, plain_code))
     assert (ast.literal_eval(labels.value), ast.literal_eval(rules.value)) == (named.labels, named.rules)
+    assert ast.literal_eval(outputs.value) == []
     assert "GO:0003674" in sources[0]
     assert all(line.isprintable() for line in sources[0].split("\n"))
 

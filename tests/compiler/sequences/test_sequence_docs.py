@@ -25,7 +25,7 @@ def test_the_tagging_recipe(capsys):
     exec(code, names := names | {"torch": torch, "shieldc": shieldc})
     assert capsys.readouterr().out.endswith(printed)
     # Words in an odd order make even a good tagger break the scheme.
-    words = "of the York New Bank United Nations Lovelace de la Cruz in States University".split()
+    words = ["of", "the", "York", "New", "Bank", "United", "Nations", "Lovelace", "de", "Cruz", "in", "States"]
     orders = torch.rand(40, len(words), generator=torch.Generator().manual_seed(0)).argsort(1).tolist()
     names["sentences"] = [[words[each] for each in order[: 4 + row % 9]] for row, order in enumerate(orders)]
     exec(code[code.index("batch =") :], names)

@@ -197,6 +197,21 @@ def test_verify_finds_a_wrong_table(field, edit, words):
     assert words in run("verify edited.pt", 1)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a -> previous b\noption fixed a",
+        "a <-> not previous a\nnext a or a",
+        "a -> next b\nnot a or b and not b\noption fixed a",
+    ],
+)
+def test_verify_finds_an_input_with_no_valid_sequence(text, monkeypatch):
+    require_torchscript()
+    monkeypatch.setattr("shieldc.compiler.repairs.sequences._ChainCompiler._check_every_input", lambda *_: None)
+    shieldc.compile(text=f"labels a b\n{text}").save("shield.pt")
+    assert "no sequence obeys the rules" in run("verify shield.pt", 1)
+
+
 def test_verify_finds_a_wrong_scan(monkeypatch):
     require_torchscript()
     monkeypatch.setattr("shieldc.compiler.repairs.scanning._tables", _without_start)
