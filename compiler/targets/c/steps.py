@@ -18,7 +18,7 @@ from ...circuit.listing import wrapped
 from .ops import LATTICE_OPS, expression, literal
 
 # About three seconds of gcc -O2, which takes as long over an assignment as over several operands.
-MOST_INLINE_SIZE = 12_000
+MOST_INLINE_SIZE = 9000
 _ASSIGNMENT_SIZE = 4
 
 
@@ -50,7 +50,8 @@ class CSteps:
         self.slots = max(slots, max((each.out + 1 for each in assignments), default=0)) + len(stratum_of)
         self.stratum_of, self.entry = stratum_of, f"{name}_{'first_' if stratum_of else ''}strata"
         self.reads = sum(len(each.operands) for each in assignments)
-        self.is_inline = not assignments or self.reads + _ASSIGNMENT_SIZE * len(assignments) <= MOST_INLINE_SIZE
+        self._size = self.reads + _ASSIGNMENT_SIZE * len(assignments)
+        self.is_inline = self._size <= MOST_INLINE_SIZE
         self.variables: dict[str, str] = {}
         # The arrays hold counts too, none of which exceeds the reads.
         self.number_type = index_type(max(self.slots, self.reads + 1))
@@ -77,6 +78,7 @@ class CSteps:
 
     def keep_in_variables(self, sections: Collection[int], shared: Iterable[int]) -> None:
         """For sections of one function: the slots that only they touch need no place in the table, nor in cache."""
+        self.is_inline = self._size <= MOST_INLINE_SIZE * 4 // 3  # With stack to spare, a longer function pays.
         touched = [{slot for each in section for slot in (each.out, *each.operands)} for section in self._sections]
         others = (slots for number, slots in enumerate(touched) if number not in sections)
         own = set[int]().union(*map(touched.__getitem__, sections)).difference(shared, *others)
