@@ -1,5 +1,6 @@
 """`Shield.correct`: scores in an array, a data frame or a dict of heads, corrected and returned in the same kind."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...runtime.errors import ShieldError
+from ...runtime.errors import ShieldError, ShieldWarning
 from ...runtime.module import ShieldModule
 from ...runtime.stored.format_rules import format_label, format_name
 from ...runtime.stored.manifest import Manifest
@@ -17,7 +18,7 @@ from ...runtime.text import abridged, counted
 from ...runtime.training.batches import device_of
 from .column_names import BadHeader, HeadingMatcher
 from .score_values import CERTAIN_LOGIT, Mask, first_head_fault
-from .sequence_rows import RowShield, check_sequence, run_lengths
+from .sequence_rows import RowShield, check_sequence, recurring_ids, run_lengths
 
 _MOST_NAMED = 5
 
@@ -45,7 +46,11 @@ def correct(shield: ShieldModule, manifest: Manifest, data: Any, dim: int, seque
     check_sequence(manifest, sequence is not None, "`sequence`")
     if sequence is not None and (sequence not in frame.columns or frame[sequence].is_null().any()):
         raise ShieldError(f"expected a column {format_name(sequence)} with a value in every row")
-    lengths = None if sequence is None else run_lengths(frame[sequence].to_numpy())
+    lengths = None
+    if sequence is not None:
+        lengths = run_lengths(ids := frame[sequence].to_numpy())
+        for message in recurring_ids(ids, set()):
+            warnings.warn(message, ShieldWarning, stacklevel=3)
     return _correct_frame(RowShield(shield, lengths), manifest, frame).to_native()
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...runtime.errors import ShieldError
+from ...runtime.stored.format_rules import in_quotes
 from ...runtime.stored.manifest import Manifest
 from .score_values import Indices
 
@@ -24,6 +25,16 @@ def check_sequence(manifest: Manifest, is_given: bool, option: str) -> None:
 def run_lengths(ids: NDArray[Any]) -> Indices:
     """Of the runs of equal ids."""
     return np.diff([0, *np.flatnonzero(ids[1:] != ids[:-1]) + 1, len(ids)]) if len(ids) else np.zeros(0, np.int64)
+
+
+def recurring_ids(ids: NDArray[Any], seen: set[Any]) -> list[str]:
+    """A warning if a run has the id of an earlier one, as when rows are sorted by time. It adds the ids to `seen`."""
+    for each in ids[run_lengths(ids).cumsum() - 1].tolist():
+        if each in seen:
+            advice = "if those rows belong to the earlier one, sort the rows by sequence and then by step"
+            return [f"{in_quotes(str(each))} comes back after other rows, and starts a new sequence; {advice}"]
+        seen.add(each)
+    return []
 
 
 def by_sequence(method: Callable[..., Tensor], lengths: Indices, rows: Tensor) -> Tensor:

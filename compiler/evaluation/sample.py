@@ -17,7 +17,7 @@ from ...runtime.stored.manifest import Manifest
 from ...runtime.text import counted, printable
 from ..driver.column_names import HeadingMatcher
 from ..driver.score_values import Indices, first_fault
-from ..driver.sequence_rows import RowShield, check_sequence, run_lengths
+from ..driver.sequence_rows import RowShield, check_sequence, recurring_ids, run_lengths
 from ..driver.shield import generated_module
 from ..scores.applying import open_scores
 from ..scores.cells import as_text, distinct_texts
@@ -90,6 +90,7 @@ def read_scores(given: Any, manifest: Manifest, sequence: Any = None) -> Rows:
         rows.values = rows.values if rows.values.is_floating_point() else rows.values.double()
         rows.check(first_fault(rows.values.double().numpy(), manifest))
         rows.lengths = _array_lengths(np.shape(given), sequence) if manifest.sequence else None
+        rows.warnings = [] if sequence is None else recurring_ids(np.asarray(sequence), set())
         return rows
     holder = "frame" if hasattr(given, "columns") else "header"
     matcher, parts = HeadingMatcher(manifest.labels, holder, manifest.settings.has_detection_column), []

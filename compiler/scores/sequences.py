@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...runtime.stored.format_rules import format_name, in_quotes
+from ...runtime.stored.format_rules import format_name
 from ...runtime.stored.manifest import Manifest
-from ..driver.sequence_rows import check_sequence, run_lengths
+from ...runtime.text import abridged
+from ..driver.sequence_rows import check_sequence, recurring_ids, run_lengths
 from .binary_tables import ArrayTable
 from .cells import distinct_texts
 from .tables import Batch, Table
@@ -29,7 +30,8 @@ def sequence_ids(table: Table, manifest: Manifest, column: str | None) -> Callab
     if column is None:
         return None
     if (names := table.schema.names).count(column) != 1:
-        raise table.error(f"--sequence needs exactly one column named {format_name(column)}")
+        found = abridged([format_name(name) for name in names], 8)
+        raise table.error(f"--sequence needs exactly one column named {format_name(column)}; the columns are {found}")
 
     def ids(batch: Batch) -> _Ids:
         texts, codes = distinct_texts(batch.data.column(column))
@@ -44,22 +46,16 @@ def sequence_ids(table: Table, manifest: Manifest, column: str | None) -> Callab
 def whole_sequences(batches: Iterable[Batch], ids_of: Callable[[Batch], _Ids], warnings: list[str]) -> Iterator[Batch]:
     """With their `lengths`. The last sequence of a batch waits for its end."""
     waiting: list[tuple[Batch, _Ids]] = []
-    seen: set[Any] | None = set()
+    seen: set[Any] = set()
+    recurring: list[str] = []
 
     def joined() -> Batch:
-        nonlocal seen
         parts, ids = [batch for batch, _ in waiting], np.concatenate([ids for _, ids in waiting])
-        lengths = run_lengths(ids)
-        for each in ids[lengths.cumsum() - 1] if ids.dtype == object else ():
-            if seen is not None and each in seen:
-                advice = "if those rows belong to the earlier one, sort the file by sequence and then by step"
-                warnings.append(f"{in_quotes(each)} comes back after other rows, and starts a new sequence; {advice}")
-                seen = None
-            elif seen is not None:
-                seen.add(each)
+        if ids.dtype == object and not recurring:  # The ids of an array are its own indices.
+            recurring.extend(recurring_ids(ids, seen))
         columns = map(pa.concat_arrays, zip(*(batch.data.columns for batch in parts), strict=True))
         data = pa.record_batch(list(columns), schema=parts[0].data.schema)
-        return Batch(parts[0].first_row, data, [line for batch in parts for line in batch.lines], lengths)
+        return Batch(parts[0].first_row, data, [line for batch in parts for line in batch.lines], run_lengths(ids))
 
     for batch in batches:
         ids = ids_of(batch)
@@ -70,3 +66,4 @@ def whole_sequences(batches: Iterable[Batch], ids_of: Callable[[Batch], _Ids], w
             waiting.clear()
         waiting.append((Batch(batch.first_row + start, batch.data[start:], batch.lines[start:]), ids[start:]))
     yield joined()
+    warnings += recurring

@@ -99,10 +99,19 @@ def test_mistakes(shield, command):
     assert "leave out --sequence" in run(command.format("plain.py") + " --sequence id", 1)
     command = command.format("shield.py")
     assert "give --sequence" in run(command, 1)
-    assert "named sentence" in run(f"{command} --sequence sentence", 1)
+    assert "named sentence; the columns are id, gap, O" in run(f"{command} --sequence sentence", 1)
     assert "in.csv:3:3: error: row 1" in run(f"{command} --sequence gap", 1)
     assert "a row for each step" in run(f"{command} --long", 1)
-    assert "sort the file" in run(f"{command} --sequence id")
+    assert "sort the rows" in run(f"{command} --sequence id")
+
+
+def test_rows_sorted_by_time_get_a_warning_in_python_too(shield):
+    frame = pd.DataFrame({"track": [7, 8, 7], "O": 0.1, "B": 0.8, "I": 0.1})
+    scores = frame[["O", "B", "I"]].to_numpy()
+    with pytest.warns(shieldc.ShieldWarning, match="7.* comes back after other rows"):
+        shield.correct(frame, sequence="track")
+    with pytest.warns(shieldc.ShieldWarning, match="7.* comes back after other rows"):
+        shieldc.evaluate_scores(shield, scores, scores > 0.5, sequence=frame["track"])
 
 
 def test_no_rows_and_frames_without_ids(shield, frame):
