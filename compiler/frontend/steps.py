@@ -12,8 +12,8 @@ from .clauses import Node
 from .names import BadLabel, Columns, short_names
 
 # The letters of the tags that begin an entity, go on with it, end it, and are a whole one.
-SCHEMES = {"BIO": "BI", "BIOES": "BIES", "BILOU": "BILU"}
-_TAG = re.compile(r"([BIESLU])|([BIESLUbieslu])[-_](.+)")
+SCHEMES = {"BIO": "BI", "BIOES": "BIES", "BILOU": "BILU", "BMES": "BMES", "IOB2": "BI", "IOBES": "BIES"}
+_TAG = re.compile(r"([BIMESLU])|([BIMESLUbimeslu])[-_](.+)")
 
 
 def shifted(whole: Node, shift: int) -> Node:
@@ -51,7 +51,7 @@ def tag_head(columns: Columns, heads: Sequence[Softmax], line: int, file: str) -
     if free := set(tags).difference(*(head.classes for head in heads)):
         outside = [each for each in columns.all_named("O") if all(each not in head.classes for head in heads)]
         unplaced = len(columns.full_names) - sum(len(head.classes) for head in heads)
-        if len(free) < len(tags) or len(outside) != 1 or unplaced > len(tags) + 1:
+        if len(free) < len(tags) or len(outside) > 1 or unplaced > len(tags) + len(outside):
             raise BadLabel("cannot tell which labels the tagger chooses among; list them all in a `softmax` line")
         return Softmax("", line, tuple(sorted([*tags, *outside])), file)
     return None
@@ -64,8 +64,12 @@ def tag_rules(scheme: str, columns: Columns, heads: Sequence[Softmax], line: int
     for head, label in ((each, label) for each in heads for label in each.classes):
         if found := _TAG.fullmatch(names.get(label, "")):
             letter = (found[1] or found[2]).upper()
-            if letter not in letters or entities[head, found[3]].setdefault(letter, label) != label:
-                raise BadLabel(f"{format_label(label, labels)} is no tag of {scheme}, or repeats one")
+            if (first := entities[head, found[3]].setdefault(letter, label)) != label:
+                raise BadLabel(f"{format_label(label, labels)} repeats the tag {format_label(first, labels)}")
+    used = {letter: label for tags in entities.values() for letter, label in tags.items()}
+    for letter in (each for each in used if each not in letters):
+        advice = next((f"; write `tags {name}`" for name, own in SCHEMES.items() if used.keys() <= {*own}), "")
+        raise BadLabel(f"{format_label(used[letter], labels)} is no tag of {scheme}{advice}")
     for tags in entities.values():
         begin, inside, end = (*letters, "")[:3]
         needs = [(inside + end, PREVIOUS, begin + inside), (begin + inside if end else "", NEXT, inside + end)]
@@ -73,7 +77,8 @@ def tag_rules(scheme: str, columns: Columns, heads: Sequence[Softmax], line: int
             for letter in (letter for letter in own if letter in tags):
                 missing = begin if shift == PREVIOUS else end
                 if missing not in tags:
-                    raise BadLabel(f"{format_label(tags[letter], labels)} could never be true without an {missing} tag")
+                    problem = f"{format_label(tags[letter], labels)} could never be true: it has no {missing} tag"
+                    raise BadLabel(problem + "; if I may begin an entity, as in IOB1, leave out `tags`" * (not end))
                 claim = tuple(literal_of(tags[each] + shift) for each in others if each in tags)
                 text = f"{format_label(tags[letter], labels)} -> {format_literals(claim, labels, ' or ')}"
                 yield Statement(line, 1, claim, (literal_of(tags[letter]),), file=file, formula=text)

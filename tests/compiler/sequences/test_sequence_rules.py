@@ -109,9 +109,11 @@ def test_thresholds_and_assumptions():
         (" or ".join(f"next {label}" for label in range(13)) + " or 0", {}, "limit of 4,096"),
         ("tags BIO", {"num_labels": 3}, "no label is a tag"),
         ("tags IOB3", {"labels": ["O", "B-X"]}, "BIO, BIOES, BILOU"),
-        ("tags BIO", {"labels": ["O", "B-X", "S-X"]}, "no tag of BIO"),
+        ("tags BIO", {"labels": ["O", "B-X", "S-X"]}, "no tag of BIO; write `tags BIOES`"),
+        ("tags BIOES", {"labels": ["O", "B-X", "M-X", "E-X", "S-X"]}, "no tag of BIOES; write `tags BMES`"),
+        ("tags BIO", {"labels": ["O", "B-X", "B_X"]}, "repeats the tag"),
         ("tags BIO", {"labels": ["PAD", "O", "B-X"]}, "list them all in a `softmax` line"),
-        ("tags BIO", {"labels": ["O", "I-X"]}, "never be true"),
+        ("tags BIO", {"labels": ["O", "I-X"]}, "never be true.*IOB1"),
     ],
 )
 def test_refusals(text, options, words):
@@ -221,3 +223,10 @@ def test_verify_finds_a_wrong_scan(monkeypatch):
 
 def _without_start(chain, *others, tables=scanning._tables):
     return tables(structs.replace(chain, first=tuple(range(len(chain.states)))), *others)
+
+
+@pytest.mark.parametrize(("scheme", "tags"), [("BMES", "BMES"), ("IOBES", "BIES")])
+def test_word_segmentation_has_no_outside_tag(scheme, tags):
+    shield = shieldc.compile(text=f"tags {scheme}", labels=list(tags))
+    steps = torch.eye(4)[torch.tensor([[0, 1, 2, 3], [1, 2, 0, 3]])]
+    assert shield.satisfied(steps).all(-1).tolist() == [[True] * 4, [False, True, False, True]]
