@@ -4,6 +4,7 @@ It is built with `ScriptModule.define`, which outlives `torch.jit.script` and `t
 """
 
 import threading
+import warnings  # noqa: F401 `define` looks up the generated code's names here.
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from sequence_reference import satisfiable_rules
-from support import as_target
+from support import as_target, require_torchscript
 from torchcrf import CRF
 
 import shieldc
@@ -159,12 +159,16 @@ def test_a_nan_spoils_its_own_sequence_unless_it_is_masked(bio):
         bio.decode(scores, mask=mask)
 
 
-def test_certain_scores_and_impossible_goals(bio):
+def test_certain_scores_and_impossible_goals(bio, tmp_path):
     scores = torch.full((2, 6, 5), -math.inf).index_fill(2, torch.tensor([2]), math.inf)
     scores[1, ::2] = torch.finfo(torch.float32).max
     assert bio.satisfied(bio(scores)).all()
     assert bio.marginals(scores).sum(-1).allclose(torch.ones(2, 6))
-    assert bio.nll(torch.randn(6, 5), scores[0] > 0) == 0
+    require_torchscript()
+    bio.save(tmp_path / "shield.pt")
+    for shield in bio, torch.jit.load(tmp_path / "shield.pt"):
+        with pytest.warns(UserWarning, match="goal breaks a rule"):
+            assert shield.nll(torch.randn(6, 5), scores[0] > 0) == 0
 
 
 @pytest.mark.parametrize(
@@ -175,6 +179,7 @@ def test_certain_scores_and_impossible_goals(bio):
         ({"mask": torch.ones(2, 3)}, "mask of bools"),
         ({"mask": torch.full((2, 3), -100)}, "integers 0 and 1"),
         ({"mask": [[1, 1, 1]] * 2}, "torch.Tensor"),
+        ({"dim": torch.ones(2, 3)}, "pass a mask by name"),
     ],
 )
 def test_bad_arguments(bio, arguments, words):
