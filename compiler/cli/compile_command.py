@@ -3,6 +3,7 @@
 import click
 
 from ..driver.options import Options
+from ..driver.saving import target_for
 from ..driver.summary import describe_size
 from ..support.garbage_collector import collector_paused
 from ..support.writing import check_writable, replacing
@@ -27,4 +28,6 @@ def command(rules: str, output: str, target: str | None, print_after: tuple[str,
     data = generate(manifest)
     with replacing(output) as stream:
         stream.write(data)
+    if manifest.outputs and generate is target_for("shield.pt2"):
+        click.echo(f"{output}: warning: a .pt2 graph has only the scores, so the outputs are left out", err=True)
     echo_summary(output, f"{output}: {describe_size(manifest)}")

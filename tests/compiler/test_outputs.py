@@ -16,7 +16,7 @@ from c_support import STRICT, cc, needs_compiler, use_style
 from click.testing import CliRunner
 from msgspec import structs
 from onnx import TensorProto, helper
-from support import as_target, require_torchscript, snippets_of
+from support import as_target, require_torch, require_torchscript, snippets_of
 
 import shieldc
 from shieldc import ShieldError
@@ -273,6 +273,14 @@ def test_added_columns_keep_to_the_file_and_names_stay_text():
     assert Path("out.csv").read_text() == (
         "y_0;y_1;y_2;'=sum;most_specific\n0,5;0,25;0,25;0,75;'=sum\n0,25;0,25;0,5;0,5;\n"
     )
+
+
+def test_compile_warns_that_pt2_has_none(tmp_path):
+    require_torch("2.8")
+    (rules := tmp_path / "rules.txt").write_text(RULES)
+    for suffix in "pt2", "py":
+        result = CliRunner().invoke(main, ["compile", str(rules), "-o", str(tmp_path / f"shield.{suffix}")])
+        assert (result.exit_code, "the outputs are left out" in result.stderr) == (0, suffix == "pt2")
 
 
 def test_evaluate_shows_what_backing_off_gains():
