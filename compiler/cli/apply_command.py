@@ -37,7 +37,7 @@ def command(
     scores: str,
     output: str | None,
     is_long: bool,
-    sequence: str | None,
+    sequence: tuple[str, ...] | None,
     confidence: float | None,
     is_dry: bool,
     as_json: bool,

@@ -85,5 +85,9 @@ def option_files(options: Mapping[str, Any]) -> list[str | None]:
 
 
 sequence_option = click.option(
-    "--sequence", metavar="COLUMN", help="For rules between steps: consecutive rows with one value here are a sequence."
+    "--sequence",
+    metavar="COLUMN",
+    multiple=True,
+    callback=lambda _context, _option, columns: columns or None,
+    help="For rules between steps: consecutive rows with one value here are a sequence. Repeat it for several columns.",
 )

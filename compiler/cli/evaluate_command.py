@@ -28,7 +28,7 @@ def command(
     scores_file: str,
     truth: str,
     is_long: bool,
-    sequence: str | None,
+    sequence: tuple[str, ...] | None,
     as_json: bool,
     tune_thresholds: str | None,
     print_after: tuple[str, ...],

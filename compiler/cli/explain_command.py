@@ -23,7 +23,7 @@ from .paths import refuse_to_read_twice
     "--long", "is_long", is_flag=True, help="SCORES has rows of id, label and score; explain the id of row N."
 )
 @sequence_option
-def command(shield: str, scores: str, row: int, is_long: bool, sequence: str | None) -> None:
+def command(shield: str, scores: str, row: int, is_long: bool, sequence: tuple[str, ...] | None) -> None:
     """Show why each score in one row of SCORES changes, or in the sequence that holds it."""
     refuse_to_read_twice(shield, scores)
     manifest = read_checked_manifest(shield)

@@ -18,12 +18,12 @@ from ...runtime.text import abridged, counted
 from ...runtime.training.batches import device_of
 from .column_names import BadHeader, HeadingMatcher
 from .score_values import CERTAIN_LOGIT, Mask, first_head_fault
-from .sequence_rows import RowShield, check_sequence, recurring_ids, run_lengths
+from .sequence_rows import IdColumns, RowShield, check_sequence, id_columns, recurring_ids, run_lengths
 
 _MOST_NAMED = 5
 
 
-def correct(shield: ShieldModule, manifest: Manifest, data: Any, dim: int, sequence: str | None) -> Any:
+def correct(shield: ShieldModule, manifest: Manifest, data: Any, dim: int, sequence: IdColumns) -> Any:
     if isinstance(data, np.ndarray | Tensor | Mapping) and sequence is not None:
         raise ShieldError("`sequence` names a column of a frame; other scores have the shape (..., steps, labels)")
     if isinstance(data, np.ndarray | Tensor):
@@ -44,11 +44,12 @@ def correct(shield: ShieldModule, manifest: Manifest, data: Any, dim: int, seque
         found = type(data).__name__
         raise ShieldError(f"expected a NumPy array, a tensor, a data frame or a dict of heads, found {found}{advice}")
     check_sequence(manifest, sequence is not None, "`sequence`")
-    if sequence is not None and (sequence not in frame.columns or frame[sequence].is_null().any()):
-        raise ShieldError(f"expected a column {format_name(sequence)} with a value in every row")
     lengths = None
     if sequence is not None:
-        lengths = run_lengths(ids := frame[sequence].to_numpy())
+        columns = [frame.get_column(name) for name in id_columns(sequence, frame.columns, "`sequence`")]
+        for column in (each for each in columns if each.is_null().any()):
+            raise ShieldError(f"expected a value in every row of the column {format_name(str(column.name))}")
+        lengths = run_lengths(ids := np.stack([column.to_numpy().astype(object) for column in columns], 1))
         for message in recurring_ids(ids, set()):
             warnings.warn(message, ShieldWarning, stacklevel=3)
     return _correct_frame(RowShield(shield, lengths), manifest, frame).to_native()

@@ -1,6 +1,6 @@
 """Runs a shield with rules between steps on the rows of a table, in which sequences lie end to end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,22 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...runtime.errors import ShieldError
-from ...runtime.stored.format_rules import in_quotes
+from ...runtime.stored.format_rules import format_name, in_quotes
 from ...runtime.stored.manifest import Manifest
+from ...runtime.text import abridged
 from .score_values import Indices
+
+# The column or columns that tell one sequence from the next.
+IdColumns = str | Sequence[str] | None
+
+
+def id_columns(given: IdColumns, present: Sequence[str], option: str) -> list[str]:
+    columns: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
+    for column in columns or [None]:
+        if present.count(column) != 1:
+            found = abridged([format_name(str(name)) for name in present], 8)
+            raise ShieldError(f"{option} needs one column named {format_name(str(column))}; the columns are {found}")
+    return columns
 
 
 def check_sequence(manifest: Manifest, is_given: bool, option: str) -> None:
@@ -23,16 +36,18 @@ def check_sequence(manifest: Manifest, is_given: bool, option: str) -> None:
 
 
 def run_lengths(ids: NDArray[Any]) -> Indices:
-    """Of the runs of equal ids."""
-    return np.diff([0, *np.flatnonzero(ids[1:] != ids[:-1]) + 1, len(ids)]) if len(ids) else np.zeros(0, np.int64)
+    """Of the runs of equal rows, of shape (rows, columns)."""
+    ends = np.flatnonzero((ids[1:] != ids[:-1]).any(1)) + 1
+    return np.diff([0, *ends, len(ids)]) if len(ids) else np.zeros(0, np.int64)
 
 
 def recurring_ids(ids: NDArray[Any], seen: set[Any]) -> list[str]:
     """A warning if a run has the id of an earlier one, as when rows are sorted by time. It adds the ids to `seen`."""
-    for each in ids[run_lengths(ids).cumsum() - 1].tolist():
+    for each in map(tuple, ids[run_lengths(ids).cumsum() - 1].tolist()):
         if each in seen:
             advice = "if those rows belong to the earlier one, sort the rows by sequence and then by step"
-            return [f"{in_quotes(str(each))} comes back after other rows, and starts a new sequence; {advice}"]
+            name = ", ".join(in_quotes(str(part)) for part in each)
+            return [f"{name} comes back after other rows, and starts a new sequence; {advice}"]
         seen.add(each)
     return []
 

@@ -19,6 +19,7 @@ from ..repairs.explained_row import Row
 from ..targets.torch.module import module_of
 from .explaining_steps import explain_sequence
 from .saving import write_target
+from .sequence_rows import IdColumns
 from .summary import core_of, describe_size
 
 _Scores = TypeVar("_Scores")
@@ -56,7 +57,7 @@ class Shield(ShieldModule):
             raise ShieldError("torch.onnx.export cannot loop over steps; export the model, and use `shieldc attach`")
         return OnnxNodes(repair_of(self._manifest).lower())
 
-    def correct(self, data: _Scores, dim: int = -1, sequence: str | None = None) -> _Scores:
+    def correct(self, data: _Scores, dim: int = -1, sequence: IdColumns = None) -> _Scores:
         """Correct a NumPy array, a pandas or Polars frame, or a dict of heads, and return the same kind.
 
         Columns and keys are matched by name, and the others are kept. Integers and bools come back as labels.

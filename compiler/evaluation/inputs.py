@@ -39,6 +39,8 @@ class Rows:
     # Of the sequences, if the rules link steps.
     lengths: Indices | None = None
     warnings: Sequence[str] = ()
+    # The rows of true labels that hold a -100.
+    masked: Indices | tuple[()] = ()
 
     def keep_others(self, batch: Batch) -> None:
         by_heading = {name: position for position, name in enumerate(batch.data.schema.names)}

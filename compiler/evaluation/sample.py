@@ -26,7 +26,7 @@ from ..scores.long import LongScores
 from ..scores.wide import WideScores, as_scores, label_columns
 from ..support.diagnostics import Diagnostic, Warn
 from .inputs import Rows, array_rows, is_table, opened
-from .truth import holds_truth, read_truth
+from .truth import IGNORED, holds_truth, read_truth
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,10 @@ def read_sample(scores: Any, truth: Any, manifest: Manifest, is_long: bool, sequ
         check_sequence(manifest, sequence is not None, "--sequence")
     if not is_long:
         scored = read_scores(scores, manifest, sequence)
+        sample = sample_with(scored, read_truth(truth, manifest.labels), scores is truth, manifest)
         for message in scored.warnings:
             warn(Diagnostic("warning", message, scored.name))
-        return sample_with(scored, read_truth(truth, manifest.labels), scores is truth, manifest)
+        return sample
     scored, labelled = _read_long(scores, truth, manifest, warn)
     return _sample(scored, labelled, np.arange(len(scored.values)), manifest)
 
@@ -65,7 +66,16 @@ def sample_with(scored: Rows, labelled: Rows, is_one_object: bool, manifest: Man
     rows = _matching_rows(scored, labelled)
     _check_ids(scored, labelled, rows)
     values = torch.cat([labelled.values, labelled.values.new_full((1, manifest.labels.count), -1)])[rows]
-    return _sample(scored, replace(labelled, values=values), rows, manifest)
+    sample = _sample(scored, replace(labelled, values=values), rows, manifest)
+    if sample.lengths is None:
+        return sample
+    is_unknown = ~sample.known.any(1).numpy()
+    kept = ~(is_unknown & np.isin(rows, labelled.masked))
+    if count := int(is_unknown[kept].sum()):
+        advice = f"write {IGNORED} for those that a mask would skip, such as padding"
+        scored.warnings = [*scored.warnings, f"kept {counted(count, 'step')} with no true label; {advice}"]
+    lengths = np.unique(np.arange(len(sample.lengths)).repeat(sample.lengths)[kept], return_counts=True)[1]
+    return Sample(sample.scores[kept], sample.true[kept], sample.known[kept], rows[kept], lengths)
 
 
 def check_truth(labelled: Rows) -> None:
@@ -90,7 +100,7 @@ def read_scores(given: Any, manifest: Manifest, sequence: Any = None) -> Rows:
         rows.values = rows.values if rows.values.is_floating_point() else rows.values.double()
         rows.check(first_fault(rows.values.double().numpy(), manifest))
         rows.lengths = _array_lengths(np.shape(given), sequence) if manifest.sequence else None
-        rows.warnings = [] if sequence is None else recurring_ids(np.asarray(sequence), set())
+        rows.warnings = [] if sequence is None else recurring_ids(np.asarray(sequence)[:, None], set())
         return rows
     holder = "frame" if hasattr(given, "columns") else "header"
     matcher, parts = HeadingMatcher(manifest.labels, holder, manifest.settings.has_detection_column), []
@@ -115,7 +125,7 @@ def _array_lengths(shape: tuple[int, ...], ids: Any) -> Indices:
     if ids is None or np.shape(ids) != shape[:-1] or len(shape) != 2:
         advice = "give the shape (sequences, steps, labels), or (rows, labels) and each row's id in `sequence`"
         raise file_error("scores", f"the rules link steps, so {advice}")
-    return run_lengths(np.asarray(ids))
+    return run_lengths(np.asarray(ids)[:, None])
 
 
 def _read_long(scores: str, truth: str, manifest: Manifest, warn: Warn) -> tuple[Rows, Rows]:

@@ -25,11 +25,20 @@ _SAYS_TRUTH = re.compile("true|truth|gold|target|actual", re.IGNORECASE)
 _TRUE_NAME = re.compile(rf"(?:{_SAYS_TRUTH.pattern})_(.+)", re.IGNORECASE)
 _LIST_HEADINGS = ("label", "labels", "tags", "class", "classes", "target", "truth")
 _CELLS_PER_FAULT = 4
+# torch's `ignore_index`. It is unknown like any negative label, and marks the steps of a sequence that are masked.
+IGNORED = -100
 _QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*["]""")
 
 
 def read_truth(given: Any, labels: Labels | None = None, progress: Callable[[Any], Iterable[Batch]] = iter) -> Rows:
     """From a path, a frame, an array or a list, as 1, 0, or -1 for unknown. Without `labels`, it finds them there."""
+    rows = _read_signs(given, labels, progress)
+    rows.masked = np.flatnonzero(rows.values.amin(1) == IGNORED)
+    rows.values.clamp_(min=-1)
+    return rows
+
+
+def _read_signs(given: Any, labels: Labels | None, progress: Callable[[Any], Iterable[Batch]]) -> Rows:
     given = given.tolist() if is_series(given) else given
     lists = given if isinstance(given, list) else ()
     if any(isinstance(each, str) for row in lists if isinstance(row, str | list | tuple | set) for each in row):
@@ -44,7 +53,7 @@ def read_truth(given: Any, labels: Labels | None = None, progress: Callable[[Any
         for start in range(0, len(given), size):
             block = given[start : start + size].double()
             rows.check(first_truth_fault(block.numpy()), start)
-            rows.values[start : start + size] = block.nan_to_num(-1).sign()
+            rows.values[start : start + size] = torch.from_numpy(_signs(block.numpy()))
         return rows
     is_header = partial(_is_header, HeadingMatcher(labels) if labels else None)
     with opened(given, "truth", is_header) as (table, first, rest):
@@ -63,12 +72,16 @@ def read_truth(given: Any, labels: Labels | None = None, progress: Callable[[Any
             if plain:
                 numbers, _ = columns.read(batch.data)
                 columns.check(batch, first_truth_fault(numbers), own.labels)
-                values[:, plain] = np.sign(np.nan_to_num(numbers, nan=-1))
+                values[:, plain] = _signs(numbers)
             for position, head in named.items():
                 values[:, list(head.classes)] = _read_names(table, batch, position, head, matcher)
             rows.keep_others(batch)
     rows.values = torch.from_numpy(np.concatenate(parts))
     return rows
+
+
+def _signs(numbers: Any) -> Any:
+    return np.where(numbers == IGNORED, IGNORED, np.sign(np.nan_to_num(numbers, nan=-1)))
 
 
 def holds_truth(first: Batch, pattern: str, positions: Sequence[int]) -> bool:
@@ -125,7 +138,7 @@ def _read_names(table: Table, batch: Batch, position: int, head: Softmax, matche
             if place is not None:
                 values[code, place] = 1
             elif number is not None and not number >= 0:
-                values[code] = -1
+                values[code] = _signs(number)
             else:
                 message = f"`{name[:40]}` is no {'class of this head' if is_head else 'label'}; respell or remove it"
                 heading = format_name(table.schema.names[position])

@@ -15,7 +15,7 @@ from ..circuit.outputs import answering_heads
 from ..driver.column_names import SAYS_SCORES, HeadingMatcher
 from ..driver.explaining_steps import explain_sequence
 from ..driver.score_values import Matrix
-from ..driver.sequence_rows import check_sequence
+from ..driver.sequence_rows import IdColumns, check_sequence
 from ..repairs import repair_of
 from ..repairs.explained_row import Row
 from ..support.diagnostics import Diagnostic, Warn
@@ -32,7 +32,7 @@ from .wide import Block, WideScores, as_scores, label_columns
 
 @contextmanager
 def open_scores(
-    path: str, manifest: Manifest, is_long: bool, warn: Warn, sequence: str | None = None, holds_truth: bool = False
+    path: str, manifest: Manifest, is_long: bool, warn: Warn, sequence: IdColumns = None, holds_truth: bool = False
 ) -> Iterator[WideScores | LongScores]:
     if not manifest.sequence:
         check_sequence(manifest, sequence is not None, "--sequence")
@@ -57,7 +57,7 @@ def apply_to_file(
     path: str,
     output: str | None,
     is_long: bool,
-    sequence: str | None,
+    sequence: IdColumns,
     is_dry: bool,
     confidence: float | None,
     warn: Warn,
@@ -110,7 +110,7 @@ def _add_columns(
         raise source.table.error(f"the shield adds the column {format_name(min(taken))}; rename or drop the file's own")
 
 
-def explain_row(manifest: Manifest, path: str, row: int, is_long: bool, sequence: str | None, warn: Warn) -> str:
+def explain_row(manifest: Manifest, path: str, row: int, is_long: bool, sequence: IdColumns, warn: Warn) -> str:
     """Explains what `apply_to_file` does to the row, when it writes the format that it reads."""
     with open_scores(path, manifest, is_long, warn, sequence) as source:
         block, place = source.block_of(row)

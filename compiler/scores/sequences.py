@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ...runtime.errors import ShieldError
 from ...runtime.stored.format_rules import format_name
 from ...runtime.stored.manifest import Manifest
-from ...runtime.text import abridged
-from ..driver.sequence_rows import check_sequence, recurring_ids, run_lengths
+from ..driver.sequence_rows import IdColumns, check_sequence, id_columns, recurring_ids, run_lengths
 from .binary_tables import ArrayTable
 from .cells import distinct_texts
 from .tables import Batch, Table
@@ -19,28 +19,30 @@ from .tables import Batch, Table
 _Ids = NDArray[Any]
 
 
-def sequence_ids(table: Table, manifest: Manifest, column: str | None) -> Callable[[Batch], _Ids] | None:
+def sequence_ids(table: Table, manifest: Manifest, given: IdColumns) -> Callable[[Batch], _Ids] | None:
     """What gives each row's sequence, if the rules link steps."""
     if manifest.sequence and isinstance(table, ArrayTable):
-        if column is not None or len(table.shape) < 3:
+        if given is not None or len(table.shape) < 3:
             raise table.error("the rules link steps, so an array is (sequences, steps, labels), without --sequence")
         steps = max(table.shape[-2], 1)
-        return lambda batch: (batch.first_row + np.arange(len(batch.data))) // steps
-    check_sequence(manifest, column is not None, "--sequence")
-    if column is None:
+        return lambda batch: (batch.first_row + np.arange(len(batch.data))[:, None]) // steps
+    check_sequence(manifest, given is not None, "--sequence")
+    if given is None:
         return None
-    if (names := table.schema.names).count(column) != 1:
-        found = abridged([format_name(name) for name in names], 8)
-        raise table.error(f"--sequence needs exactly one column named {format_name(column)}; the columns are {found}")
+    names = table.schema.names
+    try:
+        columns = id_columns(given, names, "--sequence")
+    except ShieldError as error:
+        raise table.error(str(error)) from None
 
-    def ids(batch: Batch) -> _Ids:
+    def ids(batch: Batch, column: str) -> _Ids:
         texts, codes = distinct_texts(batch.data.column(column))
         if "" in texts:
             row = int(np.flatnonzero(codes == texts.index(""))[0])
             raise table.cell_error(batch, row, names.index(column), format_name(column), "the sequence is missing")
         return np.array(texts, object)[codes]
 
-    return ids
+    return lambda batch: np.stack([ids(batch, column) for column in columns], 1)
 
 
 def whole_sequences(batches: Iterable[Batch], ids_of: Callable[[Batch], _Ids], warnings: list[str]) -> Iterator[Batch]:

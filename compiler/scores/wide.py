@@ -12,6 +12,7 @@ from ...runtime.stored.manifest import Manifest
 from ...runtime.text import counted
 from ..driver.column_names import BadHeader, HeadingMatcher, headings, text_headings
 from ..driver.score_values import CERTAIN_LOGIT, Indices, Mask, Matrix, first_fault, first_head_fault, number_in
+from ..driver.sequence_rows import IdColumns
 from .added_columns import AddedColumns
 from .binary_tables import ArrayTable
 from .cells import NumberColumns
@@ -49,7 +50,7 @@ def as_scores(values: Matrix, block: Block, manifest: Manifest) -> Matrix:
 
 
 class WideScores:
-    def __init__(self, table: Table, manifest: Manifest, positions: list[int], sequence: str | None = None) -> None:
+    def __init__(self, table: Table, manifest: Manifest, positions: list[int], sequence: IdColumns = None) -> None:
         self.table, self.manifest, self.columns = table, manifest, NumberColumns(table, positions)
         self.rows, self.warnings = table.rows, list[str]()
         # For the columns of text that hold annotations, the types that they should have in Parquet.

@@ -1,5 +1,6 @@
 """Runs docs/sequences.md as it is written."""
 
+import math
 import re
 from pathlib import Path
 
@@ -33,6 +34,16 @@ def test_the_tagging_recipe(capsys):
     assert mask.sum(1).tolist() == list(map(len, names["sentences"]))
     assert not shield.satisfied(logits, mask=mask).all()
     assert shield.satisfied(torch.eye(9)[names["best"]], mask=mask).all()
+
+
+def test_a_head_with_padding_and_training():
+    tags = ["PAD", "O", *(f"{letter}-{kind}" for kind in ("PER", "LOC", "ORG", "MISC") for letter in "BI")]
+    shield = shieldc.compile(text=PAGE["Tagging schemes"]["text"], labels=tags, scores="logits")
+    logits, labels = torch.zeros(1, 4, 10).index_fill(2, torch.tensor(0), 9), torch.tensor([[-100, 2, -100, 3]])
+    assert not shield.decode(logits)[..., 0].any()
+    exec(PAGE["Training a tagger"]["python"], names := {"torch": torch} | locals())
+    # All valid pairs are equally likely: one of five tags first, and then one of those, or the I of its own B.
+    assert names["loss"].item() == pytest.approx(math.log(5 * 5 + 4) / 2)
 
 
 def test_the_example_of_phases(tmp_path, monkeypatch, capsys):

@@ -84,7 +84,8 @@ def test_evaluate(shield, frame):
         assert found["repairs"][0]["log_loss"] == pytest.approx(report["repairs"][0]["log_loss"])
     truth = torch.eye(3)[torch.tensor([[1, 2, 0, 2], [2, 2, 0, 2]])]
     truth[1, 2] = -1
-    (broken,) = shieldc.evaluate_scores(shield, torch.rand(2, 4, 3), truth)["broken_by_truth"]
+    with pytest.warns(shieldc.ShieldWarning, match="kept 1 step with no true label"):
+        (broken,) = shieldc.evaluate_scores(shield, torch.rand(2, 4, 3), truth)["broken_by_truth"]
     assert (broken["place"], broken["rows"]) == ("line 2", 2)
     with pytest.raises(ShieldError, match="each row's id"):
         shieldc.evaluate_scores(shield, *arrays)
@@ -112,6 +113,28 @@ def test_rows_sorted_by_time_get_a_warning_in_python_too(shield):
         shield.correct(frame, sequence="track")
     with pytest.warns(shieldc.ShieldWarning, match="7.* comes back after other rows"):
         shieldc.evaluate_scores(shield, scores, scores > 0.5, sequence=frame["track"])
+
+
+def test_a_sequence_named_by_two_columns(shield):
+    frame = pd.DataFrame({"doc": ["a", "a", "b"], "line": 0, "O": 0.1, "B": [0.7, 0.2, 0.2], "I": [0.2, 0.7, 0.7]})
+    frame.to_csv("in.csv", index=False)
+    run("apply shield.py in.csv --sequence doc --sequence line -o out.csv")
+    for found in pd.read_csv("out.csv"), shield.correct(frame, sequence=["doc", "line"]):
+        assert found[TAGS].idxmax(axis=1).tolist() == ["B", "I", "B"]
+    with pytest.raises(ShieldError, match="named lin; the columns are doc, line"):
+        shield.correct(frame, sequence="lin")
+
+
+def test_evaluate_skips_the_steps_that_training_ignores(shield):
+    scores, truth = torch.eye(3)[torch.tensor([[1, 0, 2], [2, 2, 2]])], torch.full((2, 3, 3), -100)
+    truth[0, ::2] = torch.eye(3)[1:].long()
+    Path("in.csv").write_text("id,O,B,I\n1,.1,.8,.1\n1,.8,.1,.1\n1,.1,.1,.8\n")
+    Path("truth.csv").write_text("labels\nB\n-100\nI\n")
+    from_files = json.loads(run("evaluate shield.py in.csv truth.csv --sequence id --json"))
+    for report in shieldc.evaluate_scores(shield, scores, truth), from_files:
+        assert (report["rows"], report["repairs"][0]["f1"]) == (2, 1)
+    with pytest.warns(shieldc.ShieldWarning, match="kept 4 steps with no true label; write -100"):
+        assert shieldc.evaluate_scores(shield, scores, truth.clamp(min=-1))["repairs"][0]["f1"] < 1
 
 
 def test_no_rows_and_frames_without_ids(shield, frame):
