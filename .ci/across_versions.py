@@ -15,14 +15,18 @@ RULES = Path(__file__).resolve().parent.parent / "examples" / "street.txt"
 CALLS = """
 import torch
 
-def results_of(shield, scores, is_ordered):
-    scores = scores.detach().requires_grad_()
+def results_of(shield, scores, name):
+    scores, is_ordered = scores.detach().requires_grad_(), name.startswith("ordered")
     goal = shield.decode(scores.flip(0)).float()
-    smooth = [shield(scores), shield(scores.t(), dim=0), shield.loss(scores, "product")]
+    loss = shield.loss(scores, "semantic" if name == "sequence" else "product")
+    smooth = [shield(scores), shield(scores.t(), dim=0), loss, shield(scores[:0])]
     smooth += [shield(scores, goal)] if is_ordered else [shield.nll(scores, goal), shield.marginals(scores)]
-    gradients = [torch.autograd.grad(each.square().sum(), scores)[0] for each in smooth]
+    smooth += [shield(scores, mask=scores[:, 0] > 0)] if name == "sequence" else []
+    smooth += [shield.outputs(scores), shield.outputs(scores[:0])] if name == "outputs" else []
+    gradients = [torch.autograd.grad(each.square().sum(), scores)[0] for each in smooth if len(each.reshape(-1))]
     exact = [goal, shield.satisfied(scores), shield.satisfied(shield(scores.detach().bfloat16()))]
-    exact += smooth[:2] * is_ordered
+    exact += smooth[:2] * is_ordered + [shield.satisfied(scores[:0])]
+    exact += [shield.most_specific(each, 0.4) for each in (scores, scores[:0])] if name == "outputs" else []
     return {"close": smooth + gradients, "exact": exact, "names": shield.labels + shield.rules}
 """
 
@@ -35,7 +39,11 @@ for repair in ("ordered", "optimal", "nearest"):
         shield.save(f"{repair}_{kind}.pt")
         scores = torch.rand(500, 12, generator=torch.Generator().manual_seed(0))
         scores = 4 * scores - 2 if kind == "logits" else scores
-        results[f"{repair}_{kind}"] = scores, results_of(shield, scores, repair == "ordered")
+        results[f"{repair}_{kind}"] = scores, results_of(shield, scores, repair)
+for name, rule in {"sequence": "3 -> previous 2 or previous 3", "outputs": "output low = 0 or 1 or 2"}.items():
+    shield = shieldc.compile(text="softmax of 0..11\\n" + rule, scores="logits")
+    shield.save(name + ".pt")
+    results[name] = scores, results_of(shield, scores, name)
 torch.save(results, "results")
 print("written under", torch.__version__, end="; ")
 """
@@ -45,7 +53,7 @@ import importlib, sys
 for name, (scores, expected) in torch.load("results").items():
     shield = importlib.import_module(sys.argv[1]).load(name + ".pt")
     for _ in range(3):  # TorchScript optimises a method after its first calls.
-        found = results_of(shield, scores, name.startswith("ordered"))
+        found = results_of(shield, scores, name)
         torch.testing.assert_close(found["close"], expected["close"], rtol=1e-4, atol=1e-5)
         torch.testing.assert_close(found["exact"], expected["exact"], rtol=0, atol=0)
         assert found["names"] == expected["names"]

@@ -114,7 +114,7 @@ def trained(library, ratio):
     torch.manual_seed(0)
     layer = library.ShieldLayer(8, random_clauses(library, 3, fewest=2).stratify("degree"))
     network = nn.Sequential(nn.Linear(8, 8), nn.Sigmoid())
-    labels = torch.tensor([[*model(3), False]] * 40).float()
+    labels = torch.tensor([[*map(bool, model(3)), False]] * 40).float()
     loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(scores(3), labels), batch_size=16)
     library.train(loader, network, layer, nn.BCELoss(), torch.optim.SGD(network.parameters(), 0.5), "cpu", ratio)
     return network.state_dict(), library.test(loader, network, layer, nn.BCELoss(), "cpu")
