@@ -601,6 +601,10 @@ HEAD = "softmax of 1 2 3\n0 :- 1"
 def test_the_losses_equal_the_torch_code(text, dtype, options):
     plain, fused = both(text, 4, **options)
     scores = awkward_scores(len(plain.labels), dtype, plain._manifest.settings.scores, rows=12)
+    bound = torch.tensor(30.0, requires_grad=True)
+    if not torch.autograd.grad(bound.clamp(max=30), bound)[0]:
+        # The newest torch takes the outer slope where logits are clamped, and the kernels the inner one.
+        scores = torch.where(scores.abs() == 30, scores.sign() * 29.875, scores)
     for goal in None, mixed_goal(plain, scores):
         assert_losses_agree(plain, fused, scores, goal)
 
