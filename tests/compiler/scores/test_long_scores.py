@@ -142,13 +142,17 @@ def test_parquet_keeps_its_types_and_converts():
     run("in.parquet --long -o out.csv")
     expected = "protein,term,p,by\n2,X:2,0.9,a\n2,X:1,0.9,\n1,X:3,0.4,b\n1,X:1,0.4,\n"
     assert found.to_csv(index=False) == Path("out.csv").read_text() == expected
+    Path("in.txt.gz").write_bytes(gzip.compress(CAFA.replace("\t", " ").encode()))
+    run("in.txt.gz --long -o out.tsv")
+    assert Path("out.tsv").read_text() == PROPAGATED
+
+
+def test_parquet_with_string_views():
+    pytest.importorskip("pyarrow", "21", "older releases cannot write them")
     views = [pa.array([text], pa.string_view()) for text in ("p1", "X:2")]
     pq.write_table(pa.table([*views, [True]], ["id", "label", "score"]), "in.parquet")
     run("in.parquet --long -o out.csv")
     assert Path("out.csv").read_text() == "id,label,score\np1,X:2,True\np1,X:1,True\n"
-    Path("in.txt.gz").write_bytes(gzip.compress(CAFA.replace("\t", " ").encode()))
-    run("in.txt.gz --long -o out.tsv")
-    assert Path("out.tsv").read_text() == PROPAGATED
 
 
 def test_explain_and_evaluate():
