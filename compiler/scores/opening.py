@@ -17,6 +17,8 @@ from .binary_tables import ArrayTable, ParquetTable
 from .tables import Table, reporting_damage
 from .text_tables import HeaderTest, TextTable
 
+# Python 3.14's default is 128 KiB, for all of which a slow pipe would be kept waiting.
+_PEEKED_BYTES = 8192
 _OTHER_FORMATS = {
     rb"PK\x03\x04.*opendocument\.spreadsheet": "an OpenDocument spreadsheet; save the sheet as CSV",
     rb"PK\x03\x04.*(\[Content_Types\]|xl/|_rels/)|\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
@@ -33,8 +35,8 @@ def open_table(name: str, is_header: HeaderTest = lambda cells: None) -> Iterato
         file: Any = files.enter_context(reading(name))
         with reporting_damage(name, "file"):
             # One peek at a pipe may give a single byte. Through a second buffer, it waits for more.
-            plain: Any = xopen(buffered := io.BufferedReader(file), "rb", threads=0)
-            stream = files.enter_context(io.BufferedReader(plain))
+            plain: Any = xopen(buffered := io.BufferedReader(file, _PEEKED_BYTES), "rb", threads=0)
+            stream = files.enter_context(io.BufferedReader(plain, _PEEKED_BYTES))
             is_on_disk = plain is buffered and not is_dash(name) and os.path.isfile(name)
             for signature, kind in _OTHER_FORMATS.items():
                 if re.match(signature, stream.peek(), re.DOTALL):

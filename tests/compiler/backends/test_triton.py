@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from near_thresholds import around, cuts_of
 from random_routines import evaluate, random_routine, with_routine
 from random_rules import awkward_scores, plain_scores, random_cliques, random_hierarchy, random_rule_set
-from support import compile_ordered
+from support import compile_ordered, require_torch
 from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -389,6 +389,7 @@ def test_a_tiny_threshold_leaves_the_gradient_of_an_unmoved_score_whole():
 
 
 def test_torch_compile_keeps_the_kernels_in_one_graph(launches):
+    require_torch("2.13")
     plain, fused = both()
     compiled = torch.compile(fused, fullgraph=True, dynamic=True, backend="aot_eager")
     for rows in (5, 9):
@@ -399,6 +400,7 @@ def test_torch_compile_keeps_the_kernels_in_one_graph(launches):
 
 
 def test_torch_compile_keeps_the_adjoint_too(launches):
+    require_torch("2.13")
     plain, fused = both("1 :- 0", 2, repair="optimal")
     compiled, scores = torch.compile(fused, fullgraph=True, backend="aot_eager"), plain_scores(5, 2)
     torch.testing.assert_close(with_gradient(compiled, scores), with_gradient(plain, scores), rtol=1e-4, atol=1e-4)
@@ -662,6 +664,8 @@ def test_second_derivatives_of_a_loss(goal):
 
 
 def test_torch_compile_keeps_the_losses_too(launches):
+    require_torch("2.13")
+
     def total(shield, scores):
         return shield.nll(scores, scores > 0, 0) + shield.loss(scores, "semantic", 0)
 
