@@ -21,6 +21,13 @@ ROOT = Path(__file__).resolve().parent.parent
 _serial = itertools.count()
 
 
+def run(command, status=0):
+    """What a shieldc command prints. It must exit with `status`."""
+    result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
 def data_file(relative):
     """The path of a public data file or folder; skips the test when it is missing."""
     path = Path(os.environ.get("SHIELDC_DATA") or ROOT.parent / "shared" / "data") / relative

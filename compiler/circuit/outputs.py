@@ -38,8 +38,10 @@ def outputs_routine(manifest: Manifest) -> Routine:
 
 def answering_heads(manifest: Manifest) -> list[int]:
     """The number of each head that has outputs, or of the only one."""
+    if len(manifest.labels.softmax) == 1:
+        return [0]
     sets = class_sets(manifest.outputs, manifest.labels, manifest.settings.has_detection_column)
-    return [0] if len(manifest.labels.softmax) == 1 else heads_with_outputs(manifest.outputs, sets)
+    return heads_with_outputs(manifest.outputs, sets)
 
 
 def most_specific_routines(manifest: Manifest) -> dict[int, MostSpecific]:

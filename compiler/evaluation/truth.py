@@ -45,11 +45,8 @@ def _read_signs(given: Any, labels: Labels | None, progress: Callable[[Any], Ite
         given = _ListColumn(labels=[row if isinstance(row, str) else repr(list(map(str, row))) for row in given])
     if not is_table(given):
         rows = array_rows(given, "truth", labels)
-        size, given, rows.values = (
-            BATCH_VALUES // rows.labels.count + 1,
-            rows.values,
-            rows.values.to(torch.int8, copy=True),
-        )
+        size, given = BATCH_VALUES // rows.labels.count + 1, rows.values
+        rows.values = torch.empty_like(given, dtype=torch.int8)
         for start in range(0, len(given), size):
             block = given[start : start + size].double()
             rows.check(first_truth_fault(block.numpy()), start)

@@ -35,6 +35,7 @@ from ...runtime.text import counted
 from ..diagrams.compiling import Effort, Oversized, compile_diagram, components
 from ..frontend.ir import RuleSet, columns_in, labels_in
 from ..passes.resolve import Contradiction
+from ..support.bit_sets import bit_set, members_of
 from ..support.diagnostics import CompileError
 from ..support.limits import Budget
 
@@ -169,14 +170,13 @@ class _ChainCompiler:
 
     def _check_every_input(self, moves: _Bits, states: Sequence[_State], inputs: Sequence[_State]) -> None:
         """A search of the sets of states that a sequence can end in, for each length and any fixed labels."""
-        following = [_as_number(row) for row in moves]
-        fitting = {each: _as_number(np.array([state & self.fixed == each for state in states])) for each in inputs}
+        following = [bit_set(row) for row in moves]
+        fitting = {each: bit_set(np.array([state & self.fixed == each for state in states])) for each in inputs}
         waiting, seen = deque([(following[-1], tuple[_State, ...]())]), {following[-1]}
         while waiting:
             allowed, earlier = waiting.popleft()
             for given, fits in fitting.items():
-                reached = [state for state, bit in enumerate(reversed(f"{allowed & fits:b}")) if bit == "1"]
-                then = reduce(or_, map(following.__getitem__, reached), 0)
+                then = reduce(or_, map(following.__getitem__, members_of(allowed & fits)), 0)
                 if not then >> len(states):
                     raise self._impossible([*earlier, given])
                 if then not in seen:
@@ -214,7 +214,3 @@ def _forbid(moves: _Bits, statement: Statement, shift: int, values: dict[int, _B
     for one, other in product(set(theirs.tolist()) - {-1}, set(ours.tolist()) - {-1}):
         if one + other not in statement.allowed:
             moves[np.ix_(theirs == one, ours == other)] = False
-
-
-def _as_number(bits: _Bits) -> int:
-    return int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")

@@ -20,6 +20,7 @@ from ..evaluation.metrics import measure
 from ..evaluation.printing import figures_table
 from ..evaluation.sample import Sample, check_truth, read_scores, sample_with
 from ..evaluation.truth import read_truth
+from ..support.bit_sets import members_of
 from .observed import Observed, Rule
 from .rule_file import RuleWriter
 from .selecting import Progress, Selection, select_rules
@@ -73,9 +74,13 @@ def suggest(truth: Any, labels: Any, scores: Any, max_broken: float, progress: P
         summary.append("Some scores lie outside [0, 1], so the file takes them for logits.")
     predicted = None
     if sample is not None:
-        labelled = generated_module(writer.compiled([])).read_labels(sample.scores).numpy()
+        reader = generated_module(plain := writer.compiled([]))
+        labelled = reader.read_labels(sample.scores).numpy()
         predicted = Observed.of(labelled.astype(np.int8).take(columns, 1))
-        summary += _gains(selection, sample, writer, progress)
+        results = {"raw": sample.scores, "corrected": _corrected_by_folds(selection, sample, writer, progress)}
+        figures = {name: asdict(measure(each, sample, plain, reader)) for name, each in results.items()}
+        title = "Each row is corrected here by rules that were found without it:"
+        summary += ["", title, *figures_table(figures).splitlines()]
 
     def commented(text: str, parts: list[Rule]) -> str:
         model = sum(predicted.breaking(rule).bit_count() for rule in parts) if predicted else None
@@ -118,15 +123,12 @@ def _summary(selection: Selection, count: int, rows: int, max_broken: float) -> 
         yield f"No rules: whatever these {counted(rows, 'row')} all obey may be chance. More rows could show some."
 
 
-def _gains(selection: Selection, sample: Sample, writer: RuleWriter, progress: Progress) -> list[str]:
-    corrected, plain = sample.scores.clone(), writer.compiled([])
+def _corrected_by_folds(selection: Selection, sample: Sample, writer: RuleWriter, progress: Progress) -> torch.Tensor:
+    corrected = sample.scores.clone()
     for fold, rules in progress(selection.folds, "correcting"):
         held_out = torch.from_numpy(fold[sample.truth_rows])
         corrected[held_out] = generated_module(writer.that_compile(rules)[1])(sample.scores[held_out])
-    results = {"raw": sample.scores, "corrected": corrected}
-    figures = {name: asdict(measure(each, sample, plain, generated_module(plain))) for name, each in results.items()}
-    title = "Each row is corrected here by rules that were found without it:"
-    return ["", title, *figures_table(figures).splitlines()]
+    return corrected
 
 
 def _nearly_holding(selection: Selection, writer: RuleWriter) -> list[str]:
@@ -136,7 +138,7 @@ def _nearly_holding(selection: Selection, writer: RuleWriter) -> list[str]:
         if len(lines) < _MOST_NEARLY_HOLDING and (broken := observed.breaking(rule)) & ~cited:
             cited |= broken
             ((text, _),), count = writer.lines([rule]), broken.bit_count()
-            first = ", ".join(map(str, islice(_rows_in(broken), _MOST_ROWS_CITED)))
+            first = ", ".join(map(str, islice(members_of(broken), _MOST_ROWS_CITED)))
             rows = (
                 f"row {first}"
                 if count == 1
@@ -146,9 +148,3 @@ def _nearly_holding(selection: Selection, writer: RuleWriter) -> list[str]:
     return (
         ["# These nearly hold. The rows that break them, counted from 0, may be mislabelled.", *lines] if lines else []
     )
-
-
-def _rows_in(rows: int) -> Iterator[int]:
-    while rows:
-        yield (rows & -rows).bit_length() - 1
-        rows &= rows - 1

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...runtime.stored.rules import Bound
+from ..support.bit_sets import bit_set
 
 # 1 for true, 0 for false and -1 for unknown, with a column for each label.
 Values = NDArray[np.int8]
@@ -23,10 +24,6 @@ class Rule(NamedTuple):
     condition: int | None = None
 
 
-def row_set(is_in: NDArray[np.bool_]) -> int:
-    return int.from_bytes(np.packbits(is_in, bitorder="little").tobytes(), "little")
-
-
 @dataclass(frozen=True)
 class Observed:
     """For each label, the rows where it is true, and those where it is false."""
@@ -38,7 +35,7 @@ class Observed:
     @classmethod
     def of(cls, values: Values) -> "Observed":
         columns = np.ascontiguousarray(values.T)
-        true, false = ([row_set(column == value) for column in columns] for value in (1, 0))
+        true, false = ([bit_set(column == value) for column in columns] for value in (1, 0))
         return cls(true, false, (1 << len(values)) - 1)
 
     def within(self, rows: int) -> "Observed":

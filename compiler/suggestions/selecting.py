@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..support.bit_sets import bit_set
 from .mining import mine, nearly_holding_pairs
-from .observed import Observed, Rule, Values, row_set
+from .observed import Observed, Rule, Values
 from .pairs import Pairs
 
 # Wraps the items of a long loop, given a word for what it does.
@@ -44,7 +45,7 @@ def select_rules(values: Values, max_broken: float, progress: Progress) -> Selec
     pairs = [Pairs.of(values[~fold]) for fold in progress(folds, "counting pairs")]
 
     def found(number: int, strictness: float) -> tuple[list[Rule], list[Rule]]:
-        seen = observed.within(row_set(~folds[number]))
+        seen = observed.within(bit_set(~folds[number]))
         rules = sorted(dict.fromkeys(mine(seen, pairs[number], strictness)), key=seen.support, reverse=True)
         holding = [rule for rule in rules if not seen.breaking(rule)]
         return seen.consistent(holding) if has_unknown else holding, list(filter(seen.breaking, rules))
@@ -52,7 +53,7 @@ def select_rules(values: Values, max_broken: float, progress: Progress) -> Selec
     @cache
     def validated(strictness: float) -> tuple[float, list[list[Rule]]]:
         broken, by_fold = 0, [found(number, strictness)[0] for number in progress(range(count), "cross-validating")]
-        for fold, rules in zip(map(row_set, folds), by_fold, strict=False):
+        for fold, rules in zip(map(bit_set, folds), by_fold, strict=False):
             for rule in rules:
                 broken |= observed.breaking(rule) & fold
         # The next row is counted as broken, so that a few rows cannot promise a small share.

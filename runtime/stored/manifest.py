@@ -80,8 +80,10 @@ class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def linked(self) -> tuple[Statement, ...]:
         """The rules that the scan over the steps enforces."""
-        stepwise = set(self.statements if self.sequence else ())
-        return tuple(each for each in self.written if each not in stepwise) if self.sequence else ()
+        if not self.sequence:
+            return ()
+        stepwise = set(self.statements)
+        return tuple(each for each in self.sequence.statements if each not in stepwise)
 
     @property
     def decided_by_scan(self) -> list[int]:

@@ -16,7 +16,7 @@ from c_support import STRICT, cc, needs_compiler, use_style
 from click.testing import CliRunner
 from msgspec import structs
 from onnx import TensorProto, helper
-from support import as_target, require_torch, require_torchscript, snippets_of
+from support import as_target, require_torch, require_torchscript, run, snippets_of
 
 import shieldc
 from shieldc import ShieldError
@@ -40,12 +40,6 @@ HEADINGS = ["cat", "dog", "car", "bus", "parked"]
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("rules.txt").write_text(RULES)
-
-
-def run(command, status=0):
-    result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 def imported(seed, **options):

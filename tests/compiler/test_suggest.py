@@ -9,11 +9,10 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import torch
-from click.testing import CliRunner
+from support import run
 
 import shieldc
 from shieldc import ShieldError, suggest_rules
-from shieldc.compiler.cli.main import main
 
 PLANTED = {
     "tree": "0 :- 2\n0 :- 3\n1 :- 4\n1 :- 5\n2 :- 6\n2 :- 7",
@@ -45,12 +44,6 @@ def drawn(text, rows=3000, seed=0):
 
 def rules_in(text):
     return [line.split("  #")[0] for line in text.splitlines() if "  # supported" in line and line[0] != "#"]
-
-
-def run(command, status=0):
-    result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 @pytest.mark.parametrize("unknown", [0, 0.2])

@@ -8,17 +8,16 @@ Any signs pick exactly one labelling, so the result is valid however the costs a
 way down takes only minima and maxima, and leaves out the parts in which every label is false.
 """
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import lru_cache, partial
 
 from ....runtime.stored.plan import Program, Step
 from ....runtime.stored.rules import literal_of
 from ...circuit.levels import earliest, in_own_slots, latest
 from ...circuit.nodes import Circuit, Lattice
 from ...diagrams.balancing import balanced
-from ...diagrams.diagram import Diagram, Part
-from ..optimal.max_marginals import diagram_of
+from ...diagrams.diagram import Diagram
+from ..optimal.max_marginals import diagram_of, downward_pass
 
 # More of either saves steps, which small batches pay for, and adds reads, which large ones do.
 _MOST_OPTIONS, _MOST_OPERANDS = 3, 4
@@ -56,7 +55,9 @@ def selection_program(stored: Program) -> Program:
     never = circuit.negation(tie_break)
     end_of_choices = len(circuit.nodes)
 
-    selected = _selected(circuit, parts, choices, root, always=tie_break)
+    selected = downward_pass(
+        parts, choices, root, tie_break, partial(_flat, circuit, "max"), lambda *both: _flat(circuit, "min", both)
+    )
     results = [selected.get(literal_of(label), never) for label in stored.columns[: stored.ruled]]
     circuit.strata = [dict(enumerate([*results, never]))]
     live = circuit.live_nodes()
@@ -81,22 +82,3 @@ def _flat(circuit: Circuit, op: Lattice, operands: Sequence[int]) -> int:
     """A minimum of minima takes one step as a wider minimum, and likewise a maximum."""
     args = {arg for node in operands for arg in (circuit.nodes[node].args if circuit.nodes[node].op == op else [node])}
     return circuit.combine(op, args if len(args) <= _MOST_OPERANDS else operands)
-
-
-def _selected(
-    circuit: Circuit, parts: dict[int, Part], choices: Mapping[int, tuple[int, int]], root: int, always: int
-) -> dict[int, int]:
-    """For each literal, a node that is positive if the choices lead to it."""
-    ways: defaultdict[int, list[int]] = defaultdict(list, {root: [always]})
-    of_literal = {}
-    for number, (kind, args) in reversed(parts.items()):
-        reached = always if always in ways[number] else _flat(circuit, "max", ways[number])
-        if kind == "literal":
-            of_literal[args[0]] = reached
-        elif kind == "both":
-            for arg in args:
-                ways[arg].append(reached)
-        else:
-            for arg, choice in zip(args, choices[number], strict=True):
-                ways[arg].append(choice if reached == always else _flat(circuit, "min", [reached, choice]))
-    return of_literal

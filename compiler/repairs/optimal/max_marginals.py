@@ -13,13 +13,14 @@ exactly one side of each `either` has no extra cost, so the literals with none a
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from ....runtime.stored.plan import Program, Step
 from ....runtime.stored.rules import is_negated, label_of, literal_of
 from ...circuit.levels import earliest, in_own_slots, latest
 from ...circuit.nodes import Circuit
-from ...diagrams.diagram import Compiled, Diagram
+from ...diagrams.diagram import Compiled, Diagram, Part
 
 # Added to each difference, so that none is zero. Logits are multiples of 2**-102 and costs are their sums.
 _TIE_BREAK = 2.0**-110
@@ -54,18 +55,8 @@ def optimal_program(compiled: Compiled, num_labels: int, ruled: Sequence[int]) -
             choice[number] = circuit.arithmetic("sub", second, difference), second
     end_of_choices = len(circuit.nodes)
 
-    ways: defaultdict[int, list[int]] = defaultdict(list, {compiled.root: [zero]})
-    of_literal: dict[int, int] = {}
-    for number, (kind, args) in reversed(parts.items()):
-        extra_cost = zero if zero in ways[number] else circuit.combine("min", ways[number])
-        if kind == "literal":
-            of_literal[args[0]] = extra_cost
-        elif kind == "both":
-            for arg in args:
-                ways[arg].append(extra_cost)
-        else:
-            for arg, extra in zip(args, choice[number], strict=True):
-                ways[arg].append(extra if extra_cost == zero else circuit.arithmetic("add", extra_cost, extra))
+    least, added = partial(circuit.combine, "min"), partial(circuit.arithmetic, "add")
+    of_literal = downward_pass(parts, choice, compiled.root, zero, least, added)
 
     strata = [
         earliest(circuit, range(len(leaves), end_of_costs)),
@@ -85,6 +76,30 @@ def optimal_program(compiled: Compiled, num_labels: int, ruled: Sequence[int]) -
         constants=_CONSTANTS,
         cost=slot[cost[compiled.root]],
     )
+
+
+def downward_pass(
+    parts: dict[int, Part],
+    choices: Mapping[int, tuple[int, int]],
+    root: int,
+    at_root: int,
+    best: Callable[[list[int]], int],
+    extended: Callable[[int, int], int],
+) -> dict[int, int]:
+    """For each literal, the node of the `best` way down to it. A way is `extended` by each choice that it takes."""
+    ways: defaultdict[int, list[int]] = defaultdict(list, {root: [at_root]})
+    of_literal = {}
+    for number, (kind, args) in reversed(parts.items()):
+        way = at_root if at_root in ways[number] else best(ways[number])
+        if kind == "literal":
+            of_literal[args[0]] = way
+        elif kind == "both":
+            for arg in args:
+                ways[arg].append(way)
+        else:
+            for arg, choice in zip(args, choices[number], strict=True):
+                ways[arg].append(choice if way == at_root else extended(way, choice))
+    return of_literal
 
 
 def diagram_of(program: Program, diagram: Diagram) -> int:

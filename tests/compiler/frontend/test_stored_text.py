@@ -5,14 +5,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from click.testing import CliRunner
 from msgspec import UNSET
 from msgspec.structs import replace
-from support import require_torchscript
+from support import require_torchscript, run
 
 import shieldc
 from shieldc.compiler.audit.source_rules import stored_rules
-from shieldc.compiler.cli.main import main
 from shieldc.runtime.stored.archive import read_manifest
 from shieldc.runtime.stored.manifest import digest
 
@@ -30,12 +28,6 @@ OPTIONS = [{}, {"detection_forced": True}, {"detection_threshold": 0.3}, {"fixed
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def run(command, status=0):
-    result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 def stored(version, text, tags, meant, **options):

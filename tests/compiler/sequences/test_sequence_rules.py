@@ -6,14 +6,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from click.testing import CliRunner
 from msgspec import structs
 from sequence_reference import satisfiable_rules
-from support import require_torchscript
+from support import require_torchscript, run
 
 import shieldc
 from shieldc import ShieldError, compat
-from shieldc.compiler.cli.main import main
 from shieldc.compiler.repairs import scanning
 from shieldc.runtime.stored.integrity import seal_of
 
@@ -33,12 +31,6 @@ tool :- alarm
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("rules.txt").write_text(RULES)
-
-
-def run(command, status=0):
-    result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 def is_well_tagged(tags, scheme):

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from click.testing import CliRunner
+from support import run
 
 import shieldc
 from shieldc import ShieldError
-from shieldc.compiler.cli.main import main
 
 TAGS = ["O", "B", "I"]
 LENGTHS = [1, 7, 300, 2, 2, 210, 1, 33, 700, 5]
@@ -31,12 +30,6 @@ def shield(tmp_path, monkeypatch):
 def frame():
     scores = np.random.default_rng(0).dirichlet([1, 1, 2], sum(LENGTHS))
     return pd.DataFrame(scores, columns=TAGS).assign(text=pd.Categorical(np.repeat(list("abcdefghij"), LENGTHS)))
-
-
-def run(command, status=0):
-    result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 def one_by_one(method, frame):
