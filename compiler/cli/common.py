@@ -10,9 +10,12 @@ import click
 from click.core import ParameterSource
 
 from ...runtime.files import file_error
+from ...runtime.stored.manifest import Manifest
 from ..driver.options import SCHEMA, Option, checked, flag_of
 from ..driver.pipeline import PASSES
-from ..driver.saving import SUFFIXES, Target, target_for
+from ..driver.saving import SUFFIXES, Target, target_for, write_target
+from ..driver.summary import describe_size
+from .paths import echo_summary
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -76,6 +79,12 @@ def chosen_target(output: str, name: str | None) -> Target:
     if name is not None and suffix in SUFFIXES and suffix != f".{name}":
         raise click.UsageError(f"--target is {name}, but the output's name ends in {suffix}")
     return target_for(output, f".{name}" if name else suffix)
+
+
+def write_and_report(manifest: Manifest, output: str, target: Target) -> None:
+    for line in write_target(manifest, output, target):
+        click.echo(line, err=True)
+    echo_summary(output, f"{output}: {describe_size(manifest)}")
 
 
 def option_files(options: Mapping[str, Any]) -> list[str | None]:

@@ -3,12 +3,10 @@
 import click
 
 from ..driver.options import Options
-from ..driver.saving import target_for
-from ..driver.summary import describe_size
 from ..support.garbage_collector import collector_paused
-from ..support.writing import check_writable, replacing
-from .common import chosen_target, compiler_options, option_files, target_options
-from .paths import echo_summary, refuse_to_overwrite, refuse_to_read_twice
+from ..support.writing import check_writable
+from .common import chosen_target, compiler_options, option_files, target_options, write_and_report
+from .paths import refuse_to_overwrite, refuse_to_read_twice
 from .reporting import compile_and_report
 
 
@@ -25,9 +23,4 @@ def command(rules: str, output: str, target: str | None, print_after: tuple[str,
     check_writable(output)
     generate = chosen_target(output, target)
     manifest = compile_and_report(rules, options, print_after, in_full=False, output=output)
-    data = generate(manifest)
-    with replacing(output) as stream:
-        stream.write(data)
-    if manifest.outputs and generate is target_for("shield.pt2"):
-        click.echo(f"{output}: warning: a .pt2 graph has only the scores, so the outputs are left out", err=True)
-    echo_summary(output, f"{output}: {describe_size(manifest)}")
+    write_and_report(manifest, output, generate)

@@ -3,10 +3,9 @@
 import click
 
 from ..audit.source_rules import read_checked_manifest
-from ..driver.summary import describe_size
-from ..support.writing import check_writable, replacing
-from .common import chosen_target, target_options
-from .paths import echo_summary, refuse_to_overwrite
+from ..support.writing import check_writable
+from .common import chosen_target, target_options, write_and_report
+from .paths import refuse_to_overwrite
 
 
 @click.command("convert")
@@ -17,8 +16,4 @@ def command(shield: str, output: str, target: str | None) -> None:
     refuse_to_overwrite(output, shield)
     check_writable(output)
     generate = chosen_target(output, target)
-    manifest = read_checked_manifest(shield)
-    data = generate(manifest)
-    with replacing(output) as stream:
-        stream.write(data)
-    echo_summary(output, f"{output}: {describe_size(manifest)}")
+    write_and_report(read_checked_manifest(shield), output, generate)

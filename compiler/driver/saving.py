@@ -66,7 +66,11 @@ def target_for(path: StrPath, suffix: str | None = None) -> Target:
 
 
 @collector_paused()
-def write_target(manifest: Manifest, path: StrPath) -> None:
-    data = target_for(path)(manifest)
+def write_target(manifest: Manifest, path: StrPath, target: Target) -> list[str]:
+    """Returns a warning for whatever the file lacks."""
+    data = target(manifest)
     with replacing(path) as stream:
         stream.write(data)
+    if manifest.outputs and target is _pt2:
+        return [f"{path}: warning: a .pt2 graph has only the scores, so the outputs are left out"]
+    return []

@@ -1,12 +1,13 @@
 """`Shield` and `load`: the runtime's module, plus all that takes the compiler, such as saving and explaining."""
 
+import warnings
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from ...runtime.changes import Explanation
-from ...runtime.errors import ShieldError
+from ...runtime.errors import ShieldError, ShieldWarning
 from ...runtime.files import StrPath
 from ...runtime.module import Kernel, ShieldModule
 from ...runtime.stored.archive import read_manifest
@@ -18,7 +19,7 @@ from ..repairs import repair_of
 from ..repairs.explained_row import Row
 from ..targets.torch.module import module_of
 from .explaining_steps import explain_sequence
-from .saving import write_target
+from .saving import target_for, write_target
 from .sequence_rows import IdColumns
 from .summary import core_of, describe_size
 
@@ -79,7 +80,8 @@ class Shield(ShieldModule):
 
     def save(self, path: StrPath) -> None:
         """Write a standalone file. As with `shieldc compile -o`, the suffix picks the target."""
-        write_target(self._manifest, path)
+        for line in write_target(self._manifest, path, target_for(path)):
+            warnings.warn(line, ShieldWarning, stacklevel=2)
 
     def __repr__(self) -> str:
         return f"Shield({describe_size(self._manifest)})"

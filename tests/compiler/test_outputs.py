@@ -269,12 +269,13 @@ def test_added_columns_keep_to_the_file_and_names_stay_text():
     )
 
 
-def test_compile_warns_that_pt2_has_none(tmp_path):
+def test_every_way_to_write_a_pt2_warns_that_it_has_none():
     require_torch("2.8")
-    (rules := tmp_path / "rules.txt").write_text(RULES)
-    for suffix in "pt2", "py":
-        result = CliRunner().invoke(main, ["compile", str(rules), "-o", str(tmp_path / f"shield.{suffix}")])
-        assert (result.exit_code, "the outputs are left out" in result.stderr) == (0, suffix == "pt2")
+    for command in "compile rules.txt -o shield.py", "compile rules.txt -o shield.pt2", "convert shield.py -o new.pt2":
+        result = CliRunner().invoke(main, command.split())
+        assert (result.exit_code, "the outputs are left out" in result.stderr) == (0, command.endswith("pt2"))
+    with pytest.warns(shieldc.ShieldWarning, match="saved.pt2: warning: .* the outputs are left out"):
+        shieldc.load("shield.py").save("saved.pt2")
 
 
 def test_evaluate_shows_what_backing_off_gains():

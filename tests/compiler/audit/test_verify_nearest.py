@@ -20,7 +20,7 @@ import shieldc
 from shieldc.compiler.audit import nearest_proof
 from shieldc.compiler.audit.verify import verify
 from shieldc.compiler.cli.main import main
-from shieldc.compiler.driver.saving import write_target
+from shieldc.compiler.driver.saving import torchscript, write_target
 from shieldc.compiler.driver.shield import generated_module
 from shieldc.runtime.stored.integrity import seal_of
 from shieldc.runtime.stored.manifest import decode
@@ -62,7 +62,7 @@ def with_plan(manifest, **changes):
 
 
 def failures_of(manifest):
-    write_target(manifest, "forged.pt")
+    write_target(manifest, "forged.pt", torchscript)
     return verify("forged.pt").failures
 
 
