@@ -1,4 +1,4 @@
-"""Peak memory of one large call, measured in a process of its own."""
+"""Peak memory of one large call. The layout of the heap differs between processes, so the worst counts."""
 
 import subprocess
 import sys
@@ -7,6 +7,7 @@ from timing import print_header, print_row
 from workloads import ROAD_R
 
 ROWS = 1_000_000
+RUNS = 20
 
 _MEASURE = """
 import re, sys, torch
@@ -27,6 +28,6 @@ def run() -> None:
         return
     print_header("Memory", ["rules", "rows", "input", "peak extra memory, output included", "ratio"])
     arguments = [str(ROAD_R.artefact()), str(ROWS), str(ROAD_R.labels)]
-    output = subprocess.check_output([sys.executable, "-W", "ignore", "-c", _MEASURE, *arguments], text=True)
-    size, extra = map(int, output.split())
+    command = [sys.executable, "-W", "ignore", "-c", _MEASURE, *arguments]
+    size, extra = max(tuple(map(int, subprocess.check_output(command).split())) for _ in range(RUNS))
     print_row([ROAD_R.name, f"{ROWS:,}", f"{size / 1e6:.0f} MB", f"{extra / 1e6:.0f} MB", f"{extra / size:.2f}x"])

@@ -80,6 +80,10 @@ class Interpreter:
             reason = (str(error).strip().splitlines() or [""])[0]
             raise Unverifiable(f"its `{method}` fails ({type(error).__name__}: {reason})") from error
 
+    def solve(self, rows: torch.Tensor, depth: int) -> Any:
+        """The working table for these rows, once the first `depth` strata have run."""
+        return self.run("_solve", rows, depth, False, [])
+
     def call(self, name: str, arguments: Sequence[Any]) -> Any:
         if name in self._replaced:
             return self._replaced[name](*arguments)

@@ -60,7 +60,7 @@ class NearestProof(Proof):
         logic, program = self.logic, manifest.plan.correct
         self._plain = list(program.columns[: plan.plain])
         self._decided = list(plan.decide.columns[: plan.decide.ruled]) if plan.decide else []
-        self._slots = len(Interpreter(script).run("_solve", torch.full([1, len(logic.labels)], 0.25), 0))
+        self._slots = len(Interpreter(script).solve(torch.full([1, len(logic.labels)], 0.25), 0))
         self._values, self._supports = BoundsRun(script, manifest, logic).supports(plan)
         self._outputs, self._is_undecided = list(logic.labels), -logic.true
         if self._decided:
@@ -210,7 +210,7 @@ class NearestProof(Proof):
     def _predict(self, code: Interpreter, scores: torch.Tensor, labels: np.ndarray) -> np.ndarray:
         plan, total, predicted = self._plan, total_of(self.manifest), labels.copy()
         bounded = list(self.manifest.plan.correct.columns[: len(plan.highest)])
-        program, table = self.manifest.plan.correct, code.run("_solve", scores, 0).t()
+        program, table = self.manifest.plan.correct, code.solve(scores, 0).t()
         classes, sides = set(self.manifest.labels.classes), labels * 2 - 1
         sigmoid = [label for label in program.columns[: program.ruled] if label not in classes]
         starts = [(table[:, : len(sigmoid)], sides[:, sigmoid])]
@@ -223,14 +223,14 @@ class NearestProof(Proof):
                 np.array_equal(each.sign(), expected) for each in (centred - total / 2, total / 2 - (total - centred))
             ):
                 raise Unverifiable("it does not start from scores that are off the threshold, each on its own side")
-        table = code.run("_solve", scores, bounds_stratum(plan)).t()
+        table = code.solve(scores, bounds_stratum(plan)).t()
         predicted[:, sigmoid] = (table[:, : len(sigmoid)] > total / 2).numpy()
         true, false = table[:, list(plan.highest)].numpy(), (total - table[:, list(plan.lowest)]).numpy()
         predicted[:, bounded] = np.where(true == false, np.isin(bounded, plan.true_at_tie), true > false)
         predicted[:, list(map(label_of, plan.forced))] = [not is_negated(literal) for literal in plan.forced]
         if not self._decided:
             return predicted
-        weights = code.run("_solve", scores, bounds_stratum(plan) + 1)[self._weights].t().numpy()
+        weights = code.solve(scores, bounds_stratum(plan) + 1)[self._weights].t().numpy()
         if not (np.isfinite(weights) & (weights != 0)).all():
             raise Unverifiable("it hands its circuit a weight that is zero, infinite or NaN")
         # The mean of bounds that lie on either side of the threshold may round to either.
@@ -242,9 +242,7 @@ class NearestProof(Proof):
         is_clear[:, bounded] = np.minimum(true, false) < total / 2
         if (((weights > 0) != predicted[:, self._decided]) & is_clear[:, self._decided]).any():
             raise Unverifiable("it does not hand its circuit weights on the same side as the scores")
-        predicted[:, self._decided] = (
-            (code.run("_solve", scores, deciding_strata(plan)[-1])[self._weights] > 0).t().numpy()
-        )
+        predicted[:, self._decided] = (code.solve(scores, deciding_strata(plan)[-1])[self._weights] > 0).t().numpy()
         return predicted
 
     def claims(self) -> Claims:

@@ -36,7 +36,7 @@ class OptimalRun(SymbolicRun):
         """First, the signal that the input's own labelling costs nothing, which makes it one of the circuit's."""
         logits = [[self.term("signed", signal), ANYTHING] for signal in self.logic.labels]
         # The constants are those that the stored code puts in its table.
-        numbers = Interpreter(self.script).run("_solve", torch.full([1, len(logits)], 0.25, dtype=torch.float32), 0)
+        numbers = Interpreter(self.script).solve(torch.full([1, len(logits)], 0.25, dtype=torch.float32), 0)
         if len(numbers) < program.slots:
             raise Unverifiable("its circuit does not have the size that its plan says")
         table = Symbols(torch.full([len(numbers), 2], ANYTHING), torch.float32)

@@ -43,10 +43,10 @@ class OptimalProof(Proof):
         """The signs that the strata leave."""
         program, fixed = self.manifest.plan.correct, list(self.manifest.settings.fixed)
         ruled = list(program.columns[: program.ruled])
-        if not np.array_equal(code.run("_solve", scores, 0)[: program.ruled].sign().t(), labels[:, ruled] * 2 - 1):
+        if not np.array_equal(code.solve(scores, 0)[: program.ruled].sign().t(), labels[:, ruled] * 2 - 1):
             raise Unverifiable("it does not hand its circuit logits on the same side as the scores")
         predicted = labels.copy()
-        margins = code.run("_solve", scores, len(program.strata))[: program.ruled]
+        margins = code.solve(scores, len(program.strata))[: program.ruled]
         predicted[:, ruled] = (margins > 0).t().numpy()
         predicted[:, fixed] = labels[:, fixed]
         return predicted

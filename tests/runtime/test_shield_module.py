@@ -245,6 +245,27 @@ def test_batch_of_several_blocks(module):
     assert torch.equal(whole.grad[-50:], tail.grad)
 
 
+@pytest.mark.parametrize(
+    ("rules", "method", "arguments"),
+    [
+        ("not a or not b", "forward", []),
+        ("not a or not b", "forward", [torch.ones(1, 1).expand(1_000_001, 3)]),
+        ("not a or not b", "satisfied", []),
+        ("softmax of a, b, c\noutput d = a or b", "outputs", []),
+        ("softmax of a, b, c\noutput d = a or b", "most_specific", [0.5]),
+        ("a :- previous b", "forward", []),
+    ],
+)
+def test_the_blocks_of_a_call_share_one_table(rules, method, arguments, monkeypatch):
+    shield, tables = shieldc.compile(text=rules, labels=["a", "b", "c"]), []
+    table_for = shield._generated._table
+    monkeypatch.setattr(shield._generated, "_table", lambda *given: tables.append(table_for(*given)) or tables[-1])
+    x = torch.rand(1_000_001, 3, generator=torch.Generator().manual_seed(0)).softmax(1)
+    getattr(shield, method)(x.view(-1, 101, 3) if "previous" in rules else x, *arguments)
+    # Two, where the scores are corrected first.
+    assert len({table.data_ptr() for table in tables}) <= 2 < len(tables)
+
+
 @pytest.mark.parametrize("method", ["forward", "satisfied"])
 def test_wrong_scores_say_what_was_expected(module, error, method):
     for shape in [(), (3,), (2, 5), (WIDTH, 2), (0, 3)]:
