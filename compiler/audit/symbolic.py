@@ -52,7 +52,7 @@ class SymbolicRun(Interpreter, ABC):
     def operate(self, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         short = name.removeprefix("torch.")
         symbolic = [each for each in arguments if isinstance(each, Symbols)]
-        if not symbolic or name.startswith("ops.prim."):
+        if not symbolic or short == "append" or name.startswith("ops.prim."):
             return super().operate(name, arguments, keywords)
         dtype, out = symbolic[0].dtype, keywords.pop("out", None)
         if keywords or any(each.dtype != dtype for each in symbolic):

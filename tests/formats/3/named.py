@@ -121,10 +121,10 @@ class Shield(torch.nn.Module):
         nan = table[20:21]
         torch.sub(value, nan, out=value)
 
-    def _solve(self, rows: Tensor, depth: int, guarded: bool = False) -> Tensor:
+    def _solve(self, rows: Tensor, depth: int, guarded: bool, scratch: List[Tensor]) -> Tensor:
         """The table for a block of rows, once the first `depth` strata have run."""
         columns = self._transposed(rows)
-        table, total = columns.new_empty([21 if guarded else 20, rows.size(0)]), columns.new_full([], 1.0)
+        table, total = self._table(columns, 21 if guarded else 20, scratch), columns.new_full([], 1.0)
         torch.index_select(columns, 0, self.tables["columns"], out=table[:6])
         if guarded:
             self._guard_before(table, total, self._dtype(rows))
@@ -132,24 +132,25 @@ class Shield(torch.nn.Module):
         self._strata(table, total, depth)
         return table
 
-    def _correct(self, rows: Tensor, depth: int, guarded: bool) -> Tensor:
-        table = self._solve(rows, depth, guarded)
+    def _correct(self, rows: Tensor, depth: int, guarded: bool, scratch: List[Tensor]) -> Tensor:
+        table = self._solve(rows, depth, guarded, scratch)
         if guarded:
             self._guard_after(table, table.new_zeros([]), self._dtype(rows))
         return self._transposed(table.index_select(0, self.tables["results"]))
 
     def _correct_blocks(self, rows: Tensor, depth: int, guarded: bool) -> Tensor:
         blocks = self._blocks(rows, 14960)
+        scratch: List[Tensor] = []
         if len(blocks) == 1 and self._is_eager():
-            return self._correct(rows, depth, guarded)
+            return self._correct(rows, depth, guarded, scratch)
         result = rows.new_empty(rows.shape)
         for number, target in enumerate(self._blocks(result, 14960)):
-            target.copy_(self._correct(blocks[number], depth, guarded))
+            target.copy_(self._correct(blocks[number], depth, guarded, scratch))
         return result
 
-    def _satisfied(self, columns: Tensor, dtype: str) -> Tensor:
+    def _satisfied(self, columns: Tensor, dtype: str, scratch: List[Tensor]) -> Tensor:
         """Positive for each rule that the row obeys, and NaN for one that reads a NaN."""
-        table, total = columns.new_empty([26, columns.size(1)]), columns.new_full([], 0.0)
+        table, total = self._table(columns, 26, scratch), columns.new_full([], 0.0)
         table[:6].copy_(columns)
         # Each label: 1 if true, 0 if false, or NaN.
         score = table[0:6]
@@ -235,8 +236,9 @@ class Shield(torch.nn.Module):
         rows = self._rows(scores).detach()
         result = rows.new_empty([rows.size(0), 6], dtype=torch.bool)
         blocks = self._blocks(rows, 10096)
+        scratch: List[Tensor] = []
         for number, target in enumerate(self._blocks(result, 10096)):
-            target.copy_((self._satisfied(self._transposed(self._widened(blocks[number])), self._dtype(rows)) > 0.0).t())
+            target.copy_((self._satisfied(self._transposed(self._widened(blocks[number])), self._dtype(rows), scratch) > 0.0).t())
         return self._labels_at(result.reshape(list(scores.shape[:-1]) + [6]), dim)
 
     def _without_nan(self, scores: Tensor) -> Tensor:
@@ -555,6 +557,14 @@ class Shield(torch.nn.Module):
         if self._is_eager() and rows.size(0) > size:
             return list(rows.split(size))
         return [rows]
+
+    def _table(self, columns: Tensor, slots: int, scratch: List[Tensor]) -> Tensor:
+        """The blocks of one call share a table, kept in `scratch`. A table for each would fragment the heap."""
+        if len(scratch) > 0 and self._is_eager():
+            return scratch[0].resize_([slots, columns.size(1)])
+        table = columns.new_empty([slots, columns.size(1)])
+        scratch.append(table)
+        return table
 
     def _transposed(self, matrix: Tensor) -> Tensor:
         return matrix.t().contiguous()
