@@ -250,6 +250,7 @@ def test_batch_of_several_blocks(module):
     [
         ("not a or not b", "forward", []),
         ("not a or not b", "forward", [torch.ones(1, 1).expand(1_000_001, 3)]),
+        ("option repair ordered\nnot a or not b", "forward", [torch.ones(1, 1).expand(1_000_001, 3)]),
         ("not a or not b", "satisfied", []),
         ("softmax of a, b, c\noutput d = a or b", "outputs", []),
         ("softmax of a, b, c\noutput d = a or b", "most_specific", [0.5]),

@@ -342,12 +342,13 @@ class Shield(torch.nn.Module):
         offset_blocks = self._blocks(offsets, 14576)
         source_blocks, sign_blocks = self._blocks(sources, 14576), self._blocks(signs, 14576)
         goal_blocks = self._blocks(rows if goal is None else goal.reshape(-1, 6), 14576)
+        scratch: List[Tensor] = []
         for number, block in enumerate(self._blocks(scores.detach(), 14576)):
             keys = self._keys(self._transposed(block), rows.dtype == torch.float64)
             if goal is None:
-                keys = self._correct_keys(keys, depth)
+                keys = self._correct_keys(keys, depth, scratch)
             else:
-                keys = self._correct_keys_with_goal(keys, goal_blocks[number], depth)
+                keys = self._correct_keys_with_goal(keys, goal_blocks[number], depth, scratch)
             tags = self._transposed(keys.sub_(keys.round()).float()) * 1048576.0
             sign_blocks[number].copy_(tags.sign())
             source_blocks[number].copy_(tags.abs().sub_(1.0))
@@ -369,13 +370,13 @@ class Shield(torch.nn.Module):
         columns = torch.arange(1, 8, dtype=torch.float64, device=scores.device)
         return keys.add_(columns.unsqueeze(1) / 1048576.0)
 
-    def _correct_keys(self, keys: Tensor, depth: int) -> Tensor:
-        table = keys.new_empty([20, keys.size(1)])
+    def _correct_keys(self, keys: Tensor, depth: int, scratch: List[Tensor]) -> Tensor:
+        table = self._table(keys, 20, scratch)
         torch.index_select(keys, 0, self.tables["columns_2"], out=table[:7])
         self._strata(table, table.new_zeros([]), depth)
         return table.index_select(0, self.tables["results"])
 
-    def _correct_keys_with_goal(self, keys: Tensor, goal: Tensor, depth: int) -> Tensor:
+    def _correct_keys_with_goal(self, keys: Tensor, goal: Tensor, depth: int, scratch: List[Tensor]) -> Tensor:
         """Lifts the literals that the goal makes true above all others.
 
         A body's minimum is then its least value if the goal makes it all true, and otherwise the least value of
@@ -383,7 +384,7 @@ class Shield(torch.nn.Module):
         """
         sides = torch.threshold(goal.detach() if goal.is_floating_point() else goal.float(), 0.5, -1.0).sign_().float()
         lifts = self._transposed(torch.constant_pad_nd(sides, [0, 1], 1.0)).mul_(4294967296.0).double()
-        table = keys.new_empty([27, keys.size(1)])
+        table = self._table(keys, 27, scratch)
         torch.index_select(keys.add_(lifts), 0, self.tables["goal_columns"], out=table[:7])
         torch.sub(lifts.index_select(0, self.tables["floors"]), 4294967295.0000067, out=table[7:11])
         torch.add(lifts.index_select(0, self.tables["ceilings"]), 4294967295.0000067, out=table[11:13])
